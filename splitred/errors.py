@@ -1,0 +1,93 @@
+"""Every error that splitred raises on purpose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+_EXCERPT_RADIUS = 60  # characters shown on each side of the caret, for one-line files
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Place:
+    """A position in a source text. Line and column are computed only when asked for."""
+
+    file: str
+    text: str
+    offset: int
+
+    @property
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.offset) + 1
+
+    @property
+    def column(self) -> int:
+        return self.offset - self.text.rfind("\n", 0, self.offset)
+
+    def excerpt(self) -> str:
+        """The line, with a caret under this position."""
+        start = self.offset - min(self.column - 1, _EXCERPT_RADIUS)
+        line = self.text[start : self.offset + _EXCERPT_RADIUS].partition("\n")[0]
+        shown = "".join(c if c.isprintable() else " " for c in line)
+        return f"  {shown}\n  {' ' * (self.offset - start)}^"
+
+    def __repr__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Error(Exception):
+    """The base of splitred's errors. `line` and `column` are `None` where no source is at fault."""
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+
+    @property
+    def line(self) -> int | None:
+        return self.place.line if self.place else None
+
+    @property
+    def column(self) -> int | None:
+        return self.place.column if self.place else None
+
+    def locate(self, place: Place | None) -> None:
+        """Blame `place`, unless something closer to the fault is blamed already."""
+        self.place = self.place or place
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class InvalidProgram(Error):
+    """The program breaks a rule of MLIR. The message shows the line, with a caret."""
+
+    def __str__(self) -> str:
+        headline = super().__str__()
+        return f"{headline}\n{self.place.excerpt()}" if self.place else headline
+
+
+class Refused(Error):
+    """A reduction cannot be split as asked. `code` is a stable name for the reason."""
+
+    def __init__(self, code: str, message: str, place: Place | None = None) -> None:
+        super().__init__(message, place)
+        self.code = code
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} [{self.code}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, self.message, self.place)
+
+
+class Unsupported(Error):
+    """The program is valid MLIR, but uses something that splitred cannot execute or hold."""
+
+
+class BadArgument(Error):
+    """An option or an input array does not suit the function or the program that got it."""
+
+
+class Trap(BadArgument):
+    """The program failed on these inputs: an assertion, an index or a division by zero."""

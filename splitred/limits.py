@@ -1,0 +1,7 @@
+"""Limits of size and nesting. Each is far above real use; docs/mlir.md lists them."""
+
+MAX_FILE_BYTES = 1 << 30
+MAX_NESTING = 64  # of regions, brackets, types, attributes, affine expressions and calls
+MAX_LOOPS = 32  # in one op; NumPy allows 64 axes, and a split or a batch adds some
+MAX_RANK = 32
+MAX_RUN_BYTES = 16 << 30  # of tensors alive at once in one run
