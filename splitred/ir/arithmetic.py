@@ -1,0 +1,234 @@
+"""MLIR's scalar arithmetic on NumPy arrays, where NumPy's own differs from it.
+
+Callers run these under `np.errstate(all="ignore")`. Where MLIR's result is poison, the one
+chosen here is the one that native code gives too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from splitred.errors import Trap
+from splitred.ir.types import F32, F64, Array, ScalarType
+
+Function = Callable[..., Any]
+
+
+def signed(x: Array, type_: ScalarType) -> Array:
+    """The value read as two's complement; a true i1 is -1."""
+    return -x.astype(np.int8) if type_.bits == 1 else x
+
+
+def unsigned(x: Array, type_: ScalarType) -> Array:
+    bits: Array = x.astype(f"u{x.itemsize}")
+    return bits if type_.bits == 8 * x.itemsize else bits & ((1 << type_.bits) - 1)
+
+
+def wrap(x: Array, type_: ScalarType) -> Array:
+    """The low bits of any integer array, stored as `type_` stores them."""
+    if type_.bits == 1:
+        return (x & 1).astype(np.bool_)
+    stored: Array = x.astype(type_.dtype, copy=False)
+    spare = 8 * type_.dtype.itemsize - type_.bits
+    return (stored << spare) >> spare if spare else stored
+
+
+def integer_range(type_: ScalarType, *, is_signed: bool = True) -> tuple[int, int]:
+    half = 1 << (type_.bits - 1)
+    return (-half, half - 1) if is_signed else (0, 2 * half - 1)
+
+
+@cache
+def float_info(type_: ScalarType) -> Any:
+    return ml_dtypes.finfo(type_.part.dtype)  # type: ignore[no-untyped-call]
+
+
+def to_bits(x: Array, type_: ScalarType) -> Array:
+    return x if type_.is_integer else x.view(f"i{x.itemsize}")
+
+
+def from_bits(bits: Array, type_: ScalarType) -> Array:
+    return bits if type_.is_integer else bits.view(type_.dtype)
+
+
+def _to_odd(rounded: Array, error: Array) -> Array:
+    """Turn round-to-nearest into round-to-odd, given the sign of what rounding lost.
+
+    A value rounded to odd can be rounded again, to two bits fewer or less, as if only once.
+    """
+    bits = np.asarray(rounded).view(f"i{rounded.itemsize}")
+    inexact = ((error > 0) | (error < 0)) & (bits & 1 == 0)
+    outward = (error > 0) != np.signbit(rounded)
+    nudge = np.where(inexact, np.where(outward, 1, -1), 0).astype(bits.dtype)
+    odd: Array = np.asarray(bits + nudge).view(rounded.dtype)
+    return odd
+
+
+def round_to(x: Array, type_: ScalarType) -> Array:
+    """Round once to a float type. ml_dtypes alone would take an f64 through f32."""
+    if x.dtype == np.float64 and type_.bits < 32:
+        single = x.astype(np.float32)
+        x = _to_odd(single, x - single)
+    elif x.itemsize < 4 and x.dtype != type_.dtype:
+        x = x.astype(np.float32)
+    return x.astype(type_.dtype, copy=False)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+def _rational_fma(a: float, b: float, c: float) -> float:
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def _fma_f64(a: Array, b: Array, c: Array) -> Array:
+    """Boldo and Melquiond's emulation; rationals where its exact product would not be exact."""
+    product = a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    lost = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    high, low = _two_sum(c, product)
+    emulated = high + _to_odd(*_two_sum(low, lost))
+    factors = np.isfinite(a) & np.isfinite(b)
+    ordinary = factors & np.isfinite(c) & (a != 0) & (b != 0)
+    result = np.where(ordinary, emulated, np.where(factors & np.isinf(c), c, product + c))
+    extreme = ordinary & ~(np.isfinite(emulated) & (np.abs(product) > 2.0**-900))
+    if extreme.any():
+        operands = (np.broadcast_to(x, extreme.shape)[extreme].tolist() for x in (a, b, c))
+        result[extreme] = list(map(_rational_fma, *operands))
+    return result
+
+
+def fma(a: Array, b: Array, c: Array, type_: ScalarType) -> Array:
+    if type_ is F64:
+        return _fma_f64(a, b, c)
+    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
+    total = product + addend
+    # In f32's normal range, rounding twice errs only from a point halfway between two floats.
+    if type_ is F32:
+        halfway = np.asarray(total).view(np.int64) & 0x1FFFFFFF == 0x10000000
+        if not (halfway | (np.abs(total) < 2.0**-125) & (total != 0)).any():
+            return total.astype(np.float32)
+    return round_to(_to_odd(*_two_sum(product, addend)), type_)
+
+
+def integer_to_float(x: Array, type_: ScalarType) -> Array:
+    if x.itemsize < 8 or type_.bits >= 32:
+        return round_to(x.astype(np.float64), type_) if type_.bits < 32 else x.astype(type_.dtype)
+    high, low = (x >> 32).astype(np.float64) * 2.0**32, (x & 0xFFFFFFFF).astype(np.float64)
+    return round_to(_to_odd(*_two_sum(high, low)), type_)
+
+
+def float_to_integer(x: Array, type_: ScalarType, *, is_signed: bool) -> Array:
+    """Truncate. Out of range it saturates, and NaN gives 0."""
+    low, high = integer_range(type_, is_signed=is_signed)
+    storage = np.int64 if is_signed else np.uint64
+    whole = np.trunc(x.astype(np.float64))
+    inside = np.where((whole >= low) & (whole < high + 1), whole, 0).astype(storage)
+    ends = np.where(whole < low, storage(low), np.where(whole >= high + 1, storage(high), inside))
+    return wrap(ends, type_)
+
+
+def extremum(*, largest: bool, nan_wins: bool) -> Function:
+    """A float min or max that, unlike NumPy's, puts -0.0 below +0.0."""
+    picks = (np.maximum, np.minimum) if nan_wins else (np.fmax, np.fmin)
+    pick = picks[not largest]
+
+    def compute(a: Array, b: Array) -> Array:
+        result: Array = pick(a, b)
+        if result.all():
+            return result
+        return np.where(a == b, np.where(np.signbit(a) == largest, b, a), result)
+
+    return compute
+
+
+def ordered_unequal(a: Array, b: Array) -> Array:
+    return (a < b) | (a > b)
+
+
+def round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def divisor(b: Array) -> Array:
+    if not b.all():
+        raise Trap("integer division by zero")
+    return b
+
+
+def divide_toward_zero(a: Array, b: Array) -> Array:
+    quotient: Array = (a - np.fmod(a, divisor(b))) // b
+    return quotient
+
+
+def divide_upward(a: Array, b: Array) -> Array:
+    quotient: Array = a // divisor(b) + (a % b != 0)
+    return quotient
+
+
+def leading_zeros(x: Array, bits: int) -> Array:
+    for shift in (1, 2, 4, 8, 16, 32):
+        x = x | (x >> shift)
+    zeros: Array = bits - np.bitwise_count(x)
+    return zeros
+
+
+def trailing_zeros(x: Array, bits: int) -> Array:
+    zeros: Array = np.minimum(np.bitwise_count(~x & (x - 1)), bits)
+    return zeros
+
+
+def integer_power(base: Array, exponent: Array) -> Array:
+    """A negative exponent gives the reciprocal, truncated."""
+    divisor(np.where(exponent < 0, base, 1))
+    power = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
+
+
+def float_integer_power(base: Array, exponent: Array) -> Array:
+    magnitude = np.power(np.abs(base), exponent.astype(np.float64))
+    return np.where(np.signbit(base) & (exponent & 1 == 1), -magnitude, magnitude)
+
+
+def make_complex(real: Array, imaginary: Array) -> Array:
+    """`real + 1j * imaginary` would lose the sign of zero and turn infinities into NaN."""
+    result = np.empty(np.broadcast(real, imaginary).shape, f"c{2 * real.itemsize}")
+    result.real, result.imag = real, imaginary
+    return result
+
+
+def complex_product(a: Array, b: Array) -> Array:
+    """Four rounded products; NumPy's own loop fuses two of them on some CPUs."""
+    return make_complex(a.real * b.real - a.imag * b.imag, a.imag * b.real + a.real * b.imag)
+
+
+def complex_quotient(a: Array, b: Array) -> Array:
+    """Smith's method, which scales by the divisor's larger part so that nothing overflows."""
+    flat = np.abs(b.real) >= np.abs(b.imag)
+    large, small = np.where(flat, b.real, b.imag), np.where(flat, b.imag, b.real)
+    ratio = np.where(large == 0, 0, small / large)
+    scale = large + small * ratio
+    real = np.where(flat, a.real + a.imag * ratio, a.real * ratio + a.imag)
+    imaginary = np.where(flat, a.imag - a.real * ratio, a.imag * ratio - a.real)
+    return make_complex(real / scale, imaginary / scale)

@@ -1,0 +1,242 @@
+"""Appending new ops to a list, under names that nothing else has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from splitred.affine import AffineMap, Const, Expr, Symbol, as_expr
+from splitred.errors import Place
+from splitred.ir.core import Block, Op, dynamic_part, static_part
+from splitred.ir.generic import GenericOp, IteratorType
+from splitred.ir.scalar_ops import AffineApply, Constant, LoopIndex, Number, ScalarOp, encode
+from splitred.ir.scalar_table import SCALAR_OPS
+from splitred.ir.tensor_ops import (
+    Cast,
+    CollapseShape,
+    Empty,
+    ExpandShape,
+    Extent,
+    Extract,
+    ExtractSlice,
+    Groups,
+    InsertSlice,
+    collapse,
+)
+from splitred.ir.types import INDEX, ScalarType, Shape, Size, TensorType, Type, Value
+
+BodyFunction = Callable[["Builder", tuple[Value, ...]], Sequence[Value]]
+Renaming = dict[str, Value]
+
+
+class Names:
+    """A supply of SSA names that avoids those taken."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+
+    def fresh(self, hint: str) -> str:
+        stem = re.sub(r"^\d.*|(_\d+)?(#\d+)?$", "", hint) or "v"
+        name = stem
+        while name in self._taken:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+
+class Builder:
+    """The one mutable thing in the IR: a block under construction."""
+
+    def __init__(self, names: Names | None = None, place: Place | None = None) -> None:
+        self.names = names or Names()
+        self.place = place  # blamed if a new op fails at run time
+        self.ops: list[Op] = []
+        self._constants: dict[tuple[bytes, Type], Value] = {}
+        self._extents: dict[tuple[str, int], Size] = {}
+
+    def value(self, hint: str, type_: Type) -> Value:
+        return Value(self.names.fresh(hint), type_)
+
+    def values(self, hint: str, types: Sequence[Type]) -> tuple[Value, ...]:
+        """The results of one op."""
+        name = self.names.fresh(hint)
+        if len(types) == 1:
+            return (Value(name, types[0]),)
+        return tuple(Value(f"{name}#{n}", type_) for n, type_ in enumerate(types))
+
+    def add(self, op: Op) -> Value:
+        """Append an op with one result."""
+        self.ops.append(op if op.place or not self.place else replace(op, place=self.place))
+        return op.result
+
+    def block(self, args: Iterable[tuple[str, Type]], build: BodyFunction) -> Block:
+        """A nested block, from the name hint and the type of each argument."""
+        inner = Builder(self.names, self.place)
+        values = tuple(self.value(hint, type_) for hint, type_ in args)
+        yields = tuple(build(inner, values))
+        return Block(values, tuple(inner.ops), yields)
+
+    def copy(self, op: Op, renaming: Renaming) -> Op:
+        """An op on renamed operands, with fresh results that `renaming` learns. Not appended."""
+        operands = tuple([renaming.get(value.name, value) for value in op.operands])
+        regions = tuple(self._copy_block(region, renaming) for region in op.regions)
+        results = op.results and self.values(op.result.name, [r.type for r in op.results])
+        renaming.update(zip([result.name for result in op.results], results))
+        return replace(op, operands=operands, results=results, regions=regions, lead=None)
+
+    def _copy_block(self, block: Block, renaming: Renaming) -> Block:
+        args = tuple(self.value(*arg) for arg in block.args)
+        renaming.update(zip([arg.name for arg in block.args], args))
+        ops = tuple(self.copy(op, renaming) for op in block.ops)
+        return Block(args, ops, tuple(renaming.get(value.name, value) for value in block.yields))
+
+    def inline(
+        self,
+        block: Block,
+        args: Sequence[Value],
+        loop_index: Callable[[int], Value] | None = None,
+        outer: Renaming | None = None,
+    ) -> tuple[Value, ...]:
+        """Append a copy of a block. `loop_index` stands in for its `linalg.index` ops."""
+        renaming = dict(outer or {})
+        renaming.update(zip([arg.name for arg in block.args], args, strict=True))
+        for op in block.ops:
+            if loop_index and isinstance(op, LoopIndex):
+                renaming[op.result.name] = loop_index(op.dim)
+            else:
+                self.ops.append(self.copy(op, renaming))
+        return tuple(renaming.get(value.name, value) for value in block.yields)
+
+    def constant(self, value: Number | bytes, type_: ScalarType, hint: str = "") -> Value:
+        data = value if isinstance(value, bytes) else encode(value, type_)
+        if (data, type_) not in self._constants:
+            result = self.value(hint or (f"c{value}" if type(value) is int else "cst"), type_)
+            self._constants[data, type_] = self.add(Constant((), (result,), data))
+        return self._constants[data, type_]
+
+    def scalar(
+        self,
+        name: str,
+        *operands: Value,
+        to: ScalarType | None = None,
+        predicate: str | None = None,
+        flags: frozenset[str] = frozenset(),
+    ) -> Value:
+        """Apply a row of `SCALAR_OPS`. A cast needs `to`."""
+        infer = SCALAR_OPS[name].signature.result
+        type_ = to or (infer and infer(*[operand.type for operand in operands]))
+        assert type_, f"{name} needs a result type"
+        result = self.value(name.partition(".")[2], type_)
+        return self.add(ScalarOp(operands, (result,), name, predicate, flags, place=self.place))
+
+    def loop_index(self, dim: int) -> Value:
+        return self.add(LoopIndex((), (self.value("i", INDEX),), dim))
+
+    def index(self, size: Size) -> Value:
+        return size if isinstance(size, Value) else self.constant(size, INDEX)
+
+    def affine(self, function: Callable[..., Expr | int], *sizes: Size, hint: str = "n") -> Size:
+        """`function` of the sizes, folded if it can be. Dynamic sizes reach it as symbols."""
+        operands = tuple(dict.fromkeys(dynamic_part(sizes)))
+        leaves = [Symbol(operands.index(s)) if isinstance(s, Value) else Const(s) for s in sizes]
+        expr = as_expr(function(*leaves))
+        if isinstance(expr, Const | Symbol):
+            return expr.value if isinstance(expr, Const) else operands[expr.position]
+        apply = AffineMap(0, len(operands), (expr,))
+        return self.add(AffineApply(operands, (self.value(hint, INDEX),), apply))
+
+    def extent(self, tensor: Value, axis: int) -> Size:
+        if (static := tensor.type.shape[axis]) is not None:
+            return static
+        if (tensor.name, axis) not in self._extents:
+            op = Extent((tensor, self.index(axis)), (self.value("dim", INDEX),))
+            self._extents[tensor.name, axis] = self.add(op)
+        return self._extents[tensor.name, axis]
+
+    def sizes(self, tensor: Value) -> tuple[Size, ...]:
+        return tuple(self.extent(tensor, axis) for axis in range(len(tensor.type.shape)))
+
+    def _tensor(self, hint: str, sizes: Sequence[Size], element: ScalarType) -> tuple[Value]:
+        result = self.value(hint, TensorType(static_part(sizes), element))
+        self._extents.update(((result.name, axis), size) for axis, size in enumerate(sizes))
+        return (result,)
+
+    def empty(
+        self, sizes: Sequence[Size], element: ScalarType, hint: str = "empty", alloc: bool = False
+    ) -> Value:
+        return self.add(Empty(dynamic_part(sizes), self._tensor(hint, sizes, element), alloc))
+
+    def cast(self, tensor: Value, shape: Shape) -> Value:
+        if tensor.type.shape == shape:
+            return tensor
+        result = self.value("cast", TensorType(shape, tensor.type.element))
+        return self.add(Cast((tensor,), (result,)))
+
+    def extract(self, tensor: Value, indices: Sequence[Size]) -> Value:
+        result = self.value("element", tensor.type.element)
+        return self.add(Extract((tensor, *map(self.index, indices)), (result,)))
+
+    def slice(self, tensor: Value, offsets: Sequence[Size], sizes: Sequence[Size]) -> Value:
+        operands = (tensor, *dynamic_part([*offsets, *sizes]))
+        results = self._tensor("slice", sizes, tensor.type.element)
+        window = static_part(offsets), static_part(sizes), (1,) * len(sizes)
+        return self.add(ExtractSlice(operands, results, *window))
+
+    def insert_slice(self, source: Value, whole: Value, offsets: Sequence[Size]) -> Value:
+        sizes = self.sizes(source)
+        operands = (source, whole, *dynamic_part([*offsets, *sizes]))
+        window = static_part(offsets), static_part(sizes), (1,) * len(sizes)
+        return self.add(InsertSlice(operands, (self.value("inserted", whole.type),), *window))
+
+    def expand(self, tensor: Value, parts: Sequence[Sequence[Size]]) -> Value:
+        """Turn each axis into as many as its entry of `parts` has sizes."""
+        sizes = [size for part in parts for size in part]
+        axes = iter(range(len(sizes)))
+        groups = tuple(tuple(next(axes) for _ in part) for part in parts)
+        source = self.cast(tensor, collapse(static_part(sizes), groups))
+        results = self._tensor("expanded", sizes, tensor.type.element)
+        return self.add(ExpandShape((source, *dynamic_part(sizes)), results, groups))
+
+    def collapse(self, tensor: Value, groups: Groups) -> Value:
+        type_ = TensorType(collapse(tensor.type.shape, groups), tensor.type.element)
+        return self.add(CollapseShape((tensor,), (self.value("collapsed", type_),), groups))
+
+    def generic(
+        self,
+        inputs: Sequence[Value],
+        inits: Sequence[Value],
+        maps: Sequence[AffineMap],
+        iterators: Sequence[IteratorType],
+        body: Block | BodyFunction,
+        hint: str = "result",
+        name: str = "linalg.generic",
+    ) -> GenericOp:
+        if not isinstance(body, Block):
+            args = [("in", v.type.element) for v in inputs] + [
+                ("out", v.type.element) for v in inits
+            ]
+            body = self.block(args, body)
+        op = GenericOp(
+            (*inputs, *inits),
+            self.values(hint, [init.type for init in inits]),
+            tuple(maps),
+            tuple(iterators),
+            len(inputs),
+            name,
+            regions=(body,),
+            place=self.place,
+        )
+        self.ops.append(op)
+        return op
+
+    def fill(self, scalar: Value, init: Value) -> Value:
+        rank = len(init.type.shape)
+        maps = AffineMap.of(rank), AffineMap.identity(rank)
+        loops: list[IteratorType] = ["parallel"] * rank
+        op = self.generic(
+            [scalar], [init], maps, loops, lambda _, a: a[:1], "filled", "linalg.fill"
+        )
+        return op.result
