@@ -1,0 +1,296 @@
+"""The named Linalg ops, each a row that says which `linalg.generic` it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from splitred.affine import AffineMap, Dim
+from splitred.errors import InvalidProgram, Unsupported
+from splitred.ir import layouts
+from splitred.ir import named_bodies as bodies
+from splitred.ir.builder import Builder, Names
+from splitred.ir.core import Block, require
+from splitred.ir.generic import IteratorType
+from splitred.ir.layouts import Layout
+from splitred.ir.types import TensorType, Type, Value
+
+
+@dataclass(frozen=True, slots=True)
+class NamedOptions:
+    """The attributes of a named op. As in MLIR, an op ignores those that are not its own."""
+
+    indexing_maps: tuple[AffineMap, ...] | None = None
+    strides: tuple[int, ...] | None = None
+    dilations: tuple[int, ...] | None = None
+    permutation: tuple[int, ...] | None = None
+    dimensions: tuple[int, ...] | None = None
+    cast: str | None = None  # "cast_signed" or "cast_unsigned"
+    kind: str | None = None  # the function of linalg.elementwise
+
+
+@dataclass(frozen=True, slots=True)
+class NamedForm:
+    indexing_maps: tuple[AffineMap, ...]
+    iterator_types: tuple[IteratorType, ...]
+    body: Block
+
+
+Nest = tuple[tuple[AffineMap, ...], tuple[IteratorType, ...]]
+Ranks = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NamedDef:
+    nest: Callable[[Ranks, NamedOptions], Nest]
+    body: Callable[..., Value]  # of a `BodyWriter`, then the body's arguments
+    num_inputs: int
+    cast: str | None = "cast_signed"  # None where the `cast` attribute decides
+
+
+def expand_named(
+    name: str, operand_types: Sequence[Type], num_inputs: int, options: NamedOptions, names: Names
+) -> NamedForm:
+    """What `--linalg-generalize-named-ops` gives. `GenericOp` checks the extents."""
+    require(name in NAMED_OPS, f"{name} is not a named Linalg op")
+    for type_ in operand_types:
+        if not type_.element.is_modelled:
+            raise Unsupported(f"{name} on elements of type {type_.element} is not supported")
+    try:
+        row = NAMED_OPS[name](options)
+        _check_operands(row, operand_types, num_inputs)
+        ranks = tuple([len(type_.shape) for type_ in operand_types])
+        maps, iterator_types = row.nest(ranks, options)
+        for n, (indexing, rank) in enumerate(zip(maps, ranks)):
+            if rank != len(indexing.results):
+                raise InvalidProgram(
+                    f"operand {n} should have rank {len(indexing.results)}, not {rank}"
+                )
+        return NamedForm(maps, iterator_types, _body(row, operand_types, options, names))
+    except InvalidProgram as error:
+        raise InvalidProgram(f"{name}: {error.message}") from None
+
+
+def _check_operands(row: NamedDef, types: Sequence[Type], num_inputs: int) -> None:
+    require(
+        (num_inputs, len(types)) == (row.num_inputs, row.num_inputs + 1),
+        f"expected {row.num_inputs} input(s) and 1 output,"
+        f" not {num_inputs} and {len(types) - num_inputs}",
+    )
+    require(isinstance(types[-1], TensorType), "the output should be a tensor")
+
+
+def _body(row: NamedDef, types: Sequence[Type], options: NamedOptions, names: Names) -> Block:
+    cast = row.cast or options.cast or "cast_signed"
+    require(cast in ("cast_signed", "cast_unsigned"), f"there is no cast named {cast}")
+    *inputs, output = (type_.element for type_ in types)
+
+    def build(builder: Builder, args: tuple[Value, ...]) -> list[Value]:
+        result = row.body(bodies.BodyWriter(builder, output, cast == "cast_unsigned"), *args)
+        require(result.type is output, f"the output should hold {result.type}, not {output}")
+        return [result]
+
+    return Builder(names).block([*(("in", type_) for type_ in inputs), ("out", output)], build)
+
+
+def _parallel(*maps: AffineMap) -> Nest:
+    return maps, ("parallel",) * maps[-1].num_dims
+
+
+def _select(rank: int, dims: Sequence[int]) -> AffineMap:
+    return AffineMap.of(rank, *map(Dim, dims))
+
+
+def _pointwise(ranks: Ranks, _: NamedOptions) -> Nest:
+    """An input of rank 0 is broadcast."""
+    loops = ranks[-1]
+    return _parallel(*(_select(loops, range(loops if rank else 0)) for rank in ranks))
+
+
+def _fill(ranks: Ranks, _: NamedOptions) -> Nest:
+    return _parallel(AffineMap.of(ranks[-1]), AffineMap.identity(ranks[-1]))
+
+
+def _transpose(ranks: Ranks, options: NamedOptions) -> Nest:
+    rank, order = ranks[-1], options.permutation
+    if order is None or sorted(order) != list(range(rank)):
+        raise InvalidProgram(f"`permutation` should name each of the {rank} axes once")
+    return _parallel(_select(rank, [order.index(n) for n in range(rank)]), AffineMap.identity(rank))
+
+
+def _broadcast(ranks: Ranks, options: NamedOptions) -> Nest:
+    rank, added = ranks[-1], options.dimensions
+    if added is None or len(set(added) & set(range(rank))) != len(added):
+        raise InvalidProgram(f"`dimensions` should name distinct axes of the output, below {rank}")
+    kept = [n for n in range(rank) if n not in added]
+    return _parallel(_select(rank, kept), AffineMap.identity(rank))
+
+
+def _given_maps(ranks: Ranks, options: NamedOptions) -> tuple[AffineMap, ...]:
+    maps = options.indexing_maps or ()
+    require(len(maps) == len(ranks), f"expected {len(ranks)} indexing maps, not {len(maps)}")
+    return maps
+
+
+def _loops_of(indexing: AffineMap) -> frozenset[int]:
+    """Of a map that may only drop and reorder loops."""
+    plain = all(isinstance(result, Dim) for result in indexing.results)
+    if not plain or len(indexing.used_dims) != len(indexing.results):
+        raise InvalidProgram(f"the results of {indexing} should be distinct dimensions")
+    return indexing.used_dims
+
+
+def _elementwise(ranks: Ranks, options: NamedOptions) -> Nest:
+    if options.indexing_maps is None:
+        return _parallel(*[AffineMap.identity(ranks[-1])] * len(ranks))
+    return _given_maps(ranks, options), ("parallel",) * ranks[-1]
+
+
+def _contract(ranks: Ranks, options: NamedOptions) -> Nest:
+    maps = _given_maps(ranks, options)
+    left, right, output = map(_loops_of, maps)
+    loops = range(maps[-1].num_dims)
+    for dim in loops:
+        require(
+            dim in output or dim in left & right,
+            f"d{dim} should index the output, or else both inputs",
+        )
+    require(len(output) < len(loops), "no dimension is contracted")
+    return maps, tuple("parallel" if dim in output else "reduction" for dim in loops)
+
+
+def _fixed(layout: Layout, _: Ranks, __: NamedOptions) -> Nest:
+    ones = (1,) * len(layout.window)
+    return layouts.layout_maps(layout, ones, ones), layout.iterator_types
+
+
+def _strided(layout: Layout, _: Ranks, options: NamedOptions) -> Nest:
+    count = len(layout.window)
+    strides, dilations = (
+        (1,) * count if steps is None else steps for steps in (options.strides, options.dilations)
+    )
+    require(
+        len(strides) == len(dilations) == count,
+        f"`strides` and `dilations` should have {count} element(s) each",
+    )
+    return layouts.layout_maps(layout, strides, dilations), layout.iterator_types
+
+
+def _remappable(layout: Layout, ranks: Ranks, options: NamedOptions) -> Nest:
+    """`indexing_maps` may transpose any operand, and broadcast an input along all but `k`."""
+    defaults, iterator_types = _fixed(layout, ranks, options)
+    if options.indexing_maps is None:
+        return defaults, iterator_types
+    maps, k = _given_maps(ranks, options), layout.loops.index("k")
+    for n, (indexing, default) in enumerate(zip(maps, defaults)):
+        needed = {k} if k in default.used_dims else default.used_dims
+        if not needed <= _loops_of(indexing) <= default.used_dims:
+            raise InvalidProgram(
+                f"the map of operand {n}, {indexing}, does not transpose or broadcast {default}"
+            )
+    return maps, iterator_types
+
+
+def _product(
+    layout: Layout, nest: Callable[..., Nest] = _fixed, *, quantized: bool = False
+) -> NamedDef:
+    if quantized:
+        return NamedDef(partial(nest, layout.with_zero_points()), bodies.quantized_multiply_add, 4)
+    return NamedDef(partial(nest, layout), bodies.multiply_add, 2)
+
+
+def _matmul(layout: Layout) -> NamedDef:
+    return NamedDef(partial(_remappable, layout), bodies.multiply_add, 2, cast=None)
+
+
+def _function(nest: Callable[..., Nest], function: str) -> NamedDef:
+    return NamedDef(nest, partial(bodies.elementwise, function), bodies.ARITIES[function])
+
+
+def _elementwise_row(options: NamedOptions) -> NamedDef:
+    if options.kind not in bodies.ARITIES:
+        raise InvalidProgram(f"`kind` should be one of {', '.join(bodies.ARITIES)}")
+    return _function(_elementwise, options.kind)
+
+
+_MATMUL = layouts.contraction("mnk", "mk,kn->mn")
+_BATCH_MATMUL = layouts.contraction("bmnk", "bmk,bkn->bmn")
+# The layouts that MLIR has. Those that end in `_q` take zero points.
+_CONVOLUTIONS = """
+    ncw_fcw nwc_wcf nchw_fchw nchw_fchw_q ngchw_fgchw ngchw_gfchw ngchw_gfchw_q nhwc_fhwc
+    nhwc_fhwc_q nhwc_hwcf nhwc_hwcf_q nhwgc_gfhwc nhwgc_gfhwc_q ncdhw_fcdhw ndhwc_dhwcf
+    ndhwc_dhwcf_q
+"""
+_DEPTHWISE = """
+    ncw_cw nwc_wc nwc_wcm nchw_chw nhwc_hwc nhwc_hwc_q nhwc_hwcm nhwc_hwcm_q ncdhw_cdhw
+    ndhwc_dhwc ndhwc_dhwcm
+"""
+_POOLINGS = {
+    "ncw": "sum max",
+    "nwc": "sum max min max_unsigned min_unsigned",
+    "nchw": "sum max",
+    "nhwc": "sum max min max_unsigned min_unsigned",
+    "ndhwc": "sum max min",
+}
+_FUNCTION_OF = {"sum": "add", "max": "max_signed", "min": "min_signed"}
+_NAMED_FUNCTIONS = (*bodies.UNARY, *"add sub mul div div_unsigned max min powf select".split())
+
+
+def _windowed_rows() -> Iterator[tuple[str, NamedDef]]:
+    for axes in ("w", "hw", "dhw"):
+        yield f"conv_{len(axes)}d", _product(layouts.convolution(axes, axes))
+    for family, derive, suffixes in (
+        ("conv", layouts.convolution, _CONVOLUTIONS),
+        ("depthwise_conv", layouts.depthwise_convolution, _DEPTHWISE),
+    ):
+        for suffix in suffixes.split():
+            layout = derive(*suffix.split("_")[:2])
+            row = _product(layout, _strided, quantized=suffix.endswith("_q"))
+            yield f"{family}_{len(layout.window)}d_{suffix}", row
+    for image, kinds in _POOLINGS.items():
+        nest = partial(_strided, layouts.pooling(image))
+        for kind in kinds.split():
+            body = partial(bodies.pool, _FUNCTION_OF.get(kind, kind))
+            cast = "cast_unsigned" if kind.endswith("unsigned") else "cast_signed"
+            yield f"pooling_{image}_{kind}", NamedDef(nest, body, 2, cast)
+
+
+_ROWS: dict[str, NamedDef] = {
+    "fill": NamedDef(_fill, bodies.unchanged, 1),
+    "fill_rng_2d": NamedDef(
+        partial(_fixed, layouts.contraction("mn", ",,->mn")), bodies.uniform_random, 3
+    ),
+    "copy": NamedDef(_pointwise, bodies.converted, 1, cast=None),
+    "transpose": NamedDef(_transpose, bodies.unchanged, 1),
+    "broadcast": NamedDef(_broadcast, bodies.unchanged, 1),
+    **{name: _function(_pointwise, _FUNCTION_OF.get(name, name)) for name in _NAMED_FUNCTIONS},
+    "contract": NamedDef(_contract, bodies.multiply_add, 2, cast=None),
+    "matmul": _matmul(_MATMUL),
+    "batch_matmul": _matmul(_BATCH_MATMUL),
+    "batch_reduce_matmul": NamedDef(
+        partial(_remappable, layouts.contraction("bmnk", "bmk,bkn->mn")), bodies.multiply_add, 2
+    ),
+    "quantized_matmul": _product(_MATMUL, quantized=True),
+    "quantized_batch_matmul": _product(_BATCH_MATMUL, quantized=True),
+    "dot": _product(layouts.contraction("k", "k,k->")),
+    "matvec": _product(layouts.contraction("mk", "mk,k->m")),
+    "vecmat": _product(layouts.contraction("nk", "k,kn->n")),
+    "batch_matvec": _product(layouts.contraction("bmk", "bmk,bk->bm")),
+    "batch_vecmat": _product(layouts.contraction("bnk", "bk,bkn->bn")),
+    # x, y and z run along m, n and k inside a tile.
+    "mmt4d": _product(layouts.contraction("mnkxyz", "mkxz,nkyz->mnxy")),
+    "batch_mmt4d": _product(layouts.contraction("bmnkxyz", "bmkxz,bnkyz->bmnxy")),
+    **dict(_windowed_rows()),
+}
+
+
+def _always(row: NamedDef) -> Callable[[NamedOptions], NamedDef]:
+    return lambda _: row
+
+
+# From an op's name and attributes to its row.
+NAMED_OPS: dict[str, Callable[[NamedOptions], NamedDef]] = {
+    **{f"linalg.{name}": _always(row) for name, row in _ROWS.items()},
+    "linalg.elementwise": _elementwise_row,
+}
