@@ -239,7 +239,9 @@ def _as_tuple(values: Iterable[Any], what: str) -> tuple[Any, ...]:
 def _exactly(count: int, values: Iterable[Any], what: str) -> tuple[Any, ...]:
     given = _as_tuple(values, what)
     if len(given) != count:
-        raise BadArgument(f"the map has {count} {what}, but got values for {len(given)}")
+        raise BadArgument(
+            f"wrong number of {what}: the map has {count}, but got values for {len(given)}"
+        )
     return given
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, permutations
+from itertools import accumulate
 from typing import NamedTuple
 
 from splitred.affine.construction import build
@@ -209,18 +209,25 @@ class _Reducer:
     def _zeros(self, row: Row) -> Iterator[tuple[Column, Row]]:
         """Rows that are always zero, each with the column of `row` that it could cancel."""
         remainders = self._divisions(row, Kind.MOD)
+        quotients = self._divisions(row, Kind.FLOORDIV)
         # x = (x // c) * c + x % c
-        for column, _, x, c in remainders + self._divisions(row, Kind.FLOORDIV):
+        for column, _, x, c in remainders + quotients:
             yield column, self._floordiv(x, c) * c + self._mod(x, c) - x
+        # ((x % a) * k + y) // c = (x * k + y) // c - (x // a) * (a*k/c), if c divides a*k
+        for column, _, numerator, c in quotients:
+            for inner, k, x, a in self._divisions(numerator, Kind.MOD):
+                if a * k % c == 0:
+                    unwrapped = self._floordiv(numerator + (x - Row({inner: 1})) * k, c)
+                    wraps = self._floordiv(x, a) * (a * k // c)
+                    yield column, Row({column: 1}) - unwrapped + wraps
         # ((x // a) % b) * a + x % a = x % (a*b)
-        for low, high in permutations(remainders, 2):
-            a, b = low.divisor, high.divisor
-            if high.coefficient == low.coefficient * a:
-                # Whatever the two numerators differ by moves into x, where `% a` ignores it.
-                carried = high.numerator - self._floordiv(low.numerator, a)
-                if not any(column.group is Group.LOCAL for column in carried.terms):
-                    joined = self._mod(low.numerator + carried * a, a * b)
-                    yield low.column, Row({high.column: a, low.column: 1}) - joined
+        for low, k, x, a in remainders:
+            quotient = self._floordiv(x, a)
+            for high, coefficient, y, b in remainders:
+                if coefficient == k * a and not quotient.terms.keys().isdisjoint(y.terms):
+                    # What y has beyond the quotient moves into x, where `% a` ignores it.
+                    joined = self._mod(x + (y - quotient) * a, a * b)
+                    yield low, Row({high: a}) + Row({low: 1}) - joined
 
 
 def _is_constant_divisor(row: Row) -> bool:
