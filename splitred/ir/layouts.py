@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from splitred.affine import AffineMap, Dim, Expr
 from splitred.ir.generic import IteratorType
@@ -33,7 +32,6 @@ class Layout:
         return Layout(self.loops, (*self.operands[:-1], "", "", self.operands[-1]))
 
 
-@lru_cache(maxsize=1024)
 def layout_maps(
     layout: Layout, strides: tuple[int, ...], dilations: tuple[int, ...]
 ) -> tuple[AffineMap, ...]:

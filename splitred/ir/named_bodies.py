@@ -19,7 +19,9 @@ UNARY: dict[str, dict[str, str]] = {
     "reciprocal": {"float": "arith.divf"},
 }
 BINARY: dict[str, dict[str, str]] = {
-    "add": {"float": "arith.addf", "int": "arith.addi", "i1": "arith.ori", "complex": "complex.add"},
+    "add": {
+        "float": "arith.addf", "int": "arith.addi", "i1": "arith.ori", "complex": "complex.add",
+    },
     "sub": {"float": "arith.subf", "int": "arith.subi", "complex": "complex.sub"},
     "mul": {
         "float": "arith.mulf", "int": "arith.muli", "i1": "arith.andi", "complex": "complex.mul",
@@ -28,8 +30,8 @@ BINARY: dict[str, dict[str, str]] = {
     "div_unsigned": {"int": "arith.divui"},
     "max_signed": {"float": "arith.maximumf", "int": "arith.maxsi", "i1": "arith.maxsi"},
     "min_signed": {"float": "arith.minimumf", "int": "arith.minsi", "i1": "arith.minsi"},
-    "max_unsigned": {"int": "arith.maxui", "i1": "arith.maxui"},
-    "min_unsigned": {"int": "arith.minui", "i1": "arith.minui"},
+    "max_unsigned": {"int": "arith.maxui"},
+    "min_unsigned": {"int": "arith.minui"},
     "powf": {"float": "math.powf"},
 }  # fmt: skip
 ARITIES = {**dict.fromkeys(UNARY, 1), **dict.fromkeys(BINARY, 2), "select": 3}
@@ -117,11 +119,12 @@ def pool(function: str, w: BodyWriter, value: Value, _: Value, state: Value) -> 
 def uniform_random(w: BodyWriter, low: Value, high: Value, seed: Value, _: Value) -> Value:
     """One step of a linear congruential generator for each index, scaled into [low, high]."""
     constant = w.builder.constant
+    unit, middle = constant(2.3283064e-10, F64), constant(2.0**31 - 1, F64)  # of an i32's range
+    column, row = (w.cast(w.builder.loop_index(dim), I32) for dim in (1, 0))
     state = seed
-    for dim in range(2):
-        state = w.apply("add", w.cast(w.builder.loop_index(dim), I32), state)
-        state = w.apply("mul", state, constant(1103515245, I32))
+    for index in (row, column):
+        state = w.apply("mul", w.apply("add", index, state), constant(1103515245, I32))
         state = w.apply("add", state, constant(12345, I32))
-    positive = w.apply("add", w.cast(state, F64), constant(2.0**31 - 1, F64))
-    step = w.apply("mul", w.apply("sub", high, low), constant(2.3283064e-10, F64))
+    positive = w.apply("add", w.cast(state, F64), middle)
+    step = w.apply("mul", w.apply("sub", high, low), unit)
     return w.cast(w.apply("add", w.apply("mul", positive, step), low))

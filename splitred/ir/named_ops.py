@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 from splitred.affine import AffineMap, Dim
 from splitred.errors import InvalidProgram, Unsupported
@@ -14,7 +14,7 @@ from splitred.ir.builder import Builder, Names
 from splitred.ir.core import Block, require
 from splitred.ir.generic import IteratorType
 from splitred.ir.layouts import Layout
-from splitred.ir.types import TensorType, Type, Value
+from splitred.ir.types import ScalarType, TensorType, Type, Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,7 @@ class NamedDef:
     body: Callable[..., Value]  # of a `BodyWriter`, then the body's arguments
     num_inputs: int
     cast: str | None = "cast_signed"  # None where the `cast` attribute decides
+    scalar_input: bool = False  # where even a tensor of rank 0 will not do
 
 
 def expand_named(
@@ -60,13 +61,7 @@ def expand_named(
     try:
         row = NAMED_OPS[name](options)
         _check_operands(row, operand_types, num_inputs)
-        ranks = tuple([len(type_.shape) for type_ in operand_types])
-        maps, iterator_types = row.nest(ranks, options)
-        for n, (indexing, rank) in enumerate(zip(maps, ranks)):
-            if rank != len(indexing.results):
-                raise InvalidProgram(
-                    f"operand {n} should have rank {len(indexing.results)}, not {rank}"
-                )
+        maps, iterator_types = _nest(name, tuple([len(t.shape) for t in operand_types]), options)
         return NamedForm(maps, iterator_types, _body(row, operand_types, options, names))
     except InvalidProgram as error:
         raise InvalidProgram(f"{name}: {error.message}") from None
@@ -79,6 +74,17 @@ def _check_operands(row: NamedDef, types: Sequence[Type], num_inputs: int) -> No
         f" not {num_inputs} and {len(types) - num_inputs}",
     )
     require(isinstance(types[-1], TensorType), "the output should be a tensor")
+    if row.scalar_input:
+        require(isinstance(types[0], ScalarType), f"the input should be a scalar, not {types[0]}")
+
+
+@lru_cache(maxsize=1024)
+def _nest(name: str, ranks: Ranks, options: NamedOptions) -> Nest:
+    maps, iterator_types = NAMED_OPS[name](options).nest(ranks, options)
+    for n, (indexing, rank) in enumerate(zip(maps, ranks)):
+        expected = len(indexing.results)
+        require(rank == expected, f"operand {n} should have rank {expected}, not {rank}")
+    return maps, iterator_types
 
 
 def _body(row: NamedDef, types: Sequence[Type], options: NamedOptions, names: Names) -> Block:
@@ -95,7 +101,8 @@ def _body(row: NamedDef, types: Sequence[Type], options: NamedOptions, names: Na
 
 
 def _parallel(*maps: AffineMap) -> Nest:
-    return maps, ("parallel",) * maps[-1].num_dims
+    kind: IteratorType = "parallel"
+    return maps, (kind,) * len(maps[-1].results)
 
 
 def _select(rank: int, dims: Sequence[int]) -> AffineMap:
@@ -106,10 +113,6 @@ def _pointwise(ranks: Ranks, _: NamedOptions) -> Nest:
     """An input of rank 0 is broadcast."""
     loops = ranks[-1]
     return _parallel(*(_select(loops, range(loops if rank else 0)) for rank in ranks))
-
-
-def _fill(ranks: Ranks, _: NamedOptions) -> Nest:
-    return _parallel(AffineMap.of(ranks[-1]), AffineMap.identity(ranks[-1]))
 
 
 def _transpose(ranks: Ranks, options: NamedOptions) -> Nest:
@@ -144,7 +147,7 @@ def _loops_of(indexing: AffineMap) -> frozenset[int]:
 def _elementwise(ranks: Ranks, options: NamedOptions) -> Nest:
     if options.indexing_maps is None:
         return _parallel(*[AffineMap.identity(ranks[-1])] * len(ranks))
-    return _given_maps(ranks, options), ("parallel",) * ranks[-1]
+    return _parallel(*_given_maps(ranks, options))
 
 
 def _contract(ranks: Ranks, options: NamedOptions) -> Nest:
@@ -177,19 +180,20 @@ def _strided(layout: Layout, _: Ranks, options: NamedOptions) -> Nest:
     return layouts.layout_maps(layout, strides, dilations), layout.iterator_types
 
 
-def _remappable(layout: Layout, ranks: Ranks, options: NamedOptions) -> Nest:
-    """`indexing_maps` may transpose any operand, and broadcast an input along all but `k`."""
-    defaults, iterator_types = _fixed(layout, ranks, options)
+def _remappable(layout: Layout, others: Sequence[str], ranks: Ranks, options: NamedOptions) -> Nest:
+    """`others` lists, for each operand, the axes that `indexing_maps` may give it instead."""
     if options.indexing_maps is None:
-        return defaults, iterator_types
-    maps, k = _given_maps(ranks, options), layout.loops.index("k")
-    for n, (indexing, default) in enumerate(zip(maps, defaults)):
-        needed = {k} if k in default.used_dims else default.used_dims
-        if not needed <= _loops_of(indexing) <= default.used_dims:
+        return _fixed(layout, ranks, options)
+    maps = _given_maps(ranks, options)
+    for n, (indexing, default, other) in enumerate(zip(maps, layout.operands, others)):
+        allowed = layouts.layout_maps(Layout(layout.loops, (default, *other.split())), (), ())
+        if indexing not in allowed:
+            choices = " or ".join(f"({', '.join(map(str, each.results))})" for each in allowed)
             raise InvalidProgram(
-                f"the map of operand {n}, {indexing}, does not transpose or broadcast {default}"
+                f"the map of operand {n} should take {len(layout.loops)} dimensions to {choices},"
+                f" but is {indexing}"
             )
-    return maps, iterator_types
+    return maps, layout.iterator_types
 
 
 def _product(
@@ -200,8 +204,8 @@ def _product(
     return NamedDef(partial(nest, layout), bodies.multiply_add, 2)
 
 
-def _matmul(layout: Layout) -> NamedDef:
-    return NamedDef(partial(_remappable, layout), bodies.multiply_add, 2, cast=None)
+def _matmul(layout: Layout, others: Sequence[str], cast: str | None = None) -> NamedDef:
+    return NamedDef(partial(_remappable, layout, others), bodies.multiply_add, 2, cast)
 
 
 def _function(nest: Callable[..., Nest], function: str) -> NamedDef:
@@ -216,6 +220,7 @@ def _elementwise_row(options: NamedOptions) -> NamedDef:
 
 _MATMUL = layouts.contraction("mnk", "mk,kn->mn")
 _BATCH_MATMUL = layouts.contraction("bmnk", "bmk,bkn->bmn")
+_BATCH_REMAPPINGS = ("bkm mk bk k", "bnk kn bk k", "")
 # The layouts that MLIR has. Those that end in `_q` take zero points.
 _CONVOLUTIONS = """
     ncw_fcw nwc_wcf nchw_fchw nchw_fchw_q ngchw_fgchw ngchw_gfchw ngchw_gfchw_q nhwc_fhwc
@@ -234,7 +239,9 @@ _POOLINGS = {
     "ndhwc": "sum max min",
 }
 _FUNCTION_OF = {"sum": "add", "max": "max_signed", "min": "min_signed"}
-_NAMED_FUNCTIONS = (*bodies.UNARY, *"add sub mul div div_unsigned max min powf select".split())
+_NAMED_FUNCTIONS = (
+    *bodies.UNARY, "add", "sub", "mul", "div", "div_unsigned", "max", "min", "powf", "select",
+)  # fmt: skip
 
 
 def _windowed_rows() -> Iterator[tuple[str, NamedDef]]:
@@ -257,7 +264,7 @@ def _windowed_rows() -> Iterator[tuple[str, NamedDef]]:
 
 
 _ROWS: dict[str, NamedDef] = {
-    "fill": NamedDef(_fill, bodies.unchanged, 1),
+    "fill": NamedDef(_pointwise, bodies.unchanged, 1, scalar_input=True),
     "fill_rng_2d": NamedDef(
         partial(_fixed, layouts.contraction("mn", ",,->mn")), bodies.uniform_random, 3
     ),
@@ -266,10 +273,11 @@ _ROWS: dict[str, NamedDef] = {
     "broadcast": NamedDef(_broadcast, bodies.unchanged, 1),
     **{name: _function(_pointwise, _FUNCTION_OF.get(name, name)) for name in _NAMED_FUNCTIONS},
     "contract": NamedDef(_contract, bodies.multiply_add, 2, cast=None),
-    "matmul": _matmul(_MATMUL),
-    "batch_matmul": _matmul(_BATCH_MATMUL),
-    "batch_reduce_matmul": NamedDef(
-        partial(_remappable, layouts.contraction("bmnk", "bmk,bkn->mn")), bodies.multiply_add, 2
+    "matmul": _matmul(_MATMUL, ("km k", "nk k", "nm")),
+    "batch_matmul": _matmul(_BATCH_MATMUL, _BATCH_REMAPPINGS),
+    # MLIR 22 accepts a `cast` on this one too, but ignores it.
+    "batch_reduce_matmul": _matmul(
+        layouts.contraction("bmnk", "bmk,bkn->mn"), _BATCH_REMAPPINGS, "cast_signed"
     ),
     "quantized_matmul": _product(_MATMUL, quantized=True),
     "quantized_batch_matmul": _product(_BATCH_MATMUL, quantized=True),
