@@ -1,0 +1,129 @@
+"""Runs each engine in a process of its own, one at a time, and interleaves the rounds.
+
+Engines cannot share a process: each one's thread pool spins for a while after its last call.
+"""
+
+import multiprocessing
+import os
+import signal
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from statistics import median
+
+from tqdm import tqdm
+
+from benchmarks import machine
+from benchmarks.engines import ENGINES
+from benchmarks.measure import measure
+from benchmarks.results import Measurement, Run, merge_rounds
+from benchmarks.workloads import WORKLOADS
+
+EXIT_SECONDS = 3
+
+
+class Worker:
+    """A fresh process that calls functions on request. One that hangs or dies is replaced."""
+
+    def __init__(self, environment):
+        self._environment = environment
+        self._process = None
+
+    def call(self, function, *arguments, time_limit):
+        """Returns `function(*arguments)`, or raises TimeoutError or ChildProcessError."""
+        if self._process is None:
+            self._start()
+        try:
+            self._pipe.send((function, arguments))
+            if self._pipe.poll(time_limit):
+                return self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join(time_limit)
+            status = self._process.exitcode
+            self.close()
+            raise ChildProcessError(f"its process ended with status {status}") from None
+        self.close()
+        raise TimeoutError(f"no result within {time_limit:g} s")
+
+    def close(self):
+        if self._process is not None:
+            self._pipe.close()  # which asks it to leave
+            self._process.join(EXIT_SECONDS)
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()  # in case it has not made its group yet
+            self._process.join()
+            self._process = None
+
+    def _start(self):
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(far_end, self._environment))
+        self._process.start()
+        far_end.close()
+
+
+def _serve(pipe, environment):
+    os.environ.update(environment)
+    os.setsid()  # a group of its own, so that any compiler it starts ends with it
+    os.dup2(2, 1)  # standard output is for the report alone
+    with suppress(EOFError, ConnectionError):
+        while True:
+            function, arguments = pipe.recv()
+            pipe.send(function(*arguments))
+
+
+def _measure_in(worker, engine, name, exact, budget, time_limit):
+    module = ENGINES[engine].module
+    try:
+        return worker.call(measure, module, name, exact, budget, time_limit=time_limit)
+    except TimeoutError as error:
+        return Measurement("timed out", str(error))
+    except ChildProcessError as error:
+        return Measurement("failed", str(error))
+
+
+def _ceiling(name):
+    from benchmarks.ceilings import ceiling  # here, to keep llvmlite out of the peers' processes
+
+    return ceiling(name)
+
+
+def run(names, engines, *, rounds, budget, time_limit):
+    # All ahead of any timing, since this process's BLAS threads spin too.
+    exact = {name: WORKLOADS[name].exact_result() for name in names}
+    ceilings = {name: [] for name in names}
+    found = {engine: {name: [] for name in names} for engine in engines}
+
+    with tqdm(total=rounds * (len(engines) + 1) * len(names), leave=False, disable=None) as bar:
+
+        def with_progress(label):
+            for name in names:
+                bar.set_description(f"{label}: {name}")
+                yield name
+                bar.update()
+
+        for _ in range(rounds):
+            with closing(Worker({})) as worker:
+                for name in with_progress("ceiling"):
+                    ceilings[name].append(worker.call(_ceiling, name, time_limit=None))
+            for engine in engines:
+                with closing(Worker(ENGINES[engine].environment)) as worker:
+                    for name in with_progress(engine):
+                        so_far = found[engine][name]
+                        if all(measurement.ok for measurement in so_far):
+                            so_far.append(
+                                _measure_in(worker, engine, name, exact[name], budget, time_limit)
+                            )
+
+    return Run(
+        date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        hardware=machine.hardware(),
+        versions=machine.versions(),
+        rounds=rounds,
+        ceilings={name: median(rates) for name, rates in ceilings.items()},
+        measurements={
+            engine: {name: merge_rounds(each_round) for name, each_round in column.items()}
+            for engine, column in found.items()
+        },
+        borrowed={},
+    )
