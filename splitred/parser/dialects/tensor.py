@@ -1,0 +1,313 @@
+"""The `tensor` dialect and `bufferization.alloc_tensor`. What the IR lacks is built of the rest."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from splitred.affine import AffineMap
+from splitred.ir import (
+    INDEX,
+    Block,
+    Builder,
+    Cast,
+    CollapseShape,
+    Constant,
+    Empty,
+    ExpandShape,
+    Extent,
+    Extract,
+    ExtractSlice,
+    Insert,
+    InsertSlice,
+    IteratorType,
+    LoopIndex,
+    Op,
+    Shape,
+    Size,
+    Type,
+    Value,
+)
+from splitred.ir.core import mixed, require_indices, require_tensor
+from splitred.ir.generic import indexed_loops
+from splitred.ir.scalar_ops import encode
+from splitred.ir.types import shapes_agree, static_shape
+from splitred.parser.attributes import parse_attribute
+from splitred.parser.formats import Found, form, terminator
+from splitred.parser.record import SEGMENTS, OpDef, Record
+from splitred.parser.types import UNKNOWN, parse_function_type, parse_type
+
+if TYPE_CHECKING:
+    from splitred.parser.reader import Reader
+
+_WINDOW = ("static_offsets", "static_sizes", "static_strides")
+_SLICE = " ".join(f"[{name}]" for name in _WINDOW)
+
+
+def _element(type_: Type) -> Type:
+    """An unranked tensor is a foreign type, which does not tell its element."""
+    return UNKNOWN if type_.element is type_ else type_.element
+
+
+def _gives(type_: Type) -> tuple[list[Type], list[Type]]:
+    return [], [type_]
+
+
+def _converts(source: Type, result: Type) -> tuple[list[Type], list[Type]]:
+    return [source], [result]
+
+
+def _plain(kind: type[Op], _: Reader, record: Record) -> list[Op]:
+    return [kind(record.operands, record.results)]
+
+
+def _result(record: Record) -> tuple[Shape, Type]:
+    record.require_counts(None, 1, len(record.regions))
+    type_ = require_tensor(f"the result of {record.name}", record.results)
+    return type_.shape, type_.element
+
+
+def _finish(b: Builder, record: Record, value: Value) -> list[Op]:
+    """The builder's ops, the last of which gave `value`, ending in the record's result."""
+    if value.type == record.results[0].type and b.ops and b.ops[-1].results == (value,):
+        return [*b.ops[:-1], replace(b.ops[-1], results=record.results)]
+    return [*b.ops, Cast((value,), record.results)]
+
+
+def _empty(b: Builder, record: Record, dynamic: Sequence[Value]) -> Value:
+    """Of the result's type."""
+    shape, element = _result(record)
+    require_indices(f"the sizes of {record.name}", dynamic, shape.count(None))
+    return b.empty(mixed(shape, iter(dynamic)), element.element)
+
+
+def _alloc_syntax(reader: Reader, record: Record) -> None:
+    sizes, copied, hints = reader.bracketed("(", type(reader).name), [], []
+    if reader.accept("copy"):
+        copied = reader.bracketed("(", type(reader).name)
+    if reader.accept("size_hint"):
+        reader.expect("=")
+        hints = [reader.name()]
+    reader.attributes(record)
+    reader.expect(":")
+    record.result_types = (parse_type(reader),)
+    record.attributes[SEGMENTS] = len(sizes), len(copied), len(hints)
+    source = reader.uses(copied, record.result_types[: len(copied)])
+    record.operands = (*map(reader.use, sizes), *source, *map(reader.use, hints))
+
+
+def _alloc(_: Reader, record: Record) -> list[Op]:
+    segments = record.integers(SEGMENTS)
+    if len(segments) != 3 or min(segments) < 0 or sum(segments) != len(record.operands):
+        raise record.fault(f"has operands that `{SEGMENTS}` does not describe")
+    operands = record.operands[: segments[0] + segments[1]]
+    return [
+        Cast(operands, record.results) if segments[1] else Empty(operands, record.results, True)
+    ]
+
+
+def _rank(_: Reader, record: Record) -> list[Op]:
+    require_indices("the result of tensor.rank", record.results, 1)
+    rank = len(require_tensor("the source of tensor.rank", record.operands).shape)
+    return [Constant((), record.results, encode(rank, INDEX))]
+
+
+def _extract_slice(_: Reader, record: Record) -> list[Op]:
+    offsets, sizes, strides = map(record.sizes, _WINDOW)
+    return [ExtractSlice(record.operands, record.results, offsets, sizes, strides)]
+
+
+def _insert_slice(_: Reader, record: Record) -> list[Op]:
+    offsets, sizes, strides = map(record.sizes, _WINDOW)
+    return [InsertSlice(record.operands, record.results, offsets, sizes, strides)]
+
+
+def _parallel_insert_slice(reader: Reader, record: Record) -> list[Op]:
+    """It gets a result, which `scf.forall` carries to the next iteration."""
+    record.require_counts(None, 0)
+    whole = require_tensor(f"the destination of {record.name}", record.operands[1:])
+    record.results = (reader.builder(record).value("inserted", whole),)
+    return _insert_slice(reader, record)
+
+
+def _groups(reader: Reader, record: Record, _: Found) -> None:
+    record.attributes["reassociation"] = parse_attribute(reader)
+
+
+def _collapse(_: Reader, record: Record) -> list[Op]:
+    return [CollapseShape(record.operands, record.results, record.integer_lists("reassociation"))]
+
+
+def _expand(reader: Reader, record: Record) -> list[Op]:
+    """`output_shape` may give a number for an extent that the type leaves dynamic."""
+    b, (shape, _), static = (
+        reader.builder(record),
+        _result(record),
+        record.sizes("static_output_shape"),
+    )
+    require_indices("the output_shape", record.operands[1:], static.count(None))
+    if not shapes_agree(static, shape):
+        raise record.fault(f"has an output_shape that is not that of {record.results[0].type}")
+    sizes = mixed(static, iter(record.operands[1:]))
+    dynamic = [b.index(size) for size, extent in zip(sizes, shape) if extent is None]
+    operands = (*record.operands[:1], *dynamic)
+    return [*b.ops, ExpandShape(operands, record.results, record.integer_lists("reassociation"))]
+
+
+def _generated(b: Builder, record: Record, init: Value) -> Value:
+    """Every element from the record's region, whose arguments are the indices."""
+    rank, source = len(init.type.shape), record.regions[0].body("tensor.yield")
+    require_indices(f"the arguments of {record.name}'s body", source.args, rank)
+    indices = [LoopIndex((), (arg,), dim) for dim, arg in enumerate(source.args)]
+    body = Block((b.value("out", init.type.element),), (*indices, *source.ops), source.yields)
+    loops: list[IteratorType] = ["parallel"] * rank
+    maps = [AffineMap.identity(rank)]
+    return b.generic([], [init], maps, loops, body, name=record.name).result
+
+
+def _reads_outer_loops(record: Record) -> bool:
+    """A `linalg.index` would change its meaning if the region became a Linalg op's."""
+    record.require_counts(None, 1, 1)
+    return any(True for _ in indexed_loops(record.regions[0].block()))
+
+
+def _generate(reader: Reader, record: Record) -> list[Op] | None:
+    if _reads_outer_loops(record):
+        return None
+    b = reader.builder(record)
+    return _finish(b, record, _generated(b, record, _empty(b, record, record.operands)))
+
+
+def _pad(reader: Reader, record: Record) -> list[Op] | None:
+    """As MLIR lowers it: the region fills the whole result, then the source is inserted."""
+    b, (shape, element) = reader.builder(record), _result(record)
+    rank = len(require_tensor("the source of tensor.pad", record.operands).shape)
+    amounts = record.sizes("static_low"), record.sizes("static_high")
+    if {len(shape), *map(len, amounts)} != {rank}:
+        raise record.fault(f"needs {rank} low amounts, high amounts and result extents")
+    static, (source, *dynamic) = amounts[0] + amounts[1], record.operands
+    require_indices("the dynamic amounts of tensor.pad", dynamic, static.count(None))
+    if _reads_outer_loops(record) or any((amount or 0) < 0 for amount in static):
+        return None
+    both = mixed(static, iter(dynamic))
+    parts = zip(both[:rank], b.sizes(source), both[rank:])
+    sizes = [b.affine(lambda low, size, high: low + size + high, *part) for part in parts]
+    filled = _generated(b, record, b.empty(sizes, element.element))
+    return _finish(b, record, b.insert_slice(source, filled, both[:rank]))
+
+
+def _concat_syntax(reader: Reader, record: Record) -> None:
+    reader.expect("dim")
+    reader.expect("(")
+    record.attributes["dim"] = reader.integer()
+    reader.expect(")")
+    names = reader.optional_names()
+    reader.attributes(record)
+    reader.expect(":")
+    inputs, record.result_types = parse_function_type(reader)
+    record.operands = reader.uses(names, inputs)
+
+
+def _concat(reader: Reader, record: Record) -> list[Op]:
+    b, (shape, element), dim = reader.builder(record), _result(record), record.integer("dim")
+    if not record.operands or not 0 <= dim < len(shape):
+        raise record.fault(f"needs at least one operand, and an axis below {len(shape)}")
+    across = (*shape[:dim], None, *shape[dim + 1 :])
+    offsets: list[Size] = [0]
+    for part in record.operands:
+        if not shapes_agree(part.type.shape, across):
+            raise record.fault(f"cannot make {part.type} a part of {record.results[0].type}")
+        offsets.append(b.affine(lambda x, y: x + y, offsets[-1], b.extent(part, dim)))
+    sizes = list(b.sizes(record.operands[0]))
+    sizes[dim] = offsets[-1]
+    whole = b.empty(sizes, element.element)
+    for part, offset in zip(record.operands, offsets):
+        whole = b.insert_slice(part, whole, [offset if n == dim else 0 for n in range(len(shape))])
+    return _finish(b, record, whole)
+
+
+def _from_elements_syntax(reader: Reader, record: Record) -> None:
+    names = reader.optional_names()
+    reader.attributes(record)
+    reader.expect(":")
+    record.result_types = (parse_type(reader),)
+    record.operands = reader.uses(names, [_element(record.result_types[0])] * len(names))
+
+
+def _from_elements(reader: Reader, record: Record) -> list[Op]:
+    b = reader.builder(record)
+    whole = _empty(b, record, [])
+    shape = static_shape(whole.type) or ()
+    record.require_counts(math.prod(shape), 1)
+    positions = itertools.product(*map(range, shape)) if record.operands else ()
+    for element, position in zip(record.operands, positions):
+        operands = (element, whole, *map(b.index, position))
+        whole = b.add(Insert(operands, (b.value("inserted", whole.type),)))
+    return _finish(b, record, whole)
+
+
+def _splat_sizes(reader: Reader, _: Record, found: Found) -> None:
+    if reader.token == "[":
+        found.names.extend(reader.bracketed("[", type(reader).name))
+
+
+def _splat(reader: Reader, record: Record) -> list[Op]:
+    b, (shape, _) = reader.builder(record), _result(record)
+    record.require_counts(1 + shape.count(None), 1)
+    return _finish(b, record, b.fill(record.operands[0], _empty(b, record, record.operands[1:])))
+
+
+OPS = {
+    "tensor.empty": OpDef(form("( %* ) attrs : type", _gives), partial(_plain, Empty)),
+    "bufferization.alloc_tensor": OpDef(_alloc_syntax, _alloc),
+    "tensor.dim": OpDef(
+        form("attrs % , % : type", lambda t: ([t], [INDEX])), partial(_plain, Extent)
+    ),
+    "tensor.rank": OpDef(form("% attrs : type", lambda t: ([t], [INDEX])), _rank),
+    "tensor.cast": OpDef(form("% attrs : type to type", _converts), partial(_plain, Cast)),
+    "tensor.extract": OpDef(
+        form("% [ %* ] attrs : type", lambda t: ([t], [_element(t)])), partial(_plain, Extract)
+    ),
+    "tensor.insert": OpDef(
+        form("% into % [ %* ] attrs : type", lambda t: ([_element(t), t], [t])),
+        partial(_plain, Insert),
+    ),
+    "tensor.extract_slice": OpDef(
+        form(f"% {_SLICE} attrs : type to type", _converts), _extract_slice
+    ),
+    "tensor.insert_slice": OpDef(
+        form(f"% into % {_SLICE} attrs : type into type", lambda a, b: ([a, b], [b])), _insert_slice
+    ),
+    "tensor.parallel_insert_slice": OpDef(
+        form(f"% into % {_SLICE} attrs : type into type", lambda a, b: ([a, b], [])),
+        _parallel_insert_slice,
+    ),
+    "tensor.collapse_shape": OpDef(
+        form("% groups attrs : type into type", _converts, groups=_groups), _collapse
+    ),
+    "tensor.expand_shape": OpDef(
+        form(
+            "% groups output_shape [static_output_shape] attrs : type into type",
+            _converts,
+            groups=_groups,
+        ),
+        _expand,
+    ),
+    "tensor.generate": OpDef(form("%* region attrs : type", _gives), _generate),
+    "tensor.pad": OpDef(
+        form(
+            "% ?nofold low [static_low] high [static_high] region attrs : type to type", _converts
+        ),
+        _pad,
+    ),
+    "tensor.yield": OpDef(terminator, is_terminator=True),
+    "tensor.concat": OpDef(_concat_syntax, _concat),
+    "tensor.from_elements": OpDef(_from_elements_syntax, _from_elements),
+    "tensor.splat": OpDef(
+        form("% sizes attrs : type", lambda t: ([_element(t)], [t]), sizes=_splat_sizes), _splat
+    ),
+}
