@@ -36,8 +36,8 @@ def print_ops(ops: Iterable[Op], indent: str = "") -> Iterator[str]:
     """Pieces of text. Each op brings the line break before it."""
     for op in ops:
         if op.spelling == IMPLIED:
-            for region in op.regions:
-                yield from print_ops(region.ops, indent)
+            if isinstance(op, For):  # an inner loop of scf.forall holds ops that the text shows
+                yield from print_ops(op.body.ops, indent)
             continue
         lead = f"\n{indent}" if op.lead is None else op.lead
         if "\n" in lead:
