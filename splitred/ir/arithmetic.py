@@ -121,14 +121,16 @@ def _fma_f64(a: Array, b: Array, c: Array) -> Array:
 def fma(a: Array, b: Array, c: Array, type_: ScalarType) -> Array:
     if type_ is F64:
         return _fma_f64(a, b, c)
-    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
-    total = product + addend
-    # In f32's normal range, rounding twice errs only from a point halfway between two floats.
+    product = a.astype(np.float64) * b.astype(np.float64)  # exact
     if type_ is F32:
-        halfway = np.asarray(total).view(np.int64) & 0x1FFFFFFF == 0x10000000
-        if not (halfway | (np.abs(total) < 2.0**-125) & (total != 0)).any():
-            return total.astype(np.float32)
-    return round_to(_to_odd(*_two_sum(product, addend)), type_)
+        # In f32's normal range, rounding twice errs only from a point halfway between two floats.
+        total = product + c
+        single: Array = total.astype(np.float32)
+        halfway = np.count_nonzero(total.view(np.int64) & 0x1FFFFFFF == 0x10000000)
+        tiny = np.abs(single) <= 2.0**-126
+        if not (halfway or (np.count_nonzero(tiny) and np.count_nonzero(tiny & (single != total)))):
+            return single
+    return round_to(_to_odd(*_two_sum(product, c.astype(np.float64))), type_)
 
 
 def integer_to_float(x: Array, type_: ScalarType) -> Array:
@@ -149,15 +151,22 @@ def float_to_integer(x: Array, type_: ScalarType, *, is_signed: bool) -> Array:
 
 
 def extremum(*, largest: bool, nan_wins: bool) -> Function:
-    """A float min or max that, unlike NumPy's, puts -0.0 below +0.0."""
-    picks = (np.maximum, np.minimum) if nan_wins else (np.fmax, np.fmin)
-    pick = picks[not largest]
+    """A float min or max that, unlike NumPy's, puts -0.0 below +0.0.
+
+    `np.fmax` is no use: in some of its loops, a signalling NaN wins.
+    """
+    pick = np.maximum if largest else np.minimum
 
     def compute(a: Array, b: Array) -> Array:
         result: Array = pick(a, b)
-        if result.all():
-            return result
-        return np.where(a == b, np.where(np.signbit(a) == largest, b, a), result)
+        if not nan_wins and np.count_nonzero(np.isnan(result)):
+            result = np.where(np.isnan(a), b, np.where(np.isnan(b), a, result))
+        if np.count_nonzero(result == 0):
+            negative = np.signbit(a)
+            both_zeros = (a == b) & (negative != np.signbit(b))
+            if np.count_nonzero(both_zeros):
+                return np.where(both_zeros, np.where(negative == largest, b, a), result)
+        return result
 
     return compute
 
@@ -227,8 +236,29 @@ def complex_quotient(a: Array, b: Array) -> Array:
     """Smith's method, which scales by the divisor's larger part so that nothing overflows."""
     flat = np.abs(b.real) >= np.abs(b.imag)
     large, small = np.where(flat, b.real, b.imag), np.where(flat, b.imag, b.real)
-    ratio = np.where(large == 0, 0, small / large)
+    ratio = small / large
     scale = large + small * ratio
-    real = np.where(flat, a.real + a.imag * ratio, a.real * ratio + a.imag)
-    imaginary = np.where(flat, a.imag - a.real * ratio, a.imag * ratio - a.real)
-    return make_complex(real / scale, imaginary / scale)
+    real = np.where(flat, a.real + a.imag * ratio, a.real * ratio + a.imag) / scale
+    imaginary = np.where(flat, a.imag - a.real * ratio, a.imag * ratio - a.real) / scale
+    quotient, lost = make_complex(real, imaginary), np.isnan(real) & np.isnan(imaginary)
+    return np.where(lost, _extreme_quotient(a, b, quotient), quotient) if lost.any() else quotient
+
+
+def _extreme_quotient(a: Array, b: Array, otherwise: Array) -> Array:
+    """As in C, x / 0 and inf / y are infinite, and x / inf is zero."""
+
+    def direction(z: Array) -> Array:
+        return make_complex(*(np.copysign(np.isinf(part), part) for part in (z.real, z.imag)))
+
+    def times(factor: Array | float, z: Array) -> Array:
+        return make_complex(factor * z.real, factor * z.imag)
+
+    return np.select(
+        [b == 0, np.isinf(a) & np.isfinite(b), np.isfinite(a) & np.isinf(b)],
+        [
+            times(np.copysign(np.inf, b.real), a),
+            times(np.inf, complex_product(direction(a), np.conj(b))),
+            times(0.0, complex_product(a, np.conj(direction(b)))),
+        ],
+        otherwise,
+    )

@@ -14,6 +14,7 @@ from splitred.ir.control_ops import Call, For, Function, If, Opaque
 from splitred.ir.core import IMPLIED, Block, Op
 from splitred.ir.generic import GenericOp
 from splitred.ir.scalar_ops import FLAG_NAMES, AffineApply, Assert, Constant, LoopIndex, ScalarOp
+from splitred.ir.signatures import FLOAT_TEST
 from splitred.ir.tensor_ops import (
     Cast,
     CollapseShape,
@@ -81,7 +82,7 @@ def literal(element: Array, type_: ScalarType) -> str:
     """A scalar, as text that MLIR reads back to the same bits."""
     if type_.is_integer:
         return str(element.item()).lower()
-    number = float(element.astype(np.float64))
+    number = float(element)
     if not np.isfinite(number):
         bits = unsigned(to_bits(element, type_), integer_type(type_.bits))
         return f"0x{int(bits):0{type_.bits // 4}X}"
@@ -133,11 +134,10 @@ def _flags(op: ScalarOp) -> str:
     names = [name for name in FLAG_NAMES[kind] if name in op.flags]
     if not names or kind == "exact":
         return " exact" if names else ""
-    return (
-        " fastmath<fast>"
-        if len(names) == len(FLAG_NAMES["fastmath"])
-        else f" {kind}<{','.join(names)}>"
-    )
+    listed = "fast" if len(names) == len(FLAG_NAMES["fastmath"]) else ",".join(names)
+    if op.definition.signature is FLOAT_TEST:  # `math.isnan` and its kin have no short syntax
+        return f" {{{kind} = #arith.{kind}<{listed}>}}"
+    return f" {kind}<{listed}>"
 
 
 def _scalar(op: ScalarOp) -> str:
@@ -145,7 +145,7 @@ def _scalar(op: ScalarOp) -> str:
         "operand": op.operands[-1].type,
         "result": op.result.type,
         "operands": _types(op.operands),
-        "cast": f"{op.operands[0].type} to {op.result.type}",
+        "cast": f"{_types(op.operands)} to {op.result.type}",
     }[op.definition.signature.syntax]
     operands = commas([op.predicate, *op.operands] if op.predicate else op.operands)
     if op.name == "math.clampf":

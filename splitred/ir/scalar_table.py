@@ -23,7 +23,7 @@ import numpy as np
 from splitred.ir import arithmetic as arith
 from splitred.ir import signatures as sig
 from splitred.ir.arithmetic import Function, round_to, signed, unsigned, wrap
-from splitred.ir.types import I1, Array, ScalarType
+from splitred.ir.types import I1, Array, ScalarType, scalar_type
 
 # Given the operand types and the result type, the function on arrays of those types.
 Semantics = Callable[..., Function]
@@ -193,7 +193,21 @@ def _rounding(_: ScalarType, result: ScalarType) -> Function:
     return partial(round_to, type_=result)
 
 
+def _scaling(function: Function) -> Semantics:
+    """Computed in the wider type, with the scale rounded to a power of two."""
+
+    def specialise(source: ScalarType, _: ScalarType, result: ScalarType) -> Function:
+        wide = source if source.bits > result.bits else result
+        return lambda x, scale: round_to(
+            function(round_to(x, wide), round_to(round_to(scale, _SCALE), wide)), result
+        )
+
+    return specialise
+
+
 def _bitcast(a: ScalarType, b: ScalarType) -> Function:
+    if a is b:
+        return lambda x: x
     return lambda x: arith.from_bits(arith.to_bits(np.asarray(x), a), b)
 
 
@@ -201,6 +215,7 @@ def _is_normal(t: ScalarType, _: ScalarType) -> Function:
     return lambda x: np.isfinite(x) & (np.abs(x) >= arith.float_info(t).smallest_normal)
 
 
+_SCALE = scalar_type("f8E8M0FNU")
 _MAXIMUM = arith.extremum(largest=True, nan_wins=True)
 _MINIMUM = arith.extremum(largest=False, nan_wins=True)
 _ELEMENTARY: dict[str, Function] = {
@@ -286,6 +301,8 @@ SCALAR_OPS: dict[str, ScalarDef] = {
     "arith.index_castui": _resize(unsigned, _convert("{zext}"), sig.INDEX_CAST),
     "arith.extf": _float(sig.FLOAT_EXTEND, _rounding, _convert("fpext")),
     "arith.truncf": _float(sig.FLOAT_TRUNCATE, _rounding, _convert("fptrunc")),
+    "arith.scaling_extf": _float(sig.SCALED_EXTEND, _scaling(np.multiply)),
+    "arith.scaling_truncf": _float(sig.SCALED_TRUNCATE, _scaling(np.divide)),
     "arith.sitofp": _to_float(signed, _convert("sitofp")),
     "arith.uitofp": _to_float(unsigned, _convert("uitofp")),
     "arith.fptosi": _to_integer("fptosi", is_signed=True),

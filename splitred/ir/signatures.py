@@ -12,7 +12,7 @@ from splitred.ir.types import I1, ScalarType, scalar_type
 #   "operand"  the last operand's type, from which the result's follows    : f32
 #   "result"   the result's type                                           : complex<f32>
 #   "operands" each operand's type                                         : f32, i32
-#   "cast"     both                                                        : f16 to f32
+#   "cast"     each operand's type, then the result's                      : f16 to f32
 Syntax = Literal["operand", "result", "operands", "cast"]
 
 
@@ -48,6 +48,25 @@ def _resize(kind: str, *, wider: bool) -> Signature:
     )
 
 
+def _scaled(cast: Signature) -> Signature:
+    def accepts(source: ScalarType, scale: ScalarType, result: ScalarType) -> bool:
+        return scale.kind == "float" and cast.accepts(source, result)
+
+    return Signature(2, "cast", f"a float scale and {cast.expects}", accepts, None)
+
+
+def _power(base: str, exponent: str) -> Signature:
+    def accepts(a: ScalarType, b: ScalarType, result: ScalarType) -> bool:
+        return a.kind == base and b.kind in exponent.split(" or ") and result is a
+
+    expects = f"a {base} base and an {exponent} exponent"
+    return Signature(2, "operands", expects, accepts, lambda a, _: a)
+
+
+def _one_width(a: ScalarType, b: ScalarType) -> bool:
+    return a.bits == b.bits and {a.kind, b.kind} <= {"int", "float", "complex"}
+
+
 def _complex_of(part: ScalarType) -> ScalarType:
     return scalar_type(f"complex<{part}>")
 
@@ -74,27 +93,20 @@ SELECT = Signature(
     lambda condition, a, b, result: condition is I1 and a is b is result,
     lambda _, a, __: a,
 )
-FLOAT_POWER, COMPLEX_POWER = (
-    Signature(
-        2,
-        "operands",
-        f"a {kind} base and an integer exponent",
-        lambda a, b, result, kind=kind: a.kind == kind and b.is_integer and result is a,
-        lambda a, _: a,
-    )
-    for kind in ("float", "complex")
-)
+FLOAT_POWER, COMPLEX_POWER = _power("float", "int or index"), _power("complex", "int")
 INT_EXTEND, INT_TRUNCATE = _resize("int", wider=True), _resize("int", wider=False)
 FLOAT_EXTEND, FLOAT_TRUNCATE = _resize("float", wider=True), _resize("float", wider=False)
+SCALED_EXTEND, SCALED_TRUNCATE = _scaled(FLOAT_EXTEND), _scaled(FLOAT_TRUNCATE)
 INT_TO_FLOAT = _cast("an integer to a float", lambda a, b: (a.kind, b.kind) == ("int", "float"))
 FLOAT_TO_INT = _cast("a float to an integer", lambda a, b: (a.kind, b.kind) == ("float", "int"))
 INDEX_CAST = _cast(
     "a cast between index and an integer", lambda a, b: {a.kind, b.kind} == {"int", "index"}
 )
-BITCAST, COMPLEX_BITCAST = (
-    _cast(
-        "a cast between types of one width",
-        lambda a, b, kinds=kinds: {a.kind, b.kind} <= kinds and a.bits == b.bits,  # type: ignore[misc]
-    )
-    for kinds in ({"int", "float"}, {"int", "float", "complex"})
+BITCAST = _cast(
+    "a cast between int or float types of one width",
+    lambda a, b: _one_width(a, b) and "complex" not in (a.kind, b.kind),
+)
+COMPLEX_BITCAST = _cast(
+    "a cast between a complex type and another of its width",
+    lambda a, b: a is b or (_one_width(a, b) and "complex" in (a.kind, b.kind)),
 )

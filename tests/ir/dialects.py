@@ -1,4 +1,4 @@
-"""The ops that the installed MLIR knows."""
+"""What the installed MLIR knows and accepts."""
 
 import mmap
 import re
@@ -7,12 +7,24 @@ import subprocess
 from tests.support.oracle import TOOLS
 
 
+def _run_each(texts, *flags):
+    command = ["mlir-opt-22", "--split-input-file", *flags]
+    done = subprocess.run(command, input="\n// -----\n".join(texts), capture_output=True, text=True)
+    assert done.returncode >= 0, done.stderr[-2000:]
+    return done
+
+
+def mlir_opt_each(texts, *flags):
+    """The output for each text; empty where MLIR rejects it."""
+    outputs = [output.strip() for output in _run_each(texts, *flags).stdout.split("// -----")]
+    assert len(outputs) == len(texts)
+    return outputs
+
+
 def registered_ops(dialect):
     """MLIR cannot list its ops, so ask it about each likely name in its shared library."""
     library = next((TOOLS.parent / "lib").glob("libMLIR.so.*"))
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         names = {name.decode() for name in re.findall(rf"({dialect}\.\w+)\0".encode(), data)}
-    text = "\n// -----\n".join(f'"{name}"() : () -> ()' for name in names)
-    command = ["mlir-opt-22", "--split-input-file"]
-    errors = subprocess.run(command, input=text, capture_output=True, text=True).stderr
+    errors = _run_each([f'"{name}"() : () -> ()' for name in names]).stderr
     return names - set(re.findall(r"unregistered operation '([\w.]+)'", errors))

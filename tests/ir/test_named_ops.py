@@ -1,7 +1,6 @@
 """The named-op table against `mlir-opt-22 --linalg-generalize-named-ops`."""
 
 import re
-import subprocess
 from dataclasses import dataclass, field
 from itertools import permutations, product
 
@@ -13,7 +12,7 @@ from splitred.ir import F32, Builder, Names, TensorType, Value, scalar_type
 from splitred.ir.named_bodies import ARITIES
 from splitred.ir.named_ops import NAMED_OPS, NamedOptions, expand_named
 from splitred.ir.printer import commas, op_text
-from tests.ir.dialects import registered_ops
+from tests.ir.dialects import mlir_opt_each, registered_ops
 from tests.support.mlir import needs_mlir
 
 TYPES = ["i1", "i8", "i32", "index", "f16", "bf16", "f32", "f64", "complex<f32>", "complex<f64>"]
@@ -85,14 +84,7 @@ def spell(key, value):
 
 
 def generalize(functions):
-    """MLIR's output for each function; empty where it is rejected."""
-    flags = ["--split-input-file", "--linalg-generalize-named-ops", "--mlir-print-local-scope"]
-    text = "\n// -----\n".join(functions)
-    done = subprocess.run(["mlir-opt-22", *flags], input=text, capture_output=True, text=True)
-    assert done.returncode >= 0, done.stderr[-2000:]
-    outputs = [output.strip() for output in done.stdout.split("// -----")]
-    assert len(outputs) == len(functions)
-    return outputs
+    return mlir_opt_each(functions, "--linalg-generalize-named-ops", "--mlir-print-local-scope")
 
 
 def generic_or_nothing(case):
