@@ -142,6 +142,14 @@ def test_fma_near_halfway_points(type_):
     assert_rounds_once(fma, [a.astype(type_.dtype), b.astype(type_.dtype), c])
 
 
+def test_fma_just_short_of_halfway_between_subnormals():
+    """In f64 the sum is the halfway point itself, which would round up to even."""
+    a, b = np.float32(2.0**-75 * (1 + 2.0**-23)), np.float32(2.0**-75 * (1 - 2.0**-23))
+    odd = np.float32(2.0**-127 + 2.0**-149)
+
+    assert_gives(Instance("math.fma", (F32,) * 4), [a, b, odd], odd)
+
+
 @each_float
 def test_fma_where_the_addend_breaks_a_tie_or_cancels(type_):
     rng, info = np.random.default_rng(2), finfo(type_)
