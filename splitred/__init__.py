@@ -1,0 +1,36 @@
+"""Split the reductions of MLIR Linalg programs, check each split, and run the result fast."""
+
+from splitred.affine import insert_parallel_dim, scale_reduction_dim
+from splitred.combiners.user import Combiner
+from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
+from splitred.ir import Program
+from splitred.parser import affine_map, load, parse
+from splitred.reference import run
+from splitred.transforms.explain import explain
+from splitred.transforms.split import (
+    Split,
+    split_reduction,
+    split_reduction_by_scaling,
+    split_reductions,
+)
+
+__all__ = [
+    "BadArgument",
+    "Combiner",
+    "Error",
+    "InvalidProgram",
+    "Program",
+    "Refused",
+    "Split",
+    "Unsupported",
+    "affine_map",
+    "explain",
+    "insert_parallel_dim",
+    "load",
+    "parse",
+    "run",
+    "scale_reduction_dim",
+    "split_reduction",
+    "split_reduction_by_scaling",
+    "split_reductions",
+]

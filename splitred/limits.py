@@ -4,4 +4,5 @@ MAX_FILE_BYTES = 1 << 30
 MAX_NESTING = 64  # of regions, brackets, types, attributes, affine expressions and calls
 MAX_LOOPS = 32  # in one op; NumPy allows 64 axes, and a split or a batch adds some
 MAX_RANK = 32
+MAX_INLINED_OPS = 100_000  # in the functions that an entry calls, each counted once per call
 MAX_RUN_BYTES = 16 << 30  # of tensors alive at once in one run

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from splitred.affine import AffineMap, Const, Expr, Symbol, as_expr
+from splitred.affine import AffineMap, Const, Dim, Expr, Symbol, as_expr
 from splitred.errors import Place
 from splitred.ir.core import Block, Op, dynamic_part, static_part
-from splitred.ir.generic import GenericOp, IteratorType
+from splitred.ir.generic import GenericOp, IteratorType, indexed_loops, loop_key
 from splitred.ir.scalar_ops import AffineApply, Constant, LoopIndex, Number, ScalarOp, encode
 from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.ir.tensor_ops import (
@@ -25,6 +26,7 @@ from splitred.ir.tensor_ops import (
     collapse,
 )
 from splitred.ir.types import INDEX, ScalarType, Shape, Size, TensorType, Type, Value
+from splitred.limits import MAX_LOOPS
 
 BodyFunction = Callable[["Builder", tuple[Value, ...]], Sequence[Value]]
 Renaming = dict[str, Value]
@@ -82,16 +84,15 @@ class Builder:
     def copy(self, op: Op, renaming: Renaming) -> Op:
         """An op on renamed operands, with fresh results that `renaming` learns. Not appended."""
         operands = tuple([renaming.get(value.name, value) for value in op.operands])
-        regions = tuple(self._copy_block(region, renaming) for region in op.regions)
+        # A nested GenericOp has loops of its own, so stand-ins for the outer ones stop here.
+        inner = _without_loops(renaming) if isinstance(op, GenericOp) else renaming
+        regions = tuple(
+            self.block(region.args, partial(_inline, block=region, renaming=inner))
+            for region in op.regions
+        )
         results = op.results and self.values(op.result.name, [r.type for r in op.results])
         renaming.update(zip([result.name for result in op.results], results))
         return replace(op, operands=operands, results=results, regions=regions, lead=None)
-
-    def _copy_block(self, block: Block, renaming: Renaming) -> Block:
-        args = tuple(self.value(*arg) for arg in block.args)
-        renaming.update(zip([arg.name for arg in block.args], args))
-        ops = tuple(self.copy(op, renaming) for op in block.ops)
-        return Block(args, ops, tuple(renaming.get(value.name, value) for value in block.yields))
 
     def inline(
         self,
@@ -102,18 +103,14 @@ class Builder:
     ) -> tuple[Value, ...]:
         """Append a copy of a block. `loop_index` stands in for its `linalg.index` ops."""
         renaming = dict(outer or {})
-        renaming.update(zip([arg.name for arg in block.args], args, strict=True))
-        for op in block.ops:
-            if loop_index and isinstance(op, LoopIndex):
-                renaming[op.result.name] = loop_index(op.dim)
-            else:
-                self.ops.append(self.copy(op, renaming))
-        return tuple(renaming.get(value.name, value) for value in block.yields)
+        if loop_index:
+            renaming.update((loop_key(d), loop_index(d)) for d in sorted(set(indexed_loops(block))))
+        return _inline(self, args, block, renaming)
 
     def constant(self, value: Number | bytes, type_: ScalarType, hint: str = "") -> Value:
         data = value if isinstance(value, bytes) else encode(value, type_)
         if (data, type_) not in self._constants:
-            result = self.value(hint or (f"c{value}" if type(value) is int else "cst"), type_)
+            result = self.value(hint or _constant_hint(value, type_), type_)
             self._constants[data, type_] = self.add(Constant((), (result,), data))
         return self._constants[data, type_]
 
@@ -138,15 +135,20 @@ class Builder:
     def index(self, size: Size) -> Value:
         return size if isinstance(size, Value) else self.constant(size, INDEX)
 
-    def affine(self, function: Callable[..., Expr | int], *sizes: Size, hint: str = "n") -> Size:
-        """`function` of the sizes, folded if it can be. Dynamic sizes reach it as symbols."""
-        operands = tuple(dict.fromkeys(dynamic_part(sizes)))
-        leaves = [Symbol(operands.index(s)) if isinstance(s, Value) else Const(s) for s in sizes]
-        expr = as_expr(function(*leaves))
-        if isinstance(expr, Const | Symbol):
-            return expr.value if isinstance(expr, Const) else operands[expr.position]
-        apply = AffineMap(0, len(operands), (expr,))
-        return self.add(AffineApply(operands, (self.value(hint, INDEX),), apply))
+    def affine(
+        self, function: Callable[..., Expr | int], *sizes: Size, dims: Sequence[Value] = ()
+    ) -> Size:
+        """`function` of the dimensions and then the sizes, folded if it can be."""
+        symbols = tuple(dict.fromkeys(dynamic_part(sizes)))
+        leaves = [Symbol(symbols.index(s)) if isinstance(s, Value) else Const(s) for s in sizes]
+        expr = as_expr(function(*map(Dim, range(len(dims))), *leaves))
+        if isinstance(expr, Const):
+            return expr.value
+        if isinstance(expr, Dim | Symbol):
+            return (dims if isinstance(expr, Dim) else symbols)[expr.position]
+        apply = AffineMap(len(dims), len(symbols), (expr,))
+        result = self.value("i" if dims else "n", INDEX)
+        return self.add(AffineApply((*dims, *symbols), (result,), apply))
 
     def extent(self, tensor: Value, axis: int) -> Size:
         if (static := tensor.type.shape[axis]) is not None:
@@ -240,3 +242,24 @@ class Builder:
             [scalar], [init], maps, loops, lambda _, a: a[:1], "filled", "linalg.fill"
         )
         return op.result
+
+
+def _inline(
+    b: Builder, args: Sequence[Value], block: Block, renaming: Renaming
+) -> tuple[Value, ...]:
+    renaming.update(zip([arg.name for arg in block.args], args, strict=True))
+    for op in block.ops:
+        if isinstance(op, LoopIndex) and loop_key(op.dim) in renaming:
+            renaming[op.result.name] = renaming[loop_key(op.dim)]
+        else:
+            b.ops.append(b.copy(op, renaming))
+    return tuple(renaming.get(value.name, value) for value in block.yields)
+
+
+def _without_loops(renaming: Renaming) -> Renaming:
+    has_loops = any(loop_key(dim) in renaming for dim in range(MAX_LOOPS))
+    return {k: v for k, v in renaming.items() if k[0] != "#"} if has_loops else renaming
+
+
+def _constant_hint(value: Number | bytes, type_: ScalarType) -> str:
+    return f"c{value}" if type(value) is int and type_.is_integer and 0 <= value < 10**6 else "cst"

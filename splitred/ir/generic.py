@@ -15,6 +15,7 @@ from splitred.ir.types import Shape, TensorType, Value
 from splitred.limits import MAX_LOOPS
 
 IteratorType = Literal["parallel", "reduction"]
+PARALLEL: IteratorType = "parallel"
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +94,11 @@ class GenericOp(Op):
 
 def is_memref(value: Value) -> bool:
     return isinstance(value.type, TensorType) and (value.type.foreign or "").startswith("memref")
+
+
+def loop_key(dim: int) -> str:
+    """Where an environment holds a loop's index; no SSA name looks like this."""
+    return f"#{dim}"
 
 
 def indexed_loops(body: Block) -> Iterator[int]:

@@ -91,6 +91,13 @@ class Program:
     __repr__ = __str__
 
 
+def require_program(given: object) -> None:
+    if not isinstance(given, Program):
+        raise BadArgument(
+            f"expected a Program from sr.load or sr.parse, not {type(given).__name__}"
+        )
+
+
 def _functions(block: Block) -> Iterator[Function]:
     for op in block.ops:
         if isinstance(op, Function):

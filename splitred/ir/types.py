@@ -96,6 +96,18 @@ def scalar_type(name: str) -> ScalarType:
     return ScalarType(name, "foreign", 0, np.dtype(np.void))
 
 
+def type_of_dtype(dtype: npt.DTypeLike) -> ScalarType:
+    """The type whose values a NumPy dtype holds; a foreign one if there is none."""
+    try:
+        given = np.dtype(dtype)
+    except TypeError:
+        return scalar_type(repr(dtype))
+    names = {np.dtype(stored): name for name, stored in _INEXACT.items()} | {np.dtype(bool): "i1"}
+    return scalar_type(
+        f"i{8 * given.itemsize}" if given.kind in "iu" else names.get(given, f"!{given}")
+    )
+
+
 def integer_type(bits: int) -> ScalarType:
     return scalar_type(f"i{bits}")
 

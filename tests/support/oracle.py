@@ -160,7 +160,8 @@ def _compile(mlir_text: str, sig: Signature, keep_fastmath: bool) -> str:
     params = ", ".join(f"%a{i}: {t.tensor}" for i, t in enumerate(sig.args))
     results = ", ".join(t.tensor for t in sig.results)
     wrapper = (
-        f"func.func @oracle_entry({params}) -> ({results}) attributes {{llvm.emit_c_interface}} {{\n"
+        f"func.func @oracle_entry({params}) -> ({results})"
+        " attributes {llvm.emit_c_interface} {\n"
         + "\n".join(lines)
         + f"\nreturn {', '.join(returned)} : {results}\n}}\n"
     )

@@ -1,0 +1,94 @@
+"""What recognising a combiner yields: all that a split needs to know about a body."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from splitred.builders.tracing import Traced
+from splitred.combiners.update import State
+from splitred.ir import Array, ScalarType
+from splitred.ir.printer import literal
+from splitred.ir.scalar_ops import Number, encode
+
+
+class Literal(NamedTuple):
+    """A scalar constant."""
+
+    data: bytes
+    type: ScalarType
+
+    @staticmethod
+    def of(value: Number, type_: ScalarType) -> Literal:
+        return Literal(encode(value, type_), type_)
+
+    @property
+    def array(self) -> Array:
+        return np.frombuffer(self.data, self.type.dtype).reshape(())
+
+    def beside(self, other: Traced) -> Traced:
+        return other.like(self.data, self.type)
+
+    def __str__(self) -> str:
+        return show(self.array, self.type)
+
+
+def show(value: Array, type_: ScalarType) -> str:
+    return literal(np.asarray(value), type_) if type_.is_integer else str(_plain(value, type_))
+
+
+def _plain(value: Array, type_: ScalarType) -> Array:
+    """NumPy prints its own floats in their shortest form."""
+    return value.astype(np.float32 if type_.bits < 32 else type_.dtype)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a rule may rely on, or must allow for, in the split that will use it."""
+
+    keeps_order: bool  # partials are runs of the original sequence, merged in that order
+    may_be_empty: bool  # a partial may get no element
+    place_type: ScalarType
+
+
+class Element(NamedTuple):
+    """One step of a reduction. The last two are there for the rules that ask for them."""
+
+    terms: State
+    place: Callable[[], Traced]  # its position in the original order
+    barrier: Callable[[], Traced]  # the place that the rule's `Barrier` found
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """A search, ahead of the reduction, for the first or last element that passes a test."""
+
+    test: Callable[[State], Traced]
+    is_first: bool
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Partials start from `neutral`, take elements by `step`, and are joined by `merge`.
+
+    Without `finish`, the state is the accumulators themselves, and the merge starts from the
+    caller's init. With it, the merge starts from `neutral`, and `finish` brings in the init.
+    """
+
+    name: str
+    is_exact: bool
+    neutral: tuple[Literal, ...]
+    step: Callable[[Element, State], State]
+    merge: Callable[[State, State], State]  # of the earlier state and the later one
+    finish: Callable[[State, State, Callable[[], Traced]], State] | None = (
+        None  # init, state, barrier
+    )
+    barrier: Barrier | None = None
+    steps_in_order: bool = False  # `step` takes each element to be later than all in the state
+
+    @property
+    def state_types(self) -> tuple[ScalarType, ...]:
+        return tuple(value.type for value in self.neutral)

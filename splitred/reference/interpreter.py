@@ -1,0 +1,172 @@
+"""Runs a program, op by op.
+
+Each run is a generator that pauses at every GenericOp, so that several runs of one program can
+be taken through a slow op together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from splitred.errors import Error, Unsupported
+from splitred.ir import Array, Block, Call, For, GenericOp, If, Op, Opaque, Program, ScalarType
+from splitred.ir.arithmetic import wrap
+from splitred.ir.inlining import inline_calls
+from splitred.ir.program import require_program
+from splitred.ir.traversal import uses, walk
+from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.reference.generic import Nest, execute
+from splitred.reference.scalars import Environment, evaluate, loop_bounds
+from splitred.reference.tensors import DEFAULT_JUNK, TENSOR_HANDLERS, Memory
+
+Outcome = list[Array] | Error
+
+
+@dataclass(frozen=True)
+class _Request:
+    nest: Nest
+    operands: list[Array]
+    captured: Environment
+
+
+_Run = Generator[_Request, list[Array], list[Array]]
+
+
+def run(program: Program, *arrays: Any) -> Results:
+    """Execute a program with NumPy. This is the definition of what a program means.
+
+    Loops run in lexicographic order, and every scalar op rounds or wraps to its type.
+    Returns one array, or a tuple for several results.
+    """
+    (outcome,) = run_many(program, [arrays])
+    if isinstance(outcome, Error):
+        raise outcome
+    return as_results(outcome)
+
+
+def run_many(
+    program: Program, batch: Sequence[Sequence[Any]], junk: int = DEFAULT_JUNK
+) -> list[Outcome]:
+    """The results or the error for each argument list. Empty tensors are filled with `junk`."""
+    body = executable_body(program)
+    arguments = [checked_arguments(program.function, arrays) for arrays in batch]
+    interpreter = _Interpreter(Memory(junk))
+    with np.errstate(all="ignore"):
+        return interpreter.finish([interpreter.main(body, arrays) for arrays in arguments])
+
+
+def executable_body(program: Program) -> Block:
+    """The entry's body with calls inlined, once nothing in it is beyond the model."""
+    require_program(program)
+    body = program.function.body
+    if any(isinstance(op, Call) for op in walk(body.ops)):
+        body = inline_calls(program)
+    for op in walk(body.ops):
+        if isinstance(op, Opaque):
+            raise Unsupported(f"cannot execute {op.name}", op.place)
+        for value in op.operands + op.results:
+            if not value.type.is_modelled:
+                raise Unsupported(f"cannot execute an op on {value.type}", op.place)
+    return body
+
+
+class _Interpreter:
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self._nests: dict[int, Nest] = {}
+        self._deaths: dict[int, list[list[str]]] = {}
+
+    def finish(self, runs: Sequence[_Run]) -> list[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        replies: dict[int, Any] = dict.fromkeys(range(len(runs)))
+        while replies:
+            groups: dict[object, dict[int, _Request]] = {}
+            for n in list(replies):
+                try:
+                    request = runs[n].send(replies.pop(n))
+                except StopIteration as stop:
+                    outcomes[n] = stop.value
+                except Error as error:
+                    outcomes[n] = error
+                else:
+                    alike = (id(request.nest), *(x.shape for x in request.operands))
+                    groups.setdefault(alike if request.nest.gains_from_batching else n, {})[n] = (
+                        request
+                    )
+            pending = list(groups.values())
+            while pending:
+                group = pending.pop()
+                try:
+                    replies.update(zip(group, self._generic(list(group.values()))))
+                except Error as error:
+                    if len(group) > 1:  # find out whose fault it was
+                        pending += [{n: request} for n, request in group.items()]
+                        continue
+                    ((n, request),) = group.items()
+                    error.locate(request.nest.op.place)
+                    outcomes[n] = error
+        return [outcomes[n] for n in range(len(runs))]
+
+    def _generic(self, requests: Sequence[_Request]) -> list[list[Array]]:
+        def stacked(arrays: Sequence[Array]) -> Array:
+            return np.asarray(arrays[0])[None] if len(arrays) == 1 else np.stack(arrays)
+
+        nest = requests[0].nest
+        operands = [stacked(column) for column in zip(*(r.operands for r in requests))]
+        inits = [self.memory.copy(x) for x in operands[nest.op.num_inputs :]]
+        outer = dict(requests[0].captured)
+        for name, type_ in nest.captures:
+            if isinstance(type_, ScalarType):
+                outer[name] = stacked([request.captured[name] for request in requests])
+        execute(nest, operands[: nest.op.num_inputs] + inits, outer)
+        return [[init[n, ...] for init in inits] for n in range(len(requests))]
+
+    def main(self, body: Block, args: Sequence[Array]) -> _Run:
+        results = yield from self._block(body, args, {})
+        return [self.memory.copy(np.asarray(result)) for result in results]
+
+    def _block(self, block: Block, args: Sequence[Array], env: Environment) -> _Run:
+        env.update(zip([arg.name for arg in block.args], args))
+        for op, dead in zip(block.ops, self._last_uses(block)):
+            try:
+                yield from self._op(op, env)
+            except Error as error:
+                error.locate(op.place)
+                raise
+            for name in dead:
+                del env[name]
+        return [env[value.name] for value in block.yields]
+
+    def _last_uses(self, block: Block) -> list[list[str]]:
+        """For each op, the block's own values that are dead after it."""
+        if id(block) not in self._deaths:
+            last = {r.name: n for n, op in enumerate(block.ops) for r in op.results}
+            for n, op in enumerate(block.ops):
+                last.update((value.name, n) for value in uses(op) if value.name in last)
+            self._deaths[id(block)] = deaths = [list[str]() for _ in block.ops]
+            for name in last.keys() - {value.name for value in block.yields}:
+                deaths[last[name]].append(name)
+        return self._deaths[id(block)]
+
+    def _op(self, op: Op, env: Environment) -> Generator[_Request, list[Array], None]:
+        operands = [env[value.name] for value in op.operands]
+        if isinstance(op, GenericOp):
+            nest = self._nests.get(id(op)) or self._nests.setdefault(id(op), Nest.of(op))
+            results = yield _Request(nest, operands, {name: env[name] for name, _ in nest.captures})
+        elif isinstance(op, If):
+            results = yield from self._block(op.regions[0 if operands[0] else 1], (), dict(env))
+        elif isinstance(op, For):
+            results, inner = operands[3:], dict(env)
+            for count in range(*map(int, loop_bounds(op, operands))):
+                counter = wrap(np.array(count % (1 << 64), np.uint64), op.operands[0].type.element)
+                results = yield from self._block(op.body, [counter, *results], inner)
+        elif type(op) in TENSOR_HANDLERS:
+            results = [TENSOR_HANDLERS[type(op)](op, env, self.memory)]
+        else:
+            evaluate([op], env)
+            return
+        env.update(zip([result.name for result in op.results], results))

@@ -1,0 +1,54 @@
+"""Replacing ops of a program while everything else keeps its name and spelling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from splitred.ir import Block, Builder, Constant, GenericOp, Names, Op, Opaque, Program, Value
+from splitred.ir.program import MODULE
+from splitred.ir.traversal import captured, names_in, needed_for, replace_ops
+
+Constants = Mapping[str, Constant]
+# Appends ops to the builder and returns the op's new results, or None to keep the op.
+Rewrite = Callable[[Builder, GenericOp, Constants], Sequence[Value] | None]
+
+
+def captured_constants(block: Block) -> dict[int, Constants]:
+    """For each GenericOp, by `id`, the constants that its body takes from outside."""
+    found: dict[int, Constants] = {}
+
+    def visit(block: Block, visible: dict[str, Constant]) -> None:
+        own = []
+        for op in block.ops:
+            if isinstance(op, Constant) and op.is_splat:
+                visible[op.result.name] = op
+                own.append(op.result.name)
+            elif isinstance(op, GenericOp):
+                found[id(op)] = {n: visible[n] for n, _ in captured(op.body) if n in visible}
+            is_unknown = isinstance(op, Opaque) and op.name != MODULE  # it may reuse outer names
+            for region in op.regions:
+                visit(region, {} if is_unknown else visible)
+        for name in own:
+            visible.pop(name, None)
+
+    visit(block, {})
+    return found
+
+
+def rewrite_reductions(program: Program, rewrite: Rewrite) -> Program:
+    """Offer each of `program.reductions` to `rewrite`, in text order."""
+    names, constants = Names(names_in(program.top)), captured_constants(program.top)
+    chosen = set(map(id, program.reductions))
+
+    def replacement(op: Op) -> list[Op] | None:
+        if id(op) not in chosen or not isinstance(op, GenericOp):
+            return None
+        b = Builder(names, op.place)
+        if (results := rewrite(b, op, constants[id(op)])) is None:
+            return None
+        *ops, last = needed_for(b.ops, results)
+        assert last.results == tuple(results), "one op defines `%r:2`, so one must replace it"
+        return [*ops, replace(last, results=op.results)]
+
+    return replace(program, top=replace_ops(program.top, replacement))
