@@ -211,6 +211,11 @@ def _bitcast(a: ScalarType, b: ScalarType) -> Function:
     return lambda x: arith.from_bits(arith.to_bits(np.asarray(x), a), b)
 
 
+def _copysign(*types: ScalarType) -> Function:
+    """Before 0.7, ml_dtypes makes a NaN of -0.0 in the f8 types that have one zero."""
+    return _in_double(np.copysign)(*types) if types[0].bits == 8 else np.copysign
+
+
 def _is_normal(t: ScalarType, _: ScalarType) -> Function:
     return lambda x: np.isfinite(x) & (np.abs(x) >= arith.float_info(t).smallest_normal)
 
@@ -318,7 +323,7 @@ SCALAR_OPS: dict[str, ScalarDef] = {
     },
     "math.rsqrt": _float(sig.FLOAT_1, _in_double(lambda x: 1 / np.sqrt(x))),
     "math.absf": _float(sig.FLOAT_1, _as_is(np.abs), _intrinsic("fabs")),
-    "math.copysign": _float(sig.FLOAT_2, _as_is(np.copysign), _intrinsic("copysign", 2)),
+    "math.copysign": _float(sig.FLOAT_2, _copysign, _intrinsic("copysign", 2)),
     "math.atan2": _float(sig.FLOAT_2, _in_double(np.arctan2), libm="atan2"),
     "math.powf": _float(sig.FLOAT_2, _in_double(np.power), libm="pow"),
     "math.fpowi": _float(sig.FLOAT_POWER, _in_double(arith.float_integer_power)),
