@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from splitred.ir.control_ops import Call, Opaque
 from splitred.ir.core import Block, Op, spell
+from splitred.ir.generic import GenericOp
 from splitred.ir.scalar_ops import Assert
 from splitred.ir.types import Value
 
@@ -78,6 +79,8 @@ def replace_ops(block: Block, rewrite: Callable[[Op], Sequence[Op] | None]) -> B
         new = rewrite(op)
         if new is None:
             ops.append(_with_regions(op, tuple(replace_ops(r, rewrite) for r in op.regions)))
+            if ops[-1] is not op and isinstance(op, GenericOp):  # its text includes its body
+                stale.add(id(op.place))
         else:
             stale.add(id(op.place))
             ops += [replace(first, lead=op.lead) for first in new[:1]] + list(new[1:])
