@@ -1,0 +1,5 @@
+"""`python -m splitred`."""
+
+from splitred.cli import main
+
+main(prog_name="splitred")

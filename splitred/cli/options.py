@@ -1,0 +1,33 @@
+"""The arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import click
+
+from splitred.cli.files import STANDARD_STREAM
+
+# Files are checked where they are opened; this type only gives shells their completion.
+PATH = click.Path(readable=False, allow_dash=True)
+
+file = click.argument("file", type=PATH)
+entry = click.option(
+    "--entry", metavar="NAME", help="The function to work on, with those that it calls."
+)
+inputs = click.option(
+    "--inputs",
+    type=PATH,
+    multiple=True,
+    help="One .npz with keys in0, in1, ..., or one .npy for each argument (repeat the option).",
+)
+output = click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="OUT",
+    default=STANDARD_STREAM,
+    help="Write the program here, not to standard output.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+no_plan = click.option(
+    "--no-plan", is_flag=True, help="Keep the program's own order of arithmetic."
+)
