@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from splitred.errors import Error
+from splitred.errors import Error, InvalidProgram
 from splitred.ir import INDEX, Builder, Names, Op, Opaque, Program, Type, Value
 from splitred.ir.core import IMPLIED, spell
 from splitred.ir.named_ops import NamedForm
+from splitred.ir.program import MODULE
 from splitred.parser.attributes import parse_attribute, parse_dictionary
 from splitred.parser.dialects import OPS, SHORT_NAMES
 from splitred.parser.lexer import Cursor, has_sigil, is_word
@@ -33,8 +34,8 @@ class Reader(Cursor):
         self.resources = find_resources(self)
         self.names = Names(t[1:].partition("#")[0] for t in set(self.tokens) if t[:1] == "%")
         self.named_forms: dict[Hashable, NamedForm] = {}
-        self.resource_data: dict[Hashable, bytes] = {}
-        self.in_unknown_op = False
+        self.constant_data: dict[Hashable, bytes | None] = {}
+        self.owners = [MODULE]  # the names of the ops whose regions are open
 
     def program(self, entry: str | None) -> Program:
         top = Region((), [], [0])
@@ -112,12 +113,11 @@ class Reader(Cursor):
         self.expect("{")
         self.descend()
         self.scope.enter(definition.visibility if definition else Visibility.UNKNOWN)
-        outer = self.in_unknown_op, self.symbols.defined
+        self.owners.append(record.name)
+        values, functions = self._define_arguments(args), self.symbols.defined
         if definition is None:
-            self.in_unknown_op, self.symbols.defined = True, {}
-        values = self._define_arguments(args)
-        if definition is None:  # its arguments are a guess, so the region may define them again
-            self.scope.release()
+            self.scope.release()  # the arguments are a guess, so the region may define them again
+            self.symbols.defined = {}
         if self.token[:1] == "^":
             if args and definition:
                 raise self.error("a block whose arguments are declared already takes no label")
@@ -134,7 +134,8 @@ class Reader(Cursor):
         self.at += 1
         self.depth -= 1
         self.scope.leave()
-        self.in_unknown_op, self.symbols.defined = outer
+        self.owners.pop()
+        self.symbols.defined = functions
         record.regions.append(region)
 
     def _label(self) -> tuple[Value, ...]:
@@ -189,8 +190,8 @@ class Reader(Cursor):
         definition = OPS.get(record.name)
         if groups or record.result_types:
             self._define_results(record, groups, first)
-        if definition and definition.is_terminator and self.token[:1] not in ("}", "^", ""):
-            raise self.expected(f"the end of the block after {record.name}")
+        if definition and definition.owner:
+            self._check_position(definition, record)
         ops = self.build(definition, record)
         if ops is None:
             blocks = tuple([inner.block() for inner in record.regions])
@@ -198,6 +199,13 @@ class Reader(Cursor):
         elif not (definition and definition.is_container):
             record.regions.clear()
         self._append(region, first, ops, record)
+
+    def _check_position(self, definition: OpDef, record: Record) -> None:
+        owner = self.owners[-1]
+        if owner in OPS and not owner.startswith(definition.owner):
+            raise InvalidProgram(f"{record.name} cannot be directly in {owner}", record.place)
+        if definition.is_terminator and self.token[:1] not in ("}", "^", ""):
+            raise self.expected(f"the end of the block after {record.name}")
 
     def _record(self) -> Record:
         token, place = self.tokens[self.at], self.place()
@@ -209,7 +217,7 @@ class Reader(Cursor):
         if definition := OPS.get(record.name):
             self.at += 1
             definition.syntax(self, record)
-        elif is_word(token) and ("." in record.name or self.in_unknown_op):
+        elif is_word(token) and ("." in record.name or not OPS.keys() >= set(self.owners)):
             read_unknown(self, record)
         else:
             raise self.expected("an op, such as `linalg.generic`")

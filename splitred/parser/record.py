@@ -141,4 +141,5 @@ class OpDef:
     takes_any_type: bool = False
     is_container: bool = False
     is_terminator: bool = False
+    owner: str = ""  # how the name of the op that holds it starts
     visibility: Visibility = Visibility.NESTED

@@ -75,7 +75,7 @@ def _bracketed(cursor: Cursor, first: int) -> Type:
         raise cursor.expected("`<`")
     if cursor.tokens[first] == "complex":
         parts = cursor.bracketed("<", parse_type)
-        if len(parts) != 1 or parts[0].shape or parts[0].element.kind == "complex":
+        if len(parts) != 1 or str(parts[0]).startswith(_BRACKETED):
             raise cursor.error("a complex type has one integer or float type in it", first)
         return scalar_type(f"complex<{parts[0]}>")
     cursor.skip_brackets()

@@ -16,14 +16,15 @@ from splitred.parser.types import UNKNOWN
 if TYPE_CHECKING:
     from splitred.parser.reader import Reader
 
-_CONNECTIVES = frozenset([",", "=", ":", "->"])  # no op ends with one of these
+_CONNECTIVES = frozenset([",", "=", ":", "->", "=>"])  # no op ends with one of these
+_ENDINGS = frozenset([":", "->", "=>", ")", "]", "}", ">"])
 
 
 def read_unknown(reader: Reader, record: Record) -> None:
     operands: dict[Value, None] = {}
     introduced: dict[str, int] = {}  # names that the next region may know as arguments
     brackets: list[int] = []
-    has_ending = False  # a type or a region has been passed; nearly every op ends with one
+    has_ending = False  # whether it has had a type, a region or a list; nearly every op ends so
     record.result_types = None
     reader.at += 1
     while brackets or not _ends(reader, record, has_ending):
@@ -39,8 +40,8 @@ def read_unknown(reader: Reader, record: Record) -> None:
             # `%x: type` and `%x = %init` may hide an outer value of another type.
             if "#" not in token and (value is None or reader.tokens[at + 1] in (":", "=")):
                 introduced[token] = at
-        has_ending = has_ending or (token in (":", "->") and not brackets)
         reader.balance(brackets)
+        has_ending = has_ending or (token in _ENDINGS and not brackets)
         reader.at += 1
     record.operands = tuple(operands)
 
@@ -59,7 +60,7 @@ def _ends(reader: Reader, record: Record, has_ending: bool) -> bool:
         return _starts_block(reader)
     if token[0] in "#!":
         return reader.depth == 0 and "." not in token and tokens[at + 1] == "="
-    if not _is_op_name(tokens, at):
+    if token == "constant" or not _is_op_name(tokens, at):  # without a result, it is a keyword
         return False
     if has_ending or reader.starts_line(at) or SHORT_NAMES.get(token, token.strip('"')) in OPS:
         return True
@@ -79,11 +80,12 @@ def _is_op_name(tokens: list[str], at: int) -> bool:
 
 def _starts_results(reader: Reader, at: int) -> bool:
     """`%a, %b:2 = dialect.op`, unlike the `%i = 0 to 4` of a loop."""
-    tokens = reader.tokens
+    tokens, first = reader.tokens, at
     while tokens[at][:1] == "%":
         end = at + (3 if tokens[at + 1] == ":" and tokens[at + 2].isdigit() else 1)
         if tokens[end] == "=":
-            return _is_op_name(tokens, end + 1)
+            is_short_name = is_word(tokens[end + 1]) and reader.starts_line(first)
+            return is_short_name or _is_op_name(tokens, end + 1)
         if tokens[end] != ",":
             break
         at = end + 1

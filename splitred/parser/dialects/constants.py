@@ -54,13 +54,15 @@ def _elements(reader: Reader, record: Record, value: Bracketed) -> list[Op] | No
     if shape is None or not isinstance(type_, TensorType):
         raise record.fault(f"of dense elements needs a tensor of static shape, not {type_}")
     try:
-        if value.name == "dense":
-            return [Constant((), record.results, dense_data(value.tokens, shape, type_.element))]
-        key = _resource_key(value.tokens)
-        if key in reader.resources and (key, type_) not in reader.resource_data:
-            data = resource_data(reader.resources[key], shape, type_.element)
-            reader.resource_data[key, type_] = data
-        return [Constant((), record.results, reader.resource_data.get((key, type_)), key)]
+        resource = _resource_key(value.tokens) if value.name == "dense_resource" else None
+        # Many ops can name one resource or one alias; its data is decoded and held once.
+        key = (resource, type_) if resource else value.place and value.place.offset
+        if key not in reader.constant_data:
+            if resource is None:
+                reader.constant_data[key] = dense_data(value.tokens, shape, type_.element)
+            elif string := reader.resources.get(resource):
+                reader.constant_data[key] = resource_data(string, shape, type_.element)
+        return [Constant((), record.results, reader.constant_data.get(key), resource)]
     except InvalidProgram as error:
         raise InvalidProgram(error.message, value.place) from None
 

@@ -277,11 +277,13 @@ OPS = {
     "builtin.module": OpDef(_module_syntax, visibility=_ISOLATED),
     "func.func": OpDef(_function_syntax, _function, is_container=True, visibility=_ISOLATED),
     "func.call": OpDef(_call_syntax, _call, takes_any_type=True),
-    "func.return": OpDef(terminator, is_terminator=True),
+    "func.return": OpDef(terminator, is_terminator=True, owner="func.func"),
     "scf.for": OpDef(_for_syntax, _for, takes_any_type=True, is_container=True),
     "scf.if": OpDef(_if_syntax, _if, takes_any_type=True, is_container=True),
-    "scf.yield": OpDef(terminator, is_terminator=True),
+    "scf.yield": OpDef(terminator, is_terminator=True, owner="scf."),
     "scf.forall": OpDef(_forall_syntax, _forall, is_container=True),
-    _IN_PARALLEL: OpDef(form("region attrs", lambda: ([], [])), is_terminator=True),
+    _IN_PARALLEL: OpDef(
+        form("region attrs", lambda: ([], [])), is_terminator=True, owner="scf.forall"
+    ),
     "cf.assert": OpDef(form("% , message attrs", lambda: ([I1], []), message=_message), _assert),
 }

@@ -174,7 +174,7 @@ def _loops(
     ]
 
 
-def _generic(_: Reader, record: Record) -> list[Op]:
+def _generic(reader: Reader, record: Record) -> list[Op]:
     iterators = []
     for item in record.attribute("iterator_types", tuple, "a list"):
         word = "".join(item.tokens) if isinstance(item, Bracketed) else item
@@ -182,7 +182,29 @@ def _generic(_: Reader, record: Record) -> list[Op]:
             raise record.fault('has an iterator type that is neither "parallel" nor "reduction"')
         iterators.append(_ITERATORS[word])
     maps = record.items("indexing_maps", AffineMap, "affine maps")
+    if record.integers(SEGMENTS) == (len(maps), 0) and not record.results:
+        return _for_effect(reader, record, maps, iterators)
     return _loops(record, maps, iterators, _num_inputs(record))
+
+
+def _for_effect(
+    reader: Reader, record: Record, maps: Sequence[AffineMap], iterators: Sequence[IteratorType]
+) -> list[Op]:
+    """Fusion leaves an op that only asserts without `outs`. A `GenericOp` needs one, to ignore."""
+    record.require_counts(len(maps), 0, 1)
+    tensors = [n for n, value in enumerate(record.operands) if isinstance(value.type, TensorType)]
+    if not tensors:
+        raise record.fault("needs a tensor operand")
+    b, init, body = (
+        reader.builder(record),
+        record.operands[tensors[0]],
+        record.regions.pop().body("linalg.yield"),
+    )
+    out = b.value("out", init.type.element)
+    record.operands += (init,)
+    record.results = () if is_memref(init) else (b.value("unused", init.type),)
+    body = Block((*body.args, out), body.ops, (*body.yields, out))
+    return _loops(record, [*maps, maps[tensors[0]]], iterators, len(maps), body)
 
 
 def _map(_: Reader, record: Record) -> list[Op]:
@@ -306,13 +328,17 @@ def _index(_: Reader, record: Record) -> list[Op]:
 
 OPS = {
     **{
-        name: OpDef(_destination_syntax if name in _AXES else _named_syntax, _named, True)
+        name: OpDef(
+            _destination_syntax if name in _AXES else _named_syntax, _named, takes_any_type=True
+        )
         for name in NAMED_OPS
     },
     "linalg.generic": OpDef(_generic_syntax, _generic, takes_any_type=True),
     "linalg.map": OpDef(_mapping_syntax, _map, takes_any_type=True),
     "linalg.reduce": OpDef(_mapping_syntax, _reduce, takes_any_type=True),
     "linalg.softmax": OpDef(_softmax_syntax, _softmax),
-    "linalg.index": OpDef(form("$dim attrs : index", lambda: ([], [INDEX])), _index),
-    "linalg.yield": OpDef(terminator, is_terminator=True),
+    "linalg.index": OpDef(
+        form("$dim attrs : index", lambda: ([], [INDEX])), _index, owner="linalg."
+    ),
+    "linalg.yield": OpDef(terminator, is_terminator=True, owner="linalg."),
 }

@@ -33,7 +33,6 @@ from splitred.ir import (
     Value,
 )
 from splitred.ir.core import mixed, require_indices, require_tensor
-from splitred.ir.generic import indexed_loops
 from splitred.ir.scalar_ops import encode
 from splitred.ir.types import shapes_agree, static_shape
 from splitred.parser.attributes import parse_attribute
@@ -73,7 +72,10 @@ def _result(record: Record) -> tuple[Shape, Type]:
 
 def _finish(b: Builder, record: Record, value: Value) -> list[Op]:
     """The builder's ops, the last of which gave `value`, ending in the record's result."""
-    if value.type == record.results[0].type and b.ops and b.ops[-1].results == (value,):
+    stated = record.results[0].type
+    if not shapes_agree(value.type.shape, stated.shape):
+        raise record.fault(f"gives {value.type}, not {stated}")
+    if value.type == stated:
         return [*b.ops[:-1], replace(b.ops[-1], results=record.results)]
     return [*b.ops, Cast((value,), record.results)]
 
@@ -106,7 +108,9 @@ def _alloc(_: Reader, record: Record) -> list[Op]:
         raise record.fault(f"has operands that `{SEGMENTS}` does not describe")
     operands = record.operands[: segments[0] + segments[1]]
     return [
-        Cast(operands, record.results) if segments[1] else Empty(operands, record.results, True)
+        Cast(operands, record.results)
+        if segments[1]
+        else Empty(operands, record.results, alloc=True)
     ]
 
 
@@ -160,6 +164,7 @@ def _expand(reader: Reader, record: Record) -> list[Op]:
 
 def _generated(b: Builder, record: Record, init: Value) -> Value:
     """Every element from the record's region, whose arguments are the indices."""
+    record.require_counts(None, 1, 1)
     rank, source = len(init.type.shape), record.regions[0].body("tensor.yield")
     require_indices(f"the arguments of {record.name}'s body", source.args, rank)
     indices = [LoopIndex((), (arg,), dim) for dim, arg in enumerate(source.args)]
@@ -169,15 +174,7 @@ def _generated(b: Builder, record: Record, init: Value) -> Value:
     return b.generic([], [init], maps, loops, body, name=record.name).result
 
 
-def _reads_outer_loops(record: Record) -> bool:
-    """A `linalg.index` would change its meaning if the region became a Linalg op's."""
-    record.require_counts(None, 1, 1)
-    return any(True for _ in indexed_loops(record.regions[0].block()))
-
-
-def _generate(reader: Reader, record: Record) -> list[Op] | None:
-    if _reads_outer_loops(record):
-        return None
+def _generate(reader: Reader, record: Record) -> list[Op]:
     b = reader.builder(record)
     return _finish(b, record, _generated(b, record, _empty(b, record, record.operands)))
 
@@ -191,7 +188,7 @@ def _pad(reader: Reader, record: Record) -> list[Op] | None:
         raise record.fault(f"needs {rank} low amounts, high amounts and result extents")
     static, (source, *dynamic) = amounts[0] + amounts[1], record.operands
     require_indices("the dynamic amounts of tensor.pad", dynamic, static.count(None))
-    if _reads_outer_loops(record) or any((amount or 0) < 0 for amount in static):
+    if any((amount or 0) < 0 for amount in static):
         return None
     both = mixed(static, iter(dynamic))
     parts = zip(both[:rank], b.sizes(source), both[rank:])
@@ -285,6 +282,7 @@ OPS = {
     "tensor.parallel_insert_slice": OpDef(
         form(f"% into % {_SLICE} attrs : type into type", lambda a, b: ([a, b], [])),
         _parallel_insert_slice,
+        owner="scf.forall.in_parallel",
     ),
     "tensor.collapse_shape": OpDef(
         form("% groups attrs : type into type", _converts, groups=_groups), _collapse
@@ -304,7 +302,7 @@ OPS = {
         ),
         _pad,
     ),
-    "tensor.yield": OpDef(terminator, is_terminator=True),
+    "tensor.yield": OpDef(terminator, is_terminator=True, owner="tensor."),
     "tensor.concat": OpDef(_concat_syntax, _concat),
     "tensor.from_elements": OpDef(_from_elements_syntax, _from_elements),
     "tensor.splat": OpDef(
