@@ -99,6 +99,7 @@ def _members(archive: NpzFile, function: Function) -> list[Array]:
         wanted = f"the keys in0 to {keys[-1]}" if keys[1:] else "the key in0" if keys else "no key"
         found = _brief(", ".join(archive.files)) or "none"
         raise BadArgument(f"@{function.symbol} needs {wanted}, but the file has {found}")
+    assert archive.zip
     if sum(member.file_size for member in archive.zip.infolist()) > MAX_RUN_BYTES:
         raise BadArgument(f"it unpacks to more than the limit of {MAX_RUN_BYTES >> 30} GiB")
     arrays = [archive[key] for key in keys]

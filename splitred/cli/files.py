@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import click
 
-from splitred.errors import BadArgument
+from splitred.errors import BadArgument, Unsupported
 from splitred.ir import Program
 from splitred.limits import MAX_FILE_BYTES
 from splitred.parser import load, parse_bytes
@@ -47,11 +47,23 @@ def _standard_input() -> BinaryIO:
     return sys.stdin.buffer
 
 
-def read_program(path: str, entry: str | None) -> Program:
-    if path != STANDARD_STREAM:
-        return load(path, entry)
+def read_bytes(path: str) -> bytes:
+    """The text of a program, before it is decoded."""
+    data = bytearray()
     with opened(path) as stream:
-        return parse_bytes(stream.read(MAX_FILE_BYTES + 1), entry, file=shown(path))
+        while block := stream.read(1 << 20):
+            data += block
+            if len(data) > MAX_FILE_BYTES:
+                raise Unsupported(
+                    f"{shown(path)} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
+                )
+    return bytes(data)
+
+
+def read_program(path: str, entry: str | None) -> Program:
+    if path == STANDARD_STREAM:
+        return parse_bytes(read_bytes(path), entry, file=shown(path))
+    return load(path, entry)
 
 
 def write_text(text: object, path: str = STANDARD_STREAM) -> None:

@@ -1,0 +1,62 @@
+"""`splitred split`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from splitred.cli import options
+from splitred.cli.files import read_program, shown, write_text
+from splitred.cli.reporting import VERDICT_STATUS, Status, fail, say
+from splitred.ir import Program
+from splitred.transforms.split import Split, for_op, split_where_possible
+
+
+@click.command("split")
+@options.file
+@click.option("--ratio", type=int, metavar="N", help="Make N partial reductions.")
+@click.option("--inner-parallel", is_flag=True, help="Give each partial every Nth element.")
+@click.option("--chunk", type=int, metavar="N", help="Make partials of N elements each.")
+@click.option("--index", default=0, metavar="I", help="The new axis of the partial tensor [0].")
+@click.option("--op", type=int, metavar="K", help="Split only op K of `splitred explain`.")
+@click.option(
+    "--dim",
+    type=int,
+    metavar="D",
+    help="The loop to split [the longest reduction; with --chunk, the first].",
+)
+@click.option("--partial-type", metavar="T", help="Accumulate in this wider type, such as f32.")
+@click.option("--verify", is_flag=True, help="Check the result against the original.")
+@options.entry
+@options.output
+def command(
+    file: str, op: int | None, verify: bool, entry: str | None, output: str, **how: Any
+) -> None:
+    """Split reductions into partial reductions and a merge."""
+    if (how["ratio"] is None) == (how["chunk"] is None):
+        raise click.UsageError("Give either --ratio N or --chunk N.")
+    if how["inner_parallel"] and how["ratio"] is None:
+        raise click.UsageError("--inner-parallel goes with --ratio; chunks are contiguous.")
+    split = Split(**how)
+    before = read_program(file, entry)
+    after, refusals = split_where_possible(before, for_op(before, op, split))
+    for refusal in refusals:
+        say("warning", refusal)
+    if not before.reductions:
+        fail(Status.NOTHING_SPLIT, f"{shown(file)} has no Linalg reduction")
+    if len(refusals) == (len(before.reductions) if op is None else 1):
+        fail(Status.NOTHING_SPLIT, "nothing could be split")
+    status = _verified(before, after) if verify else Status.DONE
+    if status is not Status.DIFFERS:
+        write_text(after, output)
+    sys.exit(status.value)
+
+
+def _verified(before: Program, after: Program) -> Status:
+    from splitred.verify import verify
+
+    verdict = verify(before, after)
+    click.echo(verdict, err=True)
+    return VERDICT_STATUS[verdict.status]
