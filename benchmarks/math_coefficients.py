@@ -1,0 +1,179 @@
+"""Derives the numbers in splitred/transforms/legalisation/coefficients.py, and prints that file.
+
+python -m benchmarks.math_coefficients > coefficients.py
+
+Each polynomial is a weighted least-squares fit at Chebyshev nodes, which is close to minimax. Its
+coefficients are rounded one at a time, and the later ones refitted to make up for the rounding.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mpmath import mp, mpf
+
+mp.prec = 320
+NODES = 120  # even, so that none falls on the removable singularity in the middle of an interval
+PRECISION = {32: 24, 64: 53}
+HALF_LN2 = mp.ln2 / 2 * mpf("1.001")  # the multiple of ln 2 is chosen from a rounded product
+ATANH_END = (3 - 2 * mp.sqrt(2)) ** 2 * mpf("1.001")
+TANH_SPLIT = mpf("0.625")
+ERF_END = {32: 4, 64: 6}  # from here on, erf rounds to 1
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`weight` turns an error of the polynomial into a relative error of the final result."""
+
+    what: str
+    function: Callable
+    weight: Callable
+    interval: Callable  # of the width
+    terms: dict[int, int]  # for each width
+
+
+def exp_rest(r):
+    return (mp.expm1(r) - r) / r**2
+
+
+def atanh_rest(z):
+    return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
+
+
+def over_root(function):
+    return lambda z: function(mp.sqrt(z)) / mp.sqrt(z)
+
+
+FITS = {
+    "EXP": Fit(
+        "exp(r) = 1 + r + r^2 P(r)",
+        exp_rest,
+        lambda r: r**2 / mp.exp(r),
+        lambda _: (-HALF_LN2, HALF_LN2),
+        {32: 5, 64: 10},
+    ),
+    "EXPM1": Fit(
+        "expm1(r) = r + r^2 P(r)",
+        exp_rest,
+        lambda r: r**2 / mp.expm1(r),
+        lambda _: (-HALF_LN2, HALF_LN2),
+        {32: 6, 64: 11},
+    ),
+    "EXP2": Fit(
+        "2^r = 1 + r P(r)",
+        lambda r: (2**r - 1) / r,
+        lambda r: r / 2**r,
+        lambda _: (-0.5, 0.5),
+        {32: 6, 64: 11},
+    ),
+    "ATANH": Fit(
+        "2 atanh(s) = 2s + s^3 P(s^2)",
+        atanh_rest,
+        lambda z: z / 2,
+        lambda _: (0, ATANH_END),
+        {32: 3, 64: 7},
+    ),
+    "ATANH_LONG": Fit(
+        "2 atanh(s) = 2s + 2/3 s^3 + s^5 P(s^2)",
+        lambda z: (atanh_rest(z) - mpf(2) / 3) / z,
+        lambda z: z**2 / 2,
+        lambda _: (0, ATANH_END),
+        {64: 8},
+    ),
+    "TANH": Fit(
+        "tanh(x) = x + x^3 P(x^2), up to TANH_SPLIT",
+        lambda z: (over_root(mp.tanh)(z) - 1) / z,
+        lambda z: z / over_root(mp.tanh)(z),
+        lambda _: (0, TANH_SPLIT**2),
+        {32: 5, 64: 11},
+    ),
+    "ERF": Fit(
+        "erf(x) = x + x P(x^2), up to 1",
+        lambda z: over_root(mp.erf)(z) - 1,
+        lambda z: 1 / over_root(mp.erf)(z),
+        lambda _: (0, 1),
+        {32: 7, 64: 13},
+    ),
+    "LOG_ERFC": Fit(
+        "erf(1 + t) = 1 - exp(P(t)), up to ERF_END",
+        lambda t: mp.log(mp.erfc(1 + t)),
+        lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
+        lambda bits: (0, ERF_END[bits] - 1),
+        {32: 7, 64: 18},
+    ),
+    "SINE": Fit(
+        "sin(2 pi r) = r P(r^2), up to a quarter turn, for an f32 result",
+        over_root(lambda r: mp.sinpi(2 * r)),
+        lambda z: 1 / over_root(lambda r: mp.sinpi(2 * r))(z),
+        lambda _: (0, mpf(1) / 16),
+        {64: 6},
+    ),
+}
+CONSTANTS = {
+    "LN_2": mp.log(2),
+    "LOG2_E": 1 / mp.log(2),
+    "LOG10_2": mp.log10(2),
+    "LOG10_E": 1 / mp.log(10),
+    "TWO_THIRDS": mpf(2) / 3,
+}
+
+
+def rounded(x, bits):
+    with mp.workprec(PRECISION[bits]):
+        return +x
+
+
+def solve(fit, bits):
+    """The coefficients, lowest first, and the greatest weighted error at the nodes."""
+    low, high = map(mpf, fit.interval(bits))
+    angles = [mpf(2 * n + 1) / (2 * NODES) for n in range(NODES)]
+    nodes = [(low + high + (high - low) * mp.cospi(angle)) / 2 for angle in angles]
+    weights = [fit.weight(x) for x in nodes]
+    columns = [[w * x**n for x, w in zip(nodes, weights)] for n in range(fit.terms[bits])]
+    gram = mp.matrix([[mp.fdot(a, b) for a in columns] for b in columns])
+    residual = [w * fit.function(x) for x, w in zip(nodes, weights)]
+    coefficients = []
+    for n, column in enumerate(columns):
+        best = mp.lu_solve(gram[n:, n:], [mp.fdot(later, residual) for later in columns[n:]])
+        coefficients.append(rounded(best[0], bits))
+        residual = [r - coefficients[-1] * c for r, c in zip(residual, column)]
+    return coefficients, max(map(abs, residual))
+
+
+def pieces(x, width, count):
+    """Consecutive runs of `width` bits of a positive number."""
+    exponent = mp.frexp(x)[1]
+    for _ in range(count):
+        exponent -= width
+        piece = mp.ldexp(mp.floor(mp.ldexp(x, -exponent)), exponent)
+        x -= piece
+        yield piece
+
+
+def rows(numbers, indent):
+    texts = [f"{float(x)!r}," for x in numbers]
+    return "\n".join(" " * indent + " ".join(texts[n : n + 3]) for n in range(0, len(texts), 3))
+
+
+def main():
+    print('"""Generated by `python -m benchmarks.math_coefficients`. Keys are widths in bits."""\n')
+    print(f"TANH_SPLIT = {float(TANH_SPLIT)}\nERF_END = {ERF_END}\n")
+    print("# Each constant is the sum of two floats.")
+    for name, value in CONSTANTS.items():
+        print(f"{name} = {{")
+        for bits in PRECISION:
+            high = rounded(value, bits)
+            print(f"    {bits}: ({float(high)!r}, {float(rounded(value - high, bits))!r}),")
+        print("}")
+    print("\n# 1 / (2 pi) in pieces of 29 bits, whose products with an f32 are exact in f64.")
+    print(f"TURNS_PER_RADIAN = (\n{rows(pieces(1 / (2 * mp.pi), 29, 7), 4)}\n)  # fmt: skip")
+    for name, fit in FITS.items():
+        print(f"\n# {fit.what}\n{name} = {{")
+        for bits in fit.terms:
+            coefficients, error = solve(fit, bits)
+            print(f"    {bits}: (  # relative error 2^{float(mp.log(error, 2)):.1f}")
+            print(f"{rows(coefficients, 8)}\n    ),")
+        print("}  # fmt: skip")
+
+
+if __name__ == "__main__":
+    main()
