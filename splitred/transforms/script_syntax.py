@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from splitred.errors import BadArgument, Error, Place, Unsupported
-from splitred.ir import Block, Op, Opaque, Program, Value
+from splitred.ir import Block, Op, Opaque, Program, ScalarType, Value
 from splitred.ir.program import MODULE
 from splitred.ir.traversal import replace_ops
 from splitred.parser.attributes import Bracketed, Number, parse_attribute, parse_dictionary
@@ -81,7 +81,10 @@ def extract_script(program: Program) -> tuple[Script, Program]:
         _require_propagation(main, aliases)
     ops = [op for op in main.body.ops if not _is_named(op, "transform.yield")]
     script = Script(main.body.args[0], tuple(_step(op, aliases) for op in ops), aliases)
-    payload = replace_ops(program.top, lambda op: [] if _is_script(op) else None)
+    types = [name for name, meaning in aliases.items() if _is_handle_type(meaning)]
+    payload = replace_ops(
+        program.top, lambda op: [] if _is_script(op) or _is_named(op, *types) else None
+    )
     return script, replace(program, top=payload)
 
 
@@ -103,6 +106,10 @@ def _aliases(top: Block) -> Aliases:
             cursor.expect("=")
             aliases[op.name] = (parse_attribute if op.name[0] == "#" else parse_type)(cursor)
     return aliases
+
+
+def _is_handle_type(meaning: object) -> bool:
+    return isinstance(meaning, ScalarType) and meaning.name.startswith("!transform.")
 
 
 def _is_named(op: Op, *names: str) -> bool:

@@ -1,0 +1,24 @@
+// An exponential moving average. Each step halves all that came before, so an element's weight
+// depends on where it stands, and regrouping would change the result.
+//
+// Refused: order-dependent
+// Try: splitred explain ops/moving_average.mlir
+func.func @main(%x: tensor<4x16xf32>) -> tensor<4xf32> {
+  %average_start = arith.constant 0.0 : f32
+  %average_empty = tensor.empty() : tensor<4xf32>
+  %average_init = linalg.fill ins(%average_start : f32)
+      outs(%average_empty : tensor<4xf32>) -> tensor<4xf32>
+  %r = linalg.generic {
+      indexing_maps = [affine_map<(i, k) -> (i, k)>,
+                       affine_map<(i, k) -> (i)>],
+      iterator_types = ["parallel", "reduction"]}
+      ins(%x : tensor<4x16xf32>)
+      outs(%average_init : tensor<4xf32>) {
+  ^bb0(%v: f32, %average: f32):
+    %half = arith.constant 0.5 : f32
+    %both = arith.addf %average, %v : f32
+    %next = arith.mulf %both, %half : f32
+    linalg.yield %next : f32
+  } -> tensor<4xf32>
+  return %r : tensor<4xf32>
+}
