@@ -80,25 +80,31 @@ def _expm1(z: Traced) -> Traced:
     return create(real, a.op("math.exp") * b.op("math.sin"))
 
 
+def _or_one(x: Traced) -> Traced:
+    return where(x != x, 1, x)
+
+
 def _times(x: Traced, y: Traced) -> Traced:
-    """An exact zero stays one, even beside an infinity or a NaN."""
-    sign = copysign(1, x) * copysign(1, y)
+    """An exact zero stays one, even beside an infinity or a NaN, whose sign counts as plus."""
+    sign = copysign(1, _or_one(x)) * copysign(1, _or_one(y))
     return where((x == 0) | (y == 0), copysign(0, sign), x * y)
 
 
-def _wave(along: Traced, across: Traced, b: Traced) -> Traced:
-    """along cosh b + i across sinh b."""
-    return create(_times(along, b.op("math.cosh")), _times(across, b.op("math.sinh")))
+def _swell(wave: Traced, growth: Traced) -> Traced:
+    """The part of a sine or cosine that, as in C, is infinite even where it has no direction."""
+    return _times(where(growth.op("math.isinf"), _or_one(wave), wave), growth)
 
 
 def _sin(z: Traced) -> Traced:
     a, b = parts(z)
-    return _wave(a.op("math.sin"), a.op("math.cos"), b)
+    real = _times(a.op("math.sin"), b.op("math.cosh"))
+    return create(real, _swell(a.op("math.cos"), b.op("math.sinh")))
 
 
 def _cos(z: Traced) -> Traced:
     a, b = parts(z)
-    return _wave(a.op("math.cos"), -a.op("math.sin"), b)
+    real = _swell(a.op("math.cos"), b.op("math.cosh"))
+    return create(real, _times(-a.op("math.sin"), b.op("math.sinh")))
 
 
 def _tanh(z: Traced) -> Traced:
@@ -109,7 +115,7 @@ def _tanh(z: Traced) -> Traced:
     is_flat = abs(a) > 20  # the real part has reached 1, and the divisor may overflow
     real = where(is_flat, copysign(1, a), sinh * a.op("math.cosh") / divisor)
     imaginary = where(is_flat, _times(4 * swing, (-2 * abs(a)).op("math.exp")), swing / divisor)
-    return create(real, where(b == 0, b, imaginary))
+    return create(where(a == 0, a, real), where(b == 0, b, imaginary))
 
 
 def _tan(z: Traced) -> Traced:

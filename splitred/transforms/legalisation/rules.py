@@ -18,12 +18,17 @@ from splitred.transforms.legalisation import (
     sigmoids,
     trigonometry,
 )
+from splitred.transforms.legalisation.encodings import E8M0
 from splitred.transforms.legalisation.toolkit import Rule
 
 # These serve every type. The next table's serve f32 and f64, and narrow floats go through f32.
 _FOR_ANY_TYPE = exact.RULES | complex_arithmetic.RULES | complex_functions.RULES
 _FOR_WIDE_FLOATS = exact.EXTREMA | exponentials.RULES | logarithms.RULES | sigmoids.RULES
 _FOR_WIDE_FLOATS |= powers.RULES
+
+
+def _as_double(x: Traced) -> Traced:
+    return x if x.type.is_integer else x.astype(F64)
 
 
 def rule_for(
@@ -48,8 +53,9 @@ def rule_for(
         rule = powers.by_constant(exponent, F64 if source is F64 else F32) or rule
     if source is not F64:
         rule = trigonometry.RULES.get(name, rule)
-        if rule is None and SCALAR_OPS[name].libm:
-            return lambda *xs: original(*(x.astype(F64) for x in xs)).astype(result)
+        # E8M0 has no zero, so a power that underflowed in f32 would become NaN.
+        if (rule is None and SCALAR_OPS[name].libm) or (source is E8M0 and name in powers.RULES):
+            return lambda *xs: original(*map(_as_double, xs)).astype(result)
     if any(map(narrow.is_narrow, types)):
         return narrow.rule_for(name, source, result, rule or original)
     return rule
