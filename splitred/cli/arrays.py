@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import io
 import re
-import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -71,14 +70,14 @@ def _decoding(path: str) -> Iterator[None]:
             yield
     except Exception as error:
         cause = str(error) if isinstance(error, Error) else _brief(str(error))
-        if "allow_pickle" in cause:
+        if cause.startswith("Object arrays"):  # NumPy goes on to suggest unpickling them
             cause = "it holds Python objects, not numbers"
         raise BadArgument(f"cannot read {shown(path)}: {cause or 'it is damaged'}") from None
 
 
 def _brief(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in text[:1000])
-    return textwrap.shorten(printable, 160, placeholder=" ...")
+    """One short line, whatever the file made of the text."""
+    return "".join(c if c.isprintable() else " " for c in text[:160]) + "..." * (len(text) > 160)
 
 
 def _load(stream: BinaryIO) -> Array | NpzFile:

@@ -73,11 +73,10 @@ def write_text(text: object, path: str = STANDARD_STREAM) -> None:
 
 def write_bytes(data: bytes | memoryview, path: str) -> None:
     """A file gets all of the data or stays as it was."""
-    if path == STANDARD_STREAM:
-        _write_standard_output(memoryview(data))
-        return
     try:
-        if _is_stream(path):
+        if path == STANDARD_STREAM:
+            _write_standard_output(memoryview(data))
+        elif _is_stream(path):
             with open(path, "ab") as stream:
                 stream.write(data)
         else:
@@ -85,7 +84,8 @@ def write_bytes(data: bytes | memoryview, path: str) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise BadArgument(f"cannot write {path}: {error.strerror}") from None
+        name = "to standard output" if path == STANDARD_STREAM else path
+        raise BadArgument(f"cannot write {name}: {error.strerror}") from None
 
 
 def _write_standard_output(rest: memoryview) -> None:

@@ -57,15 +57,13 @@ def failures_reported() -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(Status.INTERRUPTED.value)
     except BrokenPipeError:
-        _discard_unwritten()
         sys.exit(Status.CLOSED_PIPE.value)
     except OSError as error:
-        try:
-            fail(Status.BAD_INPUT, error)
-        finally:
-            _discard_unwritten()
+        fail(Status.BAD_INPUT, error)
     except Exception:
         fail(Status.OWN_FAULT, f"a fault in splitred; please report it\n{traceback.format_exc()}")
+    finally:
+        _discard_unwritten()
 
 
 def _discard_unwritten() -> None:

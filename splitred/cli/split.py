@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
 
+import splitred as sr
 from splitred.cli import options
 from splitred.cli.files import read_program, shown, write_text
 from splitred.cli.reporting import VERDICT_STATUS, Status, fail, say
+from splitred.errors import Unsupported
 from splitred.ir import Program
 from splitred.transforms.split import Split, for_op, split_where_possible
 
@@ -55,8 +58,26 @@ def command(
 
 
 def _verified(before: Program, after: Program) -> Status:
-    from splitred.verify import verify
+    entries, statuses = _entries_to_check(before, after), set[Status]()
+    for entry in entries:
+        verdict = sr.verify(replace(before, entry=entry), replace(after, entry=entry))
+        click.echo(f"@{entry}: {verdict}" if entries[1:] else verdict, err=True)
+        statuses.add(VERDICT_STATUS[verdict.status])
+    return Status.DIFFERS if Status.DIFFERS in statuses else max(statuses)
 
-    verdict = verify(before, after)
-    click.echo(verdict, err=True)
-    return VERDICT_STATUS[verdict.status]
+
+def _entries_to_check(before: Program, after: Program) -> list[str]:
+    """Functions that between them reach every op that was split. Public ones come first."""
+    kept = set(map(id, after.reductions))
+    unchecked = {id(op): op for op in before.reductions if id(op) not in kept}
+    names = sorted(before.functions, key=lambda name: not before.functions[name].is_public)
+    entries = []
+    for name in [before.entry] if before.entry else names:
+        reached = set(map(id, replace(before, entry=name).reductions))
+        if reached & unchecked.keys():
+            entries.append(name)
+            unchecked = {key: op for key, op in unchecked.items() if key not in reached}
+    if unchecked:
+        place = next(iter(unchecked.values())).place
+        raise Unsupported("cannot verify this op's split, since only func.func can run", place)
+    return entries

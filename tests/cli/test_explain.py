@@ -1,0 +1,35 @@
+import json
+from pathlib import Path
+
+import splitred as sr
+
+
+def test_the_table_is_that_of_the_api(splitred):
+    done = splitred("explain ops/welford.mlir")
+    assert done.stdout == f"{sr.explain(sr.load('ops/welford.mlir'))}\n"
+    assert "Welford" in done.stdout
+
+
+def test_json(splitred):
+    lines = Path("ops/dynamic_extent.mlir").read_text().partition("linalg.matvec")[0].count("\n")
+    assert json.loads(splitred("explain ops/dynamic_extent.mlir --json").stdout) == [
+        {
+            "op": 0,
+            "name": "linalg.matvec",
+            "line": lines + 1,
+            "iterator_types": ["parallel", "reduction"],
+            "extents": [None, None],
+            "refusal": None,
+            "combiner": "sum",
+            "neutral": "-0.0",
+            "exact": False,
+        }
+    ]
+
+
+def test_a_refusal_is_a_result_and_not_a_failure(splitred):
+    done = splitred("explain ops/moving_average.mlir --json")
+    (row,) = json.loads(done.stdout)
+    assert done.exit_code == 0
+    assert row["refusal"]["code"] == "order-dependent"
+    assert "depends on the order" in row["refusal"]["message"]

@@ -1,0 +1,25 @@
+import llvmlite.binding as llvm
+import pytest
+
+import splitred as sr
+
+
+@pytest.mark.parametrize("to", ["plan", "affine", "llvm", "asm"])
+@pytest.mark.parametrize("plan", [True, False])
+def test_each_stage_is_that_of_the_api(splitred, to, plan):
+    done = splitred(f"lower ops/row_sum.mlir --to {to} {'' if plan else '--no-plan'}")
+    expected = sr.lower(sr.load("ops/row_sum.mlir"), to=to, plan=plan)
+    assert (done.exit_code, done.stderr) == (0, "")
+    assert done.stdout.strip() == str(expected).strip()
+
+
+def test_llvm_accepts_what_is_printed(splitred):
+    module = llvm.parse_assembly(splitred("lower ops/matmul.mlir --to llvm").stdout)
+    module.verify()
+    assert any(not function.is_declaration for function in module.functions)
+
+
+def test_the_stage_must_be_named(splitred):
+    done = splitred("lower ops/matmul.mlir")
+    assert done.exit_code == 2
+    assert "--to" in done.stderr
