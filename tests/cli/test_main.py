@@ -1,6 +1,7 @@
 """What all commands share: start-up, streams and the ways to fail."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -28,10 +29,11 @@ def test_the_manual_has_every_command_and_option(splitred):
     manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
     for name in COMMANDS:
         assert f"  {name} " in splitred("--help").stdout
-        options = {word for word in splitred(f"{name} -h").stdout.split() if word[:2] == "--"}
+        options = re.findall(r"^  (?:-\w, )?(--[\w-]+)", splitred(f"{name} -h").stdout, re.M)
         synopsis = manual.partition(f"    splitred {name} ")[2].split("    splitred")[0]
         synopsis = synopsis.partition("\n\n")[0] + " --help --entry --output"
-        assert [option for option in options if option.strip(",.;") not in synopsis] == []
+        assert "--entry" in options
+        assert [option for option in options if option not in synopsis] == []
 
 
 def test_split_starts_without_the_code_generator(splitred):
