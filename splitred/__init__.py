@@ -13,6 +13,7 @@ from splitred.transforms.split import (
     split_reduction_by_scaling,
     split_reductions,
 )
+from splitred.verify import Verdict, assert_equivalent, verify
 
 __all__ = [
     "BadArgument",
@@ -23,7 +24,9 @@ __all__ = [
     "Refused",
     "Split",
     "Unsupported",
+    "Verdict",
     "affine_map",
+    "assert_equivalent",
     "explain",
     "insert_parallel_dim",
     "load",
@@ -33,4 +36,5 @@ __all__ = [
     "split_reduction",
     "split_reduction_by_scaling",
     "split_reductions",
+    "verify",
 ]

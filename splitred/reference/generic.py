@@ -19,6 +19,7 @@ from splitred.errors import InvalidProgram, Trap
 from splitred.ir import Array, GenericOp, ScalarType, Value
 from splitred.ir.generic import indexed_loops, loop_extents, loop_key
 from splitred.ir.traversal import captured, depending_on
+from splitred.reference.effort import LOOP_SETUP, effort_of
 from splitred.reference.recurrence import Recurrence, advance
 from splitred.reference.scalars import Environment, check_indices, evaluate
 
@@ -75,13 +76,16 @@ def run_time_extents(op: GenericOp, shapes: Sequence[tuple[int, ...]]) -> tuple[
     return tuple(extent or 0 for extent in extents)
 
 
-def execute(nest: Nest, operands: Sequence[Array], outer: Environment) -> None:
-    """Update the inits in place. Operands and captured scalars have a leading batch axis."""
-    op = nest.op
+def execute(nest: Nest, operands: Sequence[Array], outer: Environment) -> float:
+    """Update the inits in place, and return the effort that it took.
+
+    Operands and captured scalars have a leading batch axis.
+    """
+    op, effort = nest.op, LOOP_SETUP
     extents = {_BATCH: len(operands[-1])}
     extents.update(enumerate(run_time_extents(op, [x.shape[1:] for x in operands])))
     if not all(extents.values()):
-        return
+        return effort
     sizes = [extents[axis] for axis in nest.axes]
     accesses = [_Access(x, m, nest.axes, sizes) for x, m in zip(operands, op.indexing_maps)]
     inputs = dict(zip([arg.name for arg in op.body.args], accesses[: op.num_inputs]))
@@ -97,11 +101,15 @@ def execute(nest: Nest, operands: Sequence[Array], outer: Environment) -> None:
                 box = single + along + across
                 env = {**outer, **{name: access.read(box) for name, access in inputs.items()}}
                 env.update((loop_key(d), _indices(box, nest.axes.index(d))) for d in nest.indexed)
-                _execute_block(nest, box, env, accesses[op.num_inputs :])
+                effort += _execute_block(nest, box, env, accesses[op.num_inputs :])
+    return effort
 
 
-def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Access]) -> None:
+def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Access]) -> float:
     body, split = nest.body, len(nest.ordered)
+    shape = tuple(part.stop - part.start for part in box)
+    unordered = nest.op.body.ops if body.after or not split else body.before
+    effort = LOOP_SETUP / 2 + effort_of(unordered, math.prod(shape), copies=len(outputs))
     evaluate(body.before, env)
     if not split:
         if nest.reads_init:
@@ -109,8 +117,7 @@ def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Ac
             evaluate(body.chain + body.after, env)
         for output, value in zip(outputs, [env[y.name].copy() for y in body.yields]):
             output.write(box, value)
-        return
-    shape = tuple(part.stop - part.start for part in box)
+        return effort
     steps, across = math.prod(shape[:split]), shape[split:]
     states = [np.empty((steps + 1, *across), a.type.element.dtype) for a in body.accumulators]
     for state, output in zip(states, outputs):
@@ -119,12 +126,13 @@ def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Ac
     read = [*body.terms, *(map(loop_key, nest.indexed) if not body.can_guess else ())]
     varying = [name for name in read if name not in tensors and env[name].ndim]
     flat = {name: _flatten_steps(env[name], shape[:split]) for name in varying}
-    advance(body, {**env, **flat}, varying, states)
+    effort += advance(body, {**env, **flat}, varying, states)
     if body.after:
         env.update((a.name, s[:-1].reshape(shape)) for a, s in zip(body.accumulators, states))
         evaluate(body.chain + body.after, env)
     for state, output in zip(states, outputs):
         output.write(box, state[-1])
+    return effort
 
 
 def _flatten_steps(array: Array, steps: tuple[int, ...]) -> Array:

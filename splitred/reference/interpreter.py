@@ -13,17 +13,32 @@ from typing import Any
 import numpy as np
 
 from splitred.errors import Error, Unsupported
-from splitred.ir import Array, Block, Call, For, GenericOp, If, Op, Opaque, Program, ScalarType
+from splitred.ir import (
+    Array,
+    Block,
+    Call,
+    For,
+    GenericOp,
+    If,
+    Insert,
+    InsertSlice,
+    Op,
+    Opaque,
+    Program,
+    ScalarType,
+)
 from splitred.ir.arithmetic import wrap
 from splitred.ir.inlining import inline_calls
 from splitred.ir.program import require_program
 from splitred.ir.traversal import uses, walk
 from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.reference.effort import Meter, effort_of
 from splitred.reference.generic import Nest, execute
 from splitred.reference.scalars import Environment, evaluate, loop_bounds
 from splitred.reference.tensors import DEFAULT_JUNK, TENSOR_HANDLERS, Memory
 
 Outcome = list[Array] | Error
+_DISPATCH = 1e-5  # the effort of any op outside a body
 
 
 @dataclass(frozen=True)
@@ -49,12 +64,15 @@ def run(program: Program, *arrays: Any) -> Results:
 
 
 def run_many(
-    program: Program, batch: Sequence[Sequence[Any]], junk: int = DEFAULT_JUNK
+    program: Program,
+    batch: Sequence[Sequence[Any]],
+    junk: int = DEFAULT_JUNK,
+    meter: Meter | None = None,
 ) -> list[Outcome]:
     """The results or the error for each argument list. Empty tensors are filled with `junk`."""
     body = executable_body(program)
     arguments = [checked_arguments(program.function, arrays) for arrays in batch]
-    interpreter = _Interpreter(Memory(junk))
+    interpreter = _Interpreter(Memory(junk), meter or Meter())
     with np.errstate(all="ignore"):
         return interpreter.finish([interpreter.main(body, arrays) for arrays in arguments])
 
@@ -75,8 +93,8 @@ def executable_body(program: Program) -> Block:
 
 
 class _Interpreter:
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, memory: Memory, meter: Meter) -> None:
+        self.memory, self.meter = memory, meter
         self._nests: dict[int, Nest] = {}
         self._deaths: dict[int, list[list[str]]] = {}
 
@@ -122,7 +140,7 @@ class _Interpreter:
         for name, type_ in nest.captures:
             if isinstance(type_, ScalarType):
                 outer[name] = stacked([request.captured[name] for request in requests])
-        execute(nest, operands[: nest.op.num_inputs] + inits, outer)
+        self.meter.effort += execute(nest, operands[: nest.op.num_inputs] + inits, outer)
         return [[init[n, ...] for init in inits] for n in range(len(requests))]
 
     def main(self, body: Block, args: Sequence[Array]) -> _Run:
@@ -154,6 +172,7 @@ class _Interpreter:
 
     def _op(self, op: Op, env: Environment) -> Generator[_Request, list[Array], None]:
         operands = [env[value.name] for value in op.operands]
+        self.meter.effort += _DISPATCH
         if isinstance(op, GenericOp):
             nest = self._nests.get(id(op)) or self._nests.setdefault(id(op), Nest.of(op))
             results = yield _Request(nest, operands, {name: env[name] for name, _ in nest.captures})
@@ -166,6 +185,8 @@ class _Interpreter:
                 results = yield from self._block(op.body, [counter, *results], inner)
         elif type(op) in TENSOR_HANDLERS:
             results = [TENSOR_HANDLERS[type(op)](op, env, self.memory)]
+            if isinstance(op, Insert | InsertSlice):
+                self.meter.effort += effort_of((), results[0].size, copies=1)
         else:
             evaluate([op], env)
             return

@@ -14,6 +14,7 @@ import numpy as np
 
 from splitred.ir import Array, Block, Op, ScalarOp, Value
 from splitred.ir.traversal import depending_on, needed_for, uses
+from splitred.reference.effort import effort_of
 from splitred.reference.scalars import Environment, evaluate
 
 WIDE = 256  # points per step from which a NumPy call's own cost no longer dominates
@@ -86,17 +87,20 @@ def _adds(ops: Sequence[Op], own: Value) -> bool:
 
 def advance(
     body: Recurrence, env: Environment, varying: Sequence[str], states: Sequence[Array]
-) -> None:
-    """Fill `states[n][1:]` from `states[n][0]`. Each `varying` value has a first axis of steps."""
+) -> float:
+    """Fill `states[n][1:]` from `states[n][0]`, and return the effort that it took.
+
+    Each `varying` value has a first axis of steps.
+    """
     steps, width = len(states[0]) - 1, states[0][0].size
     if body.ufuncs and width < WIDE:
         for state, (ufunc, term) in zip(states, body.ufuncs):
             state[1:] = env[term]
             ufunc.accumulate(state, axis=0, dtype=state.dtype, out=state)
-    elif body.can_guess and width < WIDE and steps >= _SHORTEST_GUESS:
-        _guess_ahead(body, env, varying, states)
-    else:
-        _step(body, env, varying, states, range(steps))
+        return 2 * effort_of(body.chain, steps * width)
+    if body.can_guess and width < WIDE and steps >= _SHORTEST_GUESS:
+        return _guess_ahead(body, env, varying, states)
+    return _step(body, env, varying, states, range(steps))
 
 
 def _successors(
@@ -118,12 +122,13 @@ def _step(
     varying: Sequence[str],
     states: Sequence[Array],
     steps: range,
-) -> None:
+) -> float:
+    effort = len(steps) * effort_of(body.chain, states[0][0].size, copies=len(states))
     if not body.can_guess:
         for k in steps:
             for state, value in zip(states, _successors(body, env, varying, states, k)):
                 state[k + 1] = value
-        return
+        return 2 * effort
     # The same, with every lookup that can be hoisted out of the loop hoisted.
     inner = dict(env)
     reads = [(name, env[name]) for name in varying]
@@ -141,14 +146,15 @@ def _step(
             inner[name] = function(*[inner[operand] for operand in operands])
         for name, state in writes:
             state[k + 1] = inner[name]
+    return effort
 
 
 def _guess_ahead(
     body: Recurrence, env: Environment, varying: Sequence[str], states: Sequence[Array]
-) -> None:
+) -> float:
     steps, width = len(states[0]) - 1, states[0][0].size
     done = guessed = 0  # states up to `done` are right; those up to `guessed` hold something
-    reach, debt = _SHORTEST_GUESS, 0.0
+    reach, debt, effort = _SHORTEST_GUESS, 0.0, 0.0
     while done < steps:
         stop = min(steps, done + reach)
         for state in states:
@@ -166,6 +172,7 @@ def _guess_ahead(
         ]
         for guesses, values, adds in zip(window, updates, body.adds):
             _guess_again(guesses, values, settled, adds)
+        effort += effort_of(body.chain, len(wrong) * width, copies=10 * len(states))
         # `debt` is the time spent beyond what stepping would have taken, in steps.
         debt = max(0, debt + 8 + len(wrong) * width / 100 - settled)
         done += settled
@@ -173,8 +180,9 @@ def _guess_ahead(
             reach *= 2
         if debt > 16 * (8 + reach * width / 100):
             stop = min(steps, done + int(4 * debt))
-            _step(body, env, varying, states, range(done, stop))
+            effort += _step(body, env, varying, states, range(done, stop))
             done, guessed, reach, debt = stop, stop, max(_SHORTEST_GUESS, reach // 4), 0.0
+    return effort
 
 
 def _guess_again(guesses: Array, successors: Array, settled: int, adds: bool) -> None:

@@ -1,0 +1,8 @@
+"""Judging whether two programs compute the same, by executing them."""
+
+from splitred.verify.accuracy import errors_in_ulps
+from splitred.verify.domain import random_arguments
+from splitred.verify.verdict import Verdict
+from splitred.verify.verifier import assert_equivalent, verify
+
+__all__ = ["Verdict", "assert_equivalent", "errors_in_ulps", "random_arguments", "verify"]

@@ -1,0 +1,65 @@
+"""What the probes on which the programs agreed have shown, and whether it amounts to anything."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from splitred.errors import Trap
+from splitred.ir import Array
+from splitred.verify.comparison import distance, opposite_zeros, significant
+from splitred.verify.pair import Trial
+from splitred.verify.sparsity import number
+from splitred.verify.survey import Survey
+
+
+class Evidence:
+    """A result that never changed from one probe to the next could not have shown a lost term."""
+
+    def __init__(self, original: Survey) -> None:
+        self.original = original
+        self.tried = Counter[str]()
+        self.has_opposite_zeros = False
+        self._first: dict[int, Array] = {}  # each result's first numbers
+        self._responsive: set[int] = set()
+        self._filled: set[int] = set()  # the arguments that had elements
+        self._shown: set[int] = set()  # and the results
+
+    def record(self, trial: Trial) -> None:
+        self.tried[trial.probe.stage] += 1
+        self._filled.update(n for n, array in enumerate(trial.probe.arguments) if array.size)
+        for n, result in enumerate(trial.before):
+            if result.size:
+                self._shown.add(n)
+                self._watch(n, result)
+        if not isinstance(trial.after, Trap) and not self.has_opposite_zeros:
+            pairs = [(a, b) for a, b in zip(trial.before, trial.after) if a.shape == b.shape]
+            self.has_opposite_zeros = any(opposite_zeros(a, b).any() for a, b in pairs)
+
+    def _watch(self, n: int, result: Array) -> None:
+        if n in self._responsive or np.isnan(result).all():
+            return
+        first = self._first.setdefault(n, result)
+        if first.shape != result.shape:
+            first, result = np.asarray(first.flat[0]), np.asarray(result.flat[0])
+        changed = significant(first, result, signed_zeros=False) > 0
+        if (changed & ~np.isnan(first) & ~np.isnan(result)).any():
+            self._responsive.add(n)
+        elif result.ndim:
+            self._first[n] = np.where(np.isnan(first), result, first)
+
+    def blind_spots(self) -> Iterator[str]:
+        """A result that no argument reaches is excused, unless that leaves nothing to go by."""
+        for n in sorted(self._shown - self._responsive):
+            reached = self.original.arguments_behind([self.original.body.yields[n]])
+            if reached & self._filled or (self._filled and not self._responsive):
+                yield f"the original's out{n} was {self._sameness(n)} on every probe"
+
+    def _sameness(self, n: int) -> str:
+        if n not in self._first:
+            return "NaN"
+        flat = self._first[n].reshape(-1)
+        is_uniform = not distance(flat, np.full_like(flat, flat[0])).any()
+        return f"constant ({number(flat[0])})" if is_uniform else "constant"

@@ -1,0 +1,137 @@
+"""The two programs, and runs of both at their real precision and in f64."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from splitred.errors import BadArgument, Error, Trap
+from splitred.ir import Array, Program
+from splitred.ir.arithmetic import float_info
+from splitred.reference import run_many
+from splitred.reference.effort import Meter, effort_of
+from splitred.verify import guards
+from splitred.verify.comparison import contrast
+from splitred.verify.guards import Guard, guarded
+from splitred.verify.probes import Probe
+from splitred.verify.survey import Survey
+from splitred.verify.widening import widen, widen_array
+
+Outcome = list[Array] | Trap  # floats are given as f64, whatever they were computed in
+_HANDLING = 5  # copies of the arguments and results that a run is worth, to draw and compare them
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A probe that the original accepts. `contrast` is 0 where the two agree, and at most 1."""
+
+    probe: Probe
+    before: list[Array]
+    after: Outcome
+    contrast: float
+
+
+class Side:
+    """One program."""
+
+    def __init__(self, program: Program, meter: Meter) -> None:
+        self.survey, self.meter = Survey(program), meter
+        self.function = program.function
+        self.widened = widen(self.survey)
+        self._guarded: dict[tuple[Guard, ...], Program] = {}
+
+    @cached_property
+    def makes_promises(self) -> bool:
+        return guarded(self.widened.body, guards.promises) is not self.widened.body
+
+    def wide(self, probes: Sequence[Probe], *checks: Guard) -> list[Outcome]:
+        """A probe's arguments may be widened already."""
+        if checks not in self._guarded:
+            self._guarded[checks] = Program.of(guarded(self.widened.body, *checks))
+        batch = [self.widened.arguments(self.widen(probe), probe.junk) for probe in probes]
+        return self._settled(probes, run_many(self._guarded[checks], batch, meter=self.meter))
+
+    def real(self, probes: Sequence[Probe]) -> list[Outcome]:
+        """They all have the junk of the first."""
+        batch = [probe.arguments for probe in probes]
+        return self._settled(
+            probes, run_many(self.survey.program, batch, probes[0].junk, self.meter)
+        )
+
+    def widen(self, probe: Probe) -> list[Array]:
+        return list(map(widen_array, probe.arguments, self.function.arg_types))
+
+    def _settled(
+        self, probes: Sequence[Probe], outcomes: Sequence[list[Array] | Error]
+    ) -> list[Outcome]:
+        settled: list[Outcome] = []
+        for probe, outcome in zip(probes, outcomes):
+            if isinstance(outcome, Trap):
+                settled.append(outcome.with_traceback(None))
+                continue
+            if isinstance(outcome, Error):
+                raise outcome
+            for array in [*probe.arguments, *outcome]:
+                self.meter.effort += effort_of((), array.size + 2000, copies=_HANDLING)
+            settled.append(list(map(widen_array, outcome, self.function.result_types)))
+        return settled
+
+
+class Pair:
+    def __init__(self, before: Program, after: Program, *, signed_zeros: bool) -> None:
+        self.meter, self.signed_zeros = Meter(), signed_zeros
+        self.before, self.after = Side(before, self.meter), Side(after, self.meter)
+        signatures = [
+            f"{list(f.arg_types)} -> {list(f.result_types)}"
+            for f in (before.function, after.function)
+        ]
+        if signatures[0] != signatures[1]:
+            raise BadArgument(
+                f"the programs' signatures differ: {signatures[0]} before, {signatures[1]} after"
+            )
+        self.domain_checks: tuple[Guard, ...] = (guards.zero_divisors, guards.promises)
+
+    @cached_property
+    def thresholds(self) -> list[float]:
+        return sorted(self.before.survey.thresholds | self.after.survey.thresholds)
+
+    @cached_property
+    def approximation(self) -> float:
+        """The relative rounding that widening cannot remove, or 0 if there is none.
+
+        It is there if an op kept its format, or one side has a rounded constant of its own, as
+        where a division became a product or a function became a polynomial.
+        """
+        before, after = self.before.survey, self.after.survey
+        shared = {value for value, _ in before.fractions} & {value for value, _ in after.fractions}
+        types = {t for value, t in before.fractions | after.fractions if value not in shared}
+        types.update(*(side.widened.kept_types for side in (self.before, self.after)))
+        return max((float(float_info(type_).eps) for type_ in types), default=0.0)
+
+    def trials(self, probes: Sequence[Probe], *, strict: bool = False) -> list[Trial | None]:
+        """Run both in f64. `None` is for a probe outside the original's domain.
+
+        With `strict`, so is one that takes either program out of f64's range.
+        """
+        checks = (*self.domain_checks, guards.range_errors) if strict else self.domain_checks
+        befores = self.before.wide(probes, *checks)
+        accepted = {n: out for n, out in enumerate(befores) if not isinstance(out, Trap)}
+        afters = dict(zip(accepted, self.after.wide([probes[n] for n in accepted])))
+        for n in list(afters) if strict else ():
+            if not isinstance(afters[n], Trap):
+                (checked,) = self.after.wide([probes[n]], guards.poles, guards.range_errors)
+                if isinstance(checked, Trap):
+                    del afters[n]
+        return [
+            Trial(probe, accepted[n], afters[n], self.contrast(accepted[n], afters[n]))
+            if n in afters
+            else None
+            for n, probe in enumerate(probes)
+        ]
+
+    def contrast(self, before: Sequence[Array], after: Outcome) -> float:
+        if isinstance(after, Trap):
+            return 1.0
+        contrasts = (contrast(a, b, signed_zeros=self.signed_zeros) for a, b in zip(before, after))
+        return max(contrasts, default=0.0)

@@ -1,0 +1,182 @@
+"""Telling a difference from rounding.
+
+Rounding shrinks when the precision grows, and moves when the inputs' last bits do. A difference
+does neither: it is the same at the real precision as in f64, and the same on nudged inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from splitred.errors import Trap
+from splitred.ir import Array, ScalarType
+from splitred.ir.arithmetic import float_info, make_complex
+from splitred.verify.comparison import distance, magnitude, significant
+from splitred.verify.data import cast
+from splitred.verify.pair import Outcome, Pair, Trial
+from splitred.verify.probes import OTHER_JUNK, Probe
+from splitred.verify.sparsity import number, subscript
+from splitred.verify.verdict import Difference
+from splitred.verify.widening import widen_array
+
+NUDGE = 2.0**-20  # relative; enough to change how a sum of 2**32 terms rounds in f64
+APPROXIMATION_ULPS = 8
+_MARGIN = 4  # a difference is at least this many times the rounding around it
+_DOUBLE_NOISE = 2.0**-46  # the relative change of inputs that rounding in f64 can amount to
+_NUDGES = 16  # a near-tie falls the same way in all of them only by a very long chance
+_NUDGING_EFFORT = 1.5
+
+# "unseen" is a difference in f64 that these inputs do not bring out at the real precision.
+Finding = Difference | Literal["rounding", "unseen"]
+
+
+@dataclass(frozen=True)
+class _Steady:
+    """For each result, where the programs differ however the inputs are nudged."""
+
+    masks: list[Array]
+    drifts: list[Array]  # the furthest that a nudge moved the original's result
+
+
+def is_steady(pair: Pair, trial: Trial, rng: np.random.Generator) -> bool:
+    """A quick look, which nearly all rounding fails."""
+    if _structural(trial.probe, trial.before, trial.after):
+        return True
+    return _steady(pair, trial, rng, nudges=1) is not None
+
+
+def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
+    (trial,) = pair.trials([probe], strict=True)
+    if trial is None or not trial.contrast:
+        return "rounding"
+    (before,), (after,) = pair.before.real([probe]), pair.after.real([probe])
+    if isinstance(before, Trap):
+        return "rounding"
+    if _structural(probe, trial.before, trial.after):
+        return _structural(probe, before, after) or "unseen"
+    steady = _steady(pair, trial, rng, _NUDGES)
+    if steady is None:
+        return "rounding"
+    if difference := _structural(probe, before, after):
+        return difference
+    assert not isinstance(after, Trap) and not isinstance(trial.after, Trap)
+    finding: Finding = "rounding"
+    for n, type_ in enumerate(t.element for t in pair.before.function.result_types):
+        wide, real = (trial.before[n], trial.after[n]), (before[n], after[n])
+        gap = distance(*wide, signed_zeros=pair.signed_zeros)
+        suspect = steady.masks[n] & (gap > _allowance(pair, wide, steady.drifts[n], type_))
+        errors = [_error(x, exact, type_) for x, exact in zip(real, wide)]
+        shown = distance(*real, signed_zeros=pair.signed_zeros) > 0
+        with np.errstate(over="ignore"):
+            confirmed = suspect & shown & (gap > _MARGIN * (errors[0] + errors[1]))
+        if confirmed.any():
+            at = int(confirmed.argmax())
+            was, now = (number(cast(x.flat[at], type_)) for x in real)
+            where = f"out{n}{subscript(at, confirmed.shape)}"
+            return Difference(probe, f"{where} is {was} before and {now} after")
+        # Where the original overflows at its real precision, f64 says nothing about it.
+        if not pair.approximation and (suspect & np.isfinite(errors[0])).any():
+            finding = "unseen"
+    return finding
+
+
+def _structural(probe: Probe, before: Sequence[Array], after: Outcome) -> Difference | None:
+    if isinstance(after, Trap):
+        return Difference(probe, f"the program after fails where the original does not: {after}")
+    for n, (a, b) in enumerate(zip(before, after)):
+        if a.shape != b.shape:
+            return Difference(probe, f"out{n} has shape {a.shape} before and {b.shape} after")
+    return None
+
+
+def _error(real: Array, wide: Array, type_: ScalarType) -> Array:
+    """An infinity is no error where the exact result is beyond the type."""
+    if type_.is_integer:
+        return distance(real, wide)
+    rounded = widen_array(cast(wide, type_), type_)
+    return distance(real, np.where(np.isfinite(rounded), wide, rounded))
+
+
+def _allowance(pair: Pair, wide: Sequence[Array], drift: Array, type_: ScalarType) -> Array | float:
+    """What an approximation may change: a few ulps of the result and of every input."""
+    if not pair.approximation or type_.is_integer:
+        return 0.0
+    relative = min(0.25, APPROXIMATION_ULPS * pair.approximation)
+    sensitivity = np.where(np.isfinite(drift), drift, 0) / NUDGE
+    return relative * (magnitude(*wide) + sensitivity) + float(float_info(type_).smallest_normal)
+
+
+def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> _Steady | None:
+    assert not isinstance(trial.after, Trap)
+    results = list(zip(trial.before, trial.after))
+    gaps = [significant(a, b, signed_zeros=pair.signed_zeros) for a, b in results]
+    masks, drifts = [gap > 0 for gap in gaps], [np.zeros(gap.shape) for gap in gaps]
+
+    def moves(probe: Probe) -> list[Array]:
+        (moved,) = pair.before.wide([probe])
+        if isinstance(moved, Trap) or _structural(probe, trial.before, moved):
+            return [np.zeros(gap.shape) for gap in gaps]
+        return list(map(distance, trial.before, moved))
+
+    if pair.before.survey.has_junk:  # what the original leaves undefined may be anything
+        junk = next(byte for byte in OTHER_JUNK if byte != trial.probe.junk)
+        masks = [m & (move == 0) for m, move in zip(masks, moves(replace(trial.probe, junk=junk)))]
+    if all(type_.element.is_integer for type_ in pair.before.function.arg_types):
+        nudges = 0
+    deadline = pair.meter.effort + _NUDGING_EFFORT
+    for count in range(nudges):
+        if not any(mask.any() for mask in masks) or (count > 1 and pair.meter.effort > deadline):
+            break
+        (nudged,) = pair.trials([_nudged(pair, trial.probe, rng, keeps_ties=True)])
+        if nudged is None or _structural(nudged.probe, trial.before, nudged.before):
+            continue
+        if isinstance(nudged.after, Trap) or _structural(nudged.probe, trial.before, nudged.after):
+            continue
+        for n, (old, new) in enumerate(zip(results, zip(nudged.before, nudged.after))):
+            masks[n] = masks[n] & _same_gap(old, new, gaps[n], pair.signed_zeros)
+            drifts[n] = np.maximum(drifts[n], distance(old[0], new[0]))
+    if nudges > 1 and any(mask.any() for mask in masks):
+        # Equal huge values can cancel exactly and leave what they absorbed; unequal ones cannot.
+        for n, move in enumerate(moves(_nudged(pair, trial.probe, rng, keeps_ties=False))):
+            noise = np.where(np.isfinite(move), move, 0) * (_DOUBLE_NOISE / NUDGE)
+            masks[n] = masks[n] & (gaps[n] > noise)
+    return _Steady(masks, drifts) if any(mask.any() for mask in masks) else None
+
+
+def _same_gap(old: Sequence[Array], new: Sequence[Array], gap: Array, signed_zeros: bool) -> Array:
+    """An infinite gap is the same if each side is much what it was."""
+    jumps = np.isinf(distance(new[0], new[1], signed_zeros=signed_zeros))
+    for was, now in zip(old, new):
+        jumps = jumps & (distance(was, now) <= magnitude(was, now) / _MARGIN)
+    if old[0].dtype.kind not in "fc":
+        return np.asarray(jumps)
+    with np.errstate(all="ignore"):
+        change = np.abs((new[1] - new[0]) - (old[1] - old[0]))
+    return np.where(np.isinf(gap), jumps, change <= gap / _MARGIN)
+
+
+def _nudged(pair: Pair, probe: Probe, rng: np.random.Generator, *, keeps_ties: bool) -> Probe:
+    """Every float shrinks a little, unless the programs compare with that very value."""
+    multiplier = rng.integers(1 << 64, dtype=np.uint64) | np.uint64(1)
+    thresholds = np.array(pair.thresholds, np.float64)
+
+    def nudge(x: Array) -> Array:
+        if x.dtype.kind == "c":
+            return make_complex(nudge(x.real), nudge(x.imag))
+        if x.dtype.kind != "f":
+            return x
+        if keeps_ties:
+            bits = np.asarray(x).view(np.uint64)
+            share = ((bits ^ (bits >> np.uint64(32))) * multiplier) * 2.0**-64
+        else:
+            share = rng.random(x.shape)
+        moved = np.where(np.isin(x, thresholds), x, x * (1 - NUDGE * share))
+        # What comes only of a negative zero, such as the sign of 1 / sum, is no difference either.
+        return moved if pair.signed_zeros else np.asarray(moved + 0.0)
+
+    with np.errstate(all="ignore"):
+        return replace(probe, arguments=list(map(nudge, pair.before.widen(probe))))

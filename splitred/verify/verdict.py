@@ -1,0 +1,72 @@
+"""What a verification found, and how it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from splitred.ir import Array
+from splitred.verify.probes import Probe
+from splitred.verify.sparsity import described
+
+Status = Literal["equal", "differs", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An input on which the programs differ at their real precision, and how."""
+
+    probe: Probe
+    description: str
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Each side's worst error in ulps; `None` if no result is a float narrower than f64."""
+
+    before: float | None
+    after: float | None
+    bit_identical: bool
+
+    def __str__(self) -> str:
+        bits = f"the results are {'' if self.bit_identical else 'not '}bit-identical"
+        if self.before is None or self.after is None:
+            return bits
+        return f"worst error {self.before:.3g} ulps before, {self.after:.3g} after; {bits}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdict:
+    """The result of `verify`. It is true only if `status` is "equal"; `str` gives the report.
+
+    `counterexample` holds arguments on which the programs differ, or `None`. `tried` counts the
+    inputs of each kind that both programs ran on. Neither `accuracy`, `notes` nor `warnings`
+    bears on the status.
+    """
+
+    status: Status
+    reason: str
+    counterexample: tuple[Array, ...] | None = None
+    tried: Mapping[str, int] = field(default_factory=dict)
+    accuracy: Accuracy | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.status == "equal"
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.status}: {self.reason}", *self._details()])
+
+    __repr__ = __str__
+
+    def _details(self) -> Iterator[str]:
+        for n, array in enumerate(self.counterexample or ()):
+            yield f"in{n}: {described(array)}"
+        if self.tried and self.status != "differs":
+            yield "tried: " + ", ".join(f"{stage} ({count})" for stage, count in self.tried.items())
+        if self.accuracy:
+            yield f"rounding: {self.accuracy}"
+        yield from (f"note: {note}" for note in self.notes)
+        yield from (f"warning: {warning}" for warning in self.warnings)

@@ -1,0 +1,144 @@
+"""A whole program with every float in f64, so that rounding is far below one term of any sum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from splitred.builders.tracing import Traced
+from splitred.ir import (
+    F32,
+    Array,
+    Block,
+    Builder,
+    Constant,
+    Empty,
+    Op,
+    ScalarOp,
+    ScalarType,
+    Type,
+    Value,
+)
+from splitred.ir.builder import Renaming
+from splitred.ir.retyping import convert, to_double
+from splitred.ir.traversal import needed_for, walk
+from splitred.reference.tensors import Memory
+from splitred.verify.survey import Survey
+
+_RESIZES = ("arith.extf", "arith.truncf")
+_READ_THE_FORMAT = ("arith.bitcast", "complex.bitcast", "math.isnormal")
+_SCALED = ("arith.scaling_extf", "arith.scaling_truncf")
+_ROUNDERS = (2.0**23, 1.5 * 2.0**23)  # adding one of these to an f32 rounds it to an integer
+
+
+@dataclass(frozen=True)
+class Widened:
+    """`body` takes the widened arguments and then, for each of `junk_types`, a junk scalar.
+
+    So an empty tensor holds the same values as it does at the real precision.
+    """
+
+    body: Block
+    junk_types: tuple[ScalarType, ...]
+    kept_types: frozenset[ScalarType]  # of the ops that depend on their format, and so keep it
+
+    def arguments(self, wide: Sequence[Array], junk: int) -> list[Array]:
+        scalars = [Memory(junk).junk((), type_) for type_ in self.junk_types]
+        return [*wide, *map(widen_array, scalars, self.junk_types)]
+
+
+def widen_array(array: Array, type_: Type) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(array).astype(to_double(type_.element).dtype, copy=False)
+
+
+def widen(survey: Survey) -> Widened:
+    body = survey.body
+    junk_types = tuple(
+        dict.fromkeys(op.result.type.element for op in survey.ops if isinstance(op, Empty))
+    )
+    pinned = _pinned(survey)
+
+    def build(b: Builder, args: tuple[Value, ...]) -> list[Value]:
+        junk = dict(zip(junk_types, args[len(body.args) :]))
+        return _Widener(pinned, junk).ops(body, b, args[: len(body.args)])
+
+    junk_args = [("junk", to_double(type_)) for type_ in junk_types]
+    wide = Builder().block([*_wide_args(body), *junk_args], build)
+    ops = [op for op in survey.ops if isinstance(op, ScalarOp) and op.result.name in pinned]
+    kept = frozenset(t.element.part for op in ops for t in op.types if not t.element.is_integer)
+    return Widened(wide, junk_types, kept)
+
+
+def _wide(type_: Type) -> Type:
+    return type_.with_element(to_double(type_.element))
+
+
+def _wide_args(block: Block) -> list[tuple[str, Type]]:
+    return [(arg.name, _wide(arg.type)) for arg in block.args]
+
+
+def _pinned(survey: Survey) -> frozenset[str]:
+    """The results of the ops that depend on a float's format, and of those that feed them."""
+
+    def needs_format(op: Op) -> bool:
+        if not isinstance(op, ScalarOp) or all(t.element.is_integer for t in op.types):
+            return False
+        constants = filter(None, (survey.constants.get(value.name) for value in op.operands))
+        rounds = op.name in ("arith.addf", "math.fma") and any(
+            type_ is F32 and abs(value) in _ROUNDERS for value, type_ in constants
+        )
+        return rounds or op.name in _READ_THE_FORMAT + _SCALED
+
+    pinned: set[str] = set()
+    for block in [survey.body, *(region for op in walk(survey.body.ops) for region in op.regions)]:
+        scalars = [op for op in block.ops if isinstance(op, ScalarOp)]
+        feeding = needed_for(scalars, [op.result for op in scalars if needs_format(op)])
+        pinned.update(op.result.name for op in feeding)
+    return frozenset(pinned)
+
+
+class _Widener:
+    def __init__(self, pinned: frozenset[str], junk: dict[ScalarType, Value]) -> None:
+        self.pinned, self.junk = pinned, junk
+        self.wide: Renaming = {}
+        self.narrow: Renaming = {}  # a pinned result as it is: a NaN's bits do not survive a cast
+
+    def ops(self, block: Block, b: Builder, args: Sequence[Value]) -> list[Value]:
+        self.wide.update(zip([arg.name for arg in block.args], args))
+        for op in block.ops:
+            b.place = op.place
+            self.wide.update(zip([result.name for result in op.results], self.op(b, op)))
+        return [self.wide[value.name] for value in block.yields]
+
+    def op(self, b: Builder, op: Op) -> Sequence[Value]:
+        operands = tuple([self.wide[value.name] for value in op.operands])
+        if isinstance(op, ScalarOp) and op.result.name in self.pinned:
+            return [self.pinned_op(b, op)]
+        if isinstance(op, ScalarOp) and op.name in _RESIZES:
+            return operands
+        regions = tuple(b.block(_wide_args(r), partial(self.ops, r)) for r in op.regions)
+        results = op.results and b.values(op.result.name, [_wide(r.type) for r in op.results])
+        if isinstance(op, Constant):
+            element = op.result.type.element
+            with np.errstate(all="ignore"):
+                data = convert(op.elements, element, to_double(element)).tobytes()
+            return [b.add(Constant((), results, data))]
+        b.ops.append(replace(op, operands=operands, results=results, regions=regions))
+        if isinstance(op, Empty):
+            return [b.fill(self.junk[op.result.type.element], results[0])]
+        return results
+
+    def pinned_op(self, b: Builder, op: ScalarOp) -> Value:
+        operands = [
+            self.narrow.get(value.name)
+            or Traced(b, self.wide[value.name]).astype(value.type.element).value
+            for value in op.operands
+        ]
+        type_ = op.result.type.element
+        result = b.scalar(op.name, *operands, to=type_, predicate=op.predicate, flags=op.flags)
+        self.narrow[op.result.name] = result
+        return Traced(b, result).astype(to_double(type_)).value
