@@ -4,6 +4,7 @@ from splitred.affine import insert_parallel_dim, scale_reduction_dim
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
 from splitred.ir import Program
+from splitred.jit.entry import compile, lower
 from splitred.parser import affine_map, load, parse
 from splitred.reference import run
 from splitred.transforms.explain import explain
@@ -27,9 +28,11 @@ __all__ = [
     "Verdict",
     "affine_map",
     "assert_equivalent",
+    "compile",
     "explain",
     "insert_parallel_dim",
     "load",
+    "lower",
     "parse",
     "run",
     "scale_reduction_dim",

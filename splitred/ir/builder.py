@@ -161,9 +161,12 @@ class Builder:
     def sizes(self, tensor: Value) -> tuple[Size, ...]:
         return tuple(self.extent(tensor, axis) for axis in range(len(tensor.type.shape)))
 
+    def note_sizes(self, tensor: Value, sizes: Sequence[Size]) -> None:
+        self._extents.update(((tensor.name, axis), size) for axis, size in enumerate(sizes))
+
     def _tensor(self, hint: str, sizes: Sequence[Size], element: ScalarType) -> tuple[Value]:
         result = self.value(hint, TensorType(static_part(sizes), element))
-        self._extents.update(((result.name, axis), size) for axis, size in enumerate(sizes))
+        self.note_sizes(result, sizes)
         return (result,)
 
     def empty(

@@ -48,13 +48,13 @@ def print_ops(ops: Iterable[Op], indent: str = "") -> Iterator[str]:
             yield op_text(op).replace("\n", f"\n{indent}")
             continue
         yield op.spelling[0]
-        for region, piece in zip(op.regions, op.spelling[1:]):
-            yield from print_ops(region.ops, indent + INDENT)
+        for block, piece in zip(op.regions, op.spelling[1:]):
+            yield from print_ops(block.ops, indent + INDENT)
             yield piece
 
 
 def op_text(op: Op) -> str:
-    return _definitions(op.results) + _SYNTAX[type(op)](op)
+    return _definitions(op.results) + SYNTAX[type(op)](op)
 
 
 def op_name(op: Op) -> str:
@@ -62,7 +62,7 @@ def op_name(op: Op) -> str:
     if isinstance(op, ScalarOp | GenericOp | Opaque):
         return op.name
     return (
-        "func.func" if isinstance(op, Function) else _SYNTAX[type(op)](op).split()[0].split("(")[0]
+        "func.func" if isinstance(op, Function) else SYNTAX[type(op)](op).split()[0].split("(")[0]
     )
 
 
@@ -116,7 +116,7 @@ def _arrow(values: Sequence[Value]) -> str:
     return f" -> {values[0].type}" if len(values) == 1 else f" -> ({_types(values)})"
 
 
-def _symbol(name: str) -> str:
+def symbol(name: str) -> str:
     return f"@{name}" if name.isascii() and name.isidentifier() else f"@{quoted(name)}"
 
 
@@ -124,9 +124,10 @@ def _map(indexing: AffineMap) -> str:
     return f"affine_map<{indexing}>"
 
 
-def _region(block: Block, terminator: str, label: str = "") -> str:
+def region(block: Block, terminator: str, label: str = "") -> str:
     last = f"{terminator} {_typed(block.yields)}" if block.yields else terminator
-    return f"{{{label}{''.join(print_ops(block.ops, INDENT))}\n{INDENT}{last}\n}}"
+    closing = f"\n{INDENT}{last}" if last else ""
+    return f"{{{label}{''.join(print_ops(block.ops, INDENT))}{closing}\n}}"
 
 
 def _flags(op: ScalarOp) -> str:
@@ -184,7 +185,7 @@ def _generic(op: GenericOp) -> str:
     results = _arrow(op.results) if op.results else ""
     if op.name == "linalg.fill" and op.body.yields == op.body.args[:1] and op.inputs:
         return f"linalg.fill {operands}{results}"
-    body = _region(op.body, "linalg.yield", f"\n^bb0({_arguments(op.body.args)}):")
+    body = region(op.body, "linalg.yield", f"\n^bb0({_arguments(op.body.args)}):")
     maps = f",\n{INDENT * 2}{' ' * len('indexing_maps = [')}".join(map(_map, op.indexing_maps))
     return (
         f"linalg.generic {{\n{INDENT * 2}indexing_maps = [{maps}],"
@@ -218,21 +219,22 @@ def _for(op: For) -> str:
     width = "" if counter.type is INDEX else f" : {counter.type}"
     bounds = "{} to {} step {}".format(*op.operands[:3])
     head = f"scf.for{' unsigned' * op.is_unsigned} {counter} = {bounds}{state}{width}"
-    return f"{head} {_region(op.body, 'scf.yield')}"
+    return f"{head} {region(op.body, 'scf.yield')}"
 
 
 def _if(op: If) -> str:
     results = f" -> ({_types(op.results)})" if op.results else ""
-    branches = " else ".join(_region(branch, "scf.yield") for branch in op.regions)
+    branches = " else ".join(region(branch, "scf.yield") for branch in op.regions)
     return f"scf.if {op.operands[0]}{results} {branches}"
 
 
 def _function(op: Function) -> str:
-    head = f"{'' if op.is_public else 'private '}{_symbol(op.symbol)}({_arguments(op.body.args)})"
-    return f"func.func {head}{_arrow(op.body.yields)} {_region(op.body, 'return')}"
+    head = f"{'' if op.is_public else 'private '}{symbol(op.symbol)}({_arguments(op.body.args)})"
+    return f"func.func {head}{_arrow(op.body.yields)} {region(op.body, 'return')}"
 
 
-_SYNTAX: dict[type[Op], Callable[[Any], str]] = {
+# The loop layer adds its own ops.
+SYNTAX: dict[type[Op], Callable[[Any], str]] = {
     ScalarOp: _scalar,
     Constant: _constant,
     GenericOp: _generic,
@@ -244,7 +246,7 @@ _SYNTAX: dict[type[Op], Callable[[Any], str]] = {
     LoopIndex: lambda op: f"linalg.index {op.dim} : index",
     Assert: lambda op: f"cf.assert {op.operands[0]}, {quoted(op.message)}",
     Call: lambda op: (
-        f"func.call {_symbol(op.callee)}({commas(op.operands)})"
+        f"func.call {symbol(op.callee)}({commas(op.operands)})"
         f" : ({_types(op.operands)}){_arrow(op.results)}"
     ),
     Empty: lambda op: (

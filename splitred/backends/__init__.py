@@ -1,0 +1,1 @@
+"""LLVM IR from loops, and the runtime that executes it."""

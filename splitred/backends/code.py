@@ -1,0 +1,117 @@
+"""The text of one LLVM function. Types take a width: a vector's length, or 0 for a scalar."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from splitred.ir import F16, F32, F64, Array, ScalarType
+from splitred.ir.arithmetic import signed
+
+_FLOATS = {F16: "half", F32: "float", F64: "double"}
+
+
+def element(type_: ScalarType) -> str:
+    """bf16 and the f8 types are only moved about, so their bits will do."""
+    return _FLOATS.get(type_.part, f"i{type_.part.bits}")
+
+
+def stored(type_: ScalarType) -> str:
+    return _FLOATS.get(type_.part, f"i{8 * type_.part.dtype.itemsize}")
+
+
+def vector(scalar: str, width: int) -> str:
+    return f"<{width} x {scalar}>" if width else scalar
+
+
+def suffix(type_: ScalarType, width: int) -> str:
+    return f"{f'v{width}' * bool(width)}{'f' if type_ in _FLOATS else 'i'}{type_.bits}"
+
+
+def literal(value: Array, type_: ScalarType) -> str:
+    if type_.is_integer:
+        return str(int(signed(value, type_)))
+    bits = int(value.view(f"i{value.itemsize}"))
+    return f"bitcast (i{type_.bits} {bits} to {element(type_)})" if type_ in _FLOATS else str(bits)
+
+
+def integers(values: Iterable[int], scalar: str = "i32") -> str:
+    return f"<{', '.join(f'{scalar} {value}' for value in values)}>"
+
+
+class Code:
+    """An instruction that is already available is not emitted again."""
+
+    def __init__(self) -> None:
+        self.prologue: list[str] = []
+        self.lines: list[str] = []
+        self.label = "start"
+        self._numbers = itertools.count()
+        self._available = ChainMap[str, str]()
+        self._loaded: dict[str, str] = {}
+
+    def name(self, stem: str = "%v") -> str:
+        return f"{stem}{next(self._numbers)}"
+
+    def run(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+        self._loaded = {}
+
+    def value(self, instruction: str) -> str:
+        return self._once(instruction, self._available)
+
+    def load(self, instruction: str) -> str:
+        """Reused only up to the next store or label."""
+        return self._once(instruction, self._loaded)
+
+    def _once(self, instruction: str, known: ChainMap[str, str] | dict[str, str]) -> str:
+        if (name := known.get(instruction)) is None:
+            known[instruction] = name = self.name()
+            self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def at_entry(self, instruction: str) -> str:
+        if instruction not in (known := self._available.maps[-1]) or known[instruction][1] != "e":
+            known[instruction] = name = self.name("%e")
+            self.prologue.append(f"  {name} = {instruction}")
+        return known[instruction]
+
+    def begin(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.label, self._loaded = label, {}
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """For code that does not dominate what follows it."""
+        self._available = self._available.new_child()
+        yield
+        self._available = self._available.parents
+
+    def template(self, template: str, operands: Sequence[str], width: int, **fields: object) -> str:
+        """Instantiate a row's template; `ir/scalar_table.py` describes the fields."""
+        if not width:
+            template = re.sub(r"splat \(\{e\} ([^)]*)\)", r"\1", template)
+        for instruction, name in zip(template.split(";"), "abdfghjklmn"):
+            fields[name] = result = self.value(instruction.strip().format(*operands, **fields))
+        return result
+
+    def splat(self, scalar: str, value: str, width: int) -> str:
+        if not value.startswith("%"):
+            return f"splat ({scalar} {value})"
+        type_ = vector(scalar, width)
+        first = self.value(f"insertelement {type_} poison, {scalar} {value}, i32 0")
+        return self.shuffle(type_, first, np.zeros(width, int))
+
+    def shuffle(self, type_: str, source: str, picks: Array, other: str = "poison") -> str:
+        mask = f"{vector('i32', len(picks))} {integers(picks.tolist())}"
+        return self.value(f"shufflevector {type_} {source}, {type_} {other}, {mask}")
+
+    def text(self, header: str) -> str:
+        return "\n".join(
+            [f"define {header} nounwind #0 {{", "start:", *self.prologue, *self.lines, "}"]
+        )

@@ -1,0 +1,61 @@
+"""LLVM itself: from IR text to machine code in this process, or to assembly."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from splitred.backends.targets import Target
+
+# Held while compiling, so that a fork never copies a half-built engine or a taken lock.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+class Loaded:
+    """Machine code. It can run for as long as this object lives."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def keep_forever(self) -> None:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+
+@cache
+def _initialise() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def _prepared(text: str, target: Target, *, optimise: bool) -> tuple[Any, Any]:
+    """An engine takes its target machine with it when it dies, so each gets its own."""
+    _initialise()
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2 if optimise else 0, jit=True
+    )
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    return module, machine
+
+
+def load(text: str, target: Target, *, optimise: bool = True) -> Loaded:
+    with LOCK:
+        engine = llvm.create_mcjit_compiler(*_prepared(text, target, optimise=optimise))
+        engine.finalize_object()
+    return Loaded(engine)
+
+
+def assembly(text: str, target: Target) -> str:
+    with LOCK:
+        module, machine = _prepared(text, target, optimise=True)
+        return str(machine.emit_assembly(module))

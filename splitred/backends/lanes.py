@@ -1,0 +1,188 @@
+"""Values across a band of lanes, and the loads and stores that suit each pattern of addresses."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from splitred.affine import Binary, Const, Dim, Expr, Kind, Symbol
+from splitred.backends.code import Code, integers, vector
+from splitred.ir import Array
+
+_DENSE = 4  # elements spanned per lane, up to which one load and a shuffle beat a gather
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform:
+    """One scalar for all lanes."""
+
+    ref: str
+
+
+@dataclass(frozen=True, eq=False)
+class Stepped:
+    """An index: one scalar, plus a constant for each lane."""
+
+    ref: str
+    steps: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Varying:
+    """One vector for each chunk of lanes."""
+
+    refs: tuple[str, ...]
+
+
+Spread = Uniform | Stepped | Varying
+
+
+@dataclass(frozen=True)
+class Band:
+    """The lanes in flight. Outside any band there are none, and every value is `Uniform`."""
+
+    code: Code
+    chunks: tuple[Array, ...] = ()  # the lanes of each vector
+
+    @staticmethod
+    def of(code: Code, extents: tuple[int, ...], vector_rank: int, width: int) -> Band:
+        rows = np.arange(math.prod(extents)).reshape(
+            -1, math.prod(extents[len(extents) - vector_rank :])
+        )
+        return Band(
+            code, tuple(row[at : at + width] for row in rows for at in range(0, len(row), width))
+        )
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(chunk) for chunk in self.chunks]
+
+    def vectors(self, value: Spread, scalar: str) -> list[str]:
+        if isinstance(value, Varying):
+            return list(value.refs)
+        splats = [self.code.splat(scalar, value.ref, width) for width in self.widths]
+        if isinstance(value, Uniform):
+            return splats
+        steps = (value.steps[chunk].tolist() for chunk in self.chunks)
+        return [
+            self.code.value(f"add {vector(scalar, len(own))} {splat}, {integers(own, scalar)}")
+            for splat, own in zip(splats, steps)
+        ]
+
+    def apply(
+        self, template: str, operands: list[Spread], scalars: list[str], **fields: object
+    ) -> Spread:
+        """`scalars` are the operands' element types. A field that is callable gets the width."""
+
+        def at_width(refs: list[str], width: int) -> str:
+            given = {k: v(width) if callable(v) else v for k, v in fields.items()}
+            types = {"t": vector(scalars[0], width), "c": vector("i1", width), "e": scalars[0]}
+            return self.code.template(template, refs, width, **types, **given)
+
+        if all(isinstance(operand, Uniform) for operand in operands):
+            return Uniform(at_width([x.ref for x in operands if isinstance(x, Uniform)], 0))
+        columns = zip(*map(self.vectors, operands, scalars))
+        return Varying(
+            tuple(at_width(list(refs), width) for refs, width in zip(columns, self.widths))
+        )
+
+    def index(self, expr: Expr, dims: list[Spread], symbols: list[Spread]) -> Spread:
+        if isinstance(expr, Dim | Symbol):
+            return (dims if isinstance(expr, Dim) else symbols)[expr.position]
+        if isinstance(expr, Const):
+            return Uniform(str(expr.value))
+        assert isinstance(expr, Binary)
+        left, right = (self.index(side, dims, symbols) for side in (expr.left, expr.right))
+        constant = expr.right.value if isinstance(expr.right, Const) else None
+        steps = [side.steps for side in (left, right) if isinstance(side, Stepped)]
+        is_linear = expr.kind is Kind.ADD or (expr.kind is Kind.MUL and constant is not None)
+        if steps and is_linear and not isinstance(left, Varying) and not isinstance(right, Varying):
+            base = self.code.value(
+                f"{'add' if expr.kind is Kind.ADD else 'mul'} i64 {left.ref}, {right.ref}"
+            )
+            return Stepped(
+                base, np.sum(steps, axis=0) if expr.kind is Kind.ADD else steps[0] * constant
+            )
+        if constant is None and expr.kind not in (Kind.ADD, Kind.MUL):
+            right = self.apply("call {t} @llvm.smax({t} {0}, {t} splat ({e} 1))", [right], ["i64"])
+        return self.apply(_AFFINE[expr.kind], [left, right], ["i64"] * 2)
+
+    def load(self, base: str, scalar: str, offset: Spread) -> Spread:
+        code = self.code
+        if isinstance(offset, Uniform):
+            return Uniform(
+                code.load(f"load {scalar}, ptr {self.pointer(base, scalar, offset.ref)}, align 1")
+            )
+        return Varying(tuple(self._load(base, scalar, offset, n) for n in range(len(self.chunks))))
+
+    def _load(self, base: str, scalar: str, offset: Stepped | Varying, n: int) -> str:
+        code, width = self.code, len(self.chunks[n])
+        if isinstance(offset, Stepped):
+            steps = offset.steps[self.chunks[n]]
+            low, span = int(steps.min()), int(np.ptp(steps)) + 1
+            first = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(low))
+            if span == 1:
+                return code.splat(scalar, code.load(f"load {scalar}, ptr {first}, align 1"), width)
+            if span <= _DENSE * width:  # all of it lies between two elements that are read
+                whole = code.load(f"load {vector(scalar, span)}, ptr {first}, align 1")
+                is_in_order = span == width and (np.diff(steps) == 1).all()
+                return (
+                    whole if is_in_order else code.shuffle(vector(scalar, span), whole, steps - low)
+                )
+        type_ = vector(scalar, width)
+        arguments = f"{self._pointers(base, scalar, offset, n)}, {_all(width)}, {type_} poison"
+        return code.load(f"call {type_} @llvm.masked.gather({arguments})")
+
+    def store(self, base: str, scalar: str, offset: Spread, value: Spread) -> None:
+        if isinstance(offset, Uniform):
+            assert isinstance(value, Uniform), "lanes store to different elements"
+            self.code.run(
+                f"store {scalar} {value.ref}, ptr {self.pointer(base, scalar, offset.ref)}, align 1"
+            )
+            return
+        for n, (chunk, ref) in enumerate(zip(self.chunks, self.vectors(value, scalar))):
+            typed = f"{vector(scalar, len(chunk))} {ref}"
+            if isinstance(offset, Stepped) and (np.diff(steps := offset.steps[chunk]) == 1).all():
+                first = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(steps[0]))
+                self.code.run(f"store {typed}, ptr {first}, align 1")
+            else:
+                pointers = self._pointers(base, scalar, offset, n)
+                self.code.run(
+                    f"call void @llvm.masked.scatter({typed}, {pointers}, {_all(len(chunk))})"
+                )
+
+    def pointer(self, base: str, scalar: str, offset: str) -> str:
+        return (
+            base
+            if offset == "0"
+            else self.code.value(f"getelementptr {scalar}, ptr {base}, i64 {offset}")
+        )
+
+    def _pointers(self, base: str, scalar: str, offset: Stepped | Varying, n: int) -> str:
+        width = len(self.chunks[n])
+        if isinstance(offset, Varying):
+            indices = f"{vector('i64', width)} {offset.refs[n]}"
+        else:
+            steps = offset.steps[self.chunks[n]]
+            base = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(steps[0]))
+            indices = f"{vector('i64', width)} {integers((steps - steps[0]).tolist(), 'i64')}"
+        return f"{vector('ptr', width)} align 1 {self.code.value(f'getelementptr {scalar}, ptr {base}, {indices}')}"
+
+
+def _all(width: int) -> str:
+    return f"{vector('i1', width)} splat (i1 true)"
+
+
+# Divisors are positive. LLVM's division truncates, so it is corrected toward minus infinity.
+_AFFINE = {
+    Kind.ADD: "add {t} {0}, {1}",
+    Kind.MUL: "mul {t} {0}, {1}",
+    Kind.FLOORDIV: "ashr {t} {0}, splat ({e} 63); xor {t} {0}, {a}; udiv {t} {b}, {1}; xor {t} {d}, {a}",
+    Kind.MOD: "srem {t} {0}, {1}; ashr {t} {a}, splat ({e} 63); and {t} {b}, {1}; add {t} {a}, {d}",
+    Kind.CEILDIV: (
+        "sdiv {t} {0}, {1}; srem {t} {0}, {1}; icmp sgt {t} {b}, zeroinitializer;"
+        " zext {c} {d} to {t}; add {t} {a}, {f}"
+    ),
+}

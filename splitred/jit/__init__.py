@@ -1,0 +1,1 @@
+"""Compiling programs, and showing what they compile to."""

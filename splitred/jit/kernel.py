@@ -1,0 +1,89 @@
+"""`compile`, and the kernels that it returns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from splitred.backends.cpu import Executable
+from splitred.backends.targets import Target, host, thread_count
+from splitred.errors import BadArgument
+from splitred.ir import Array, Program
+from splitred.ir.types import static_shape
+from splitred.loops.lowering import lower_to_loops
+from splitred.loops.sizing import sizing_arguments
+from splitred.plan.planner import planned
+from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.transforms.legalisation import libm_calls
+
+CACHED_SHAPES = 32  # of a program with dynamic extents
+_Key = tuple[tuple[tuple[int, ...], ...], tuple[bytes, ...]]
+
+
+class Kernel:
+    """Native code for a program. Call it as you would `sr.run`, without the program.
+
+    `program` is what it executes: its results are bit for bit those of `sr.run(kernel.program)`,
+    on any CPU and any number of threads, unless `libm_calls` names a C library function.
+    """
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program = program
+        self.libm_calls = libm_calls(program.function.body)
+        self._sizing = sizing_arguments(program.function.body)
+        self._specialised = lru_cache(CACHED_SHAPES)(
+            partial(_specialise, program, target, self._sizing)
+        )
+        types = program.function.arg_types
+        shapes = [shape for type_ in types if (shape := static_shape(type_)) is not None]
+        self._only: Executable | None = None
+        self._expected = [(shape, type_.element.dtype) for shape, type_ in zip(shapes, types)]
+        if len(shapes) == len(types) and not self._sizing:
+            self._only = self._specialised((tuple(shapes), ()))
+
+    def __call__(self, *arrays: Any) -> Results:
+        if self._only and len(arrays) == len(self._expected):
+            for array, (shape, dtype) in zip(arrays, self._expected):
+                if type(array) is not np.ndarray or array.dtype is not dtype:
+                    break
+                if array.shape != shape or not array.flags.c_contiguous:
+                    break
+            else:
+                results = self._only(arrays)
+                return results[0] if len(results) == 1 else tuple(results)
+        checked = [
+            np.asarray(x, order="C") for x in checked_arguments(self.program.function, arrays)
+        ]
+        key = tuple(x.shape for x in checked), tuple(checked[n].tobytes() for n in self._sizing)
+        return as_results(self._specialised(key)(checked))
+
+    def __repr__(self) -> str:
+        function = self.program.function
+        caveat = f"; calls {', '.join(self.libm_calls)}, so its bits are not promised" * bool(
+            self.libm_calls
+        )
+        return f"<Kernel @{function.symbol}: {list(function.arg_types)} -> {list(function.result_types)}{caveat}>"
+
+
+def _specialise(program: Program, target: Target, sizing: tuple[int, ...], key: _Key) -> Executable:
+    shapes, contents = key
+    types = program.function.arg_types
+    fixed: dict[int, Array] = {
+        n: np.frombuffer(data, types[n].element.dtype).reshape(shapes[n])
+        for n, data in zip(sizing, contents)
+    }
+    return Executable(lower_to_loops(program, shapes, target.machine, fixed), target)
+
+
+def host_target(target: str, threads: int | None) -> Target:
+    if target != "cpu":
+        raise BadArgument(f'target should be "cpu", not {target!r}')
+    return replace(host(), machine=replace(host().machine, threads=thread_count(threads)))
+
+
+def compile_program(program: Program, target: str, threads: int | None, plan: bool) -> Kernel:
+    chosen = host_target(target, threads)
+    return Kernel(planned(program, reorder=plan), chosen)

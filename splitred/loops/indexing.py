@@ -1,0 +1,153 @@
+"""Building loops and accesses from plain affine expressions.
+
+While lowering, each loop index is a dimension and each other index value a symbol, numbered once
+for the whole kernel. An op gets a map over just those that it uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from splitred.affine import (
+    AffineMap,
+    Const,
+    Dim,
+    Expr,
+    Symbol,
+    as_expr,
+    simplify_within,
+    value_range,
+)
+from splitred.ir import INDEX, AffineApply, Block, Builder, Size, Value
+from splitred.loops.ops import AffineFor, Applied, Buffer, LaneBand, Load, Prefetch, Store, Tasks
+
+Bound = Expr | int | Sequence[Expr | int]  # several stand for their maximum or minimum
+LoopBody = Callable[[Builder, Expr, tuple[Value, ...]], Sequence[Value] | None]
+
+
+class Indexing:
+    def __init__(self) -> None:
+        self._dims: list[Value] = []
+        self._symbols: list[Value] = []
+        self.ranges: dict[int, tuple[int, int]] = {}
+
+    def symbol(self, size: Size) -> Expr:
+        if not isinstance(size, Value):
+            return Const(size)
+        self._symbols.append(size)
+        return Symbol(len(self._symbols) - 1)
+
+    def _dim(self, value: Value, low: int, high: int) -> Expr:
+        self.ranges[len(self._dims)] = low, max(low, high)
+        self._dims.append(value)
+        return Dim(len(self._dims) - 1)
+
+    def applied(self, *exprs: Expr | int) -> Applied:
+        results = [simplify_within(as_expr(expr), self.ranges) for expr in exprs]
+        dims = sorted(frozenset[int]().union(*(result.used_dims for result in results)))
+        symbols = sorted(frozenset[int]().union(*(result.used_symbols for result in results)))
+        renumbering: dict[Expr, Expr] = {Dim(old): Dim(new) for new, old in enumerate(dims)}
+        renumbering.update((Symbol(old), Symbol(new)) for new, old in enumerate(symbols))
+        indexing = AffineMap(
+            len(dims), len(symbols), tuple(r.replace(renumbering) for r in results)
+        )
+        operands = [self._dims[n] for n in dims] + [self._symbols[n] for n in symbols]
+        return Applied(indexing, tuple(operands))
+
+    def value(self, b: Builder, expr: Expr) -> Value:
+        indexing, operands = self.applied(expr)
+        if isinstance(result := indexing.results[0], Const | Dim | Symbol):
+            return b.index(result.value) if isinstance(result, Const) else operands[0]
+        return b.add(AffineApply(operands, (b.value("at", INDEX),), indexing))
+
+    def load(self, b: Builder, buffer: Buffer, offset: Expr) -> Value:
+        indexing, operands = self.applied(offset)
+        return b.add(Load(operands, (b.value("x", buffer.element),), buffer, indexing))
+
+    def store(self, b: Builder, value: Value, buffer: Buffer, offset: Expr) -> None:
+        indexing, operands = self.applied(offset)
+        b.ops.append(Store((value, *operands), (), buffer, indexing))
+
+    def prefetch(self, b: Builder, buffer: Buffer, offset: Expr) -> None:
+        indexing, operands = self.applied(offset)
+        b.ops.append(Prefetch(operands, (), buffer, indexing))
+
+    def canonical(self, bound: Bound, *, is_upper: bool) -> list[Expr]:
+        """Without the terms of a min or a max that the known ranges show to be redundant."""
+        terms = bound if isinstance(bound, Sequence) else [bound]
+        kept = list(dict.fromkeys(simplify_within(as_expr(term), self.ranges) for term in terms))
+        for term in list(kept):
+            gaps = (term - other if is_upper else other - term for other in kept if other != term)
+            if any(value_range(gap, self.ranges)[0] >= 0 for gap in gaps):
+                kept.remove(term)
+        return kept
+
+    def loop(
+        self,
+        b: Builder,
+        lower: Bound,
+        upper: Bound,
+        step: int,
+        body: LoopBody,
+        inits: Sequence[Value] = (),
+        hint: str = "i",
+    ) -> tuple[Value, ...]:
+        """An `affine.for`; or just its body if it has exactly one trip, or nothing if it has none."""
+        starts, stops = self.canonical(lower, is_upper=False), self.canonical(upper, is_upper=True)
+        spans = [value_range(stop - start, self.ranges) for start in starts for stop in stops]
+        longest = min(high for _, high in spans)
+        if longest <= 0:
+            return tuple(inits)
+        if longest <= step and min(low for low, _ in spans) > 0 and len(starts) == 1:
+            return tuple(body(b, starts[0], tuple(inits)) or ())
+        low = max(value_range(start, self.ranges)[0] for start in starts)
+        high = min(value_range(stop, self.ranges)[1] for stop in stops) - 1
+        if all(isinstance(start, Const) for start in starts):
+            high -= (high - low) % step
+
+        def build(inner: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
+            return body(inner, self._dim(args[0], low, high), args[1:]) or ()
+
+        block = b.block([(hint, INDEX), *(("acc", init.type) for init in inits)], build)
+        first, last = self.applied(*starts), self.applied(*stops)
+        results = b.values("last", [init.type for init in inits]) if inits else ()
+        operands = (*first.operands, *last.operands, *inits)
+        b.ops.append(AffineFor(operands, results, first.map, last.map, step, regions=(block,)))
+        return results
+
+    def _band(
+        self,
+        b: Builder,
+        hint: str,
+        extents: Sequence[int],
+        body: Callable[[Builder, list[Expr]], object],
+    ) -> Block:
+        def build(inner: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
+            body(inner, [self._dim(arg, 0, extent - 1) for arg, extent in zip(args, extents)])
+            return ()
+
+        return b.block([(hint, INDEX)] * len(extents), build)
+
+    def tasks(
+        self,
+        b: Builder,
+        extents: Sequence[int],
+        body: Callable[[Builder, list[Expr]], object],
+        private: Sequence[Buffer] = (),
+    ) -> None:
+        block = self._band(b, "task", extents, body)
+        b.ops.append(Tasks((), (), tuple(extents), tuple(private), regions=(block,)))
+
+    def lanes(
+        self,
+        b: Builder,
+        extents: Sequence[int],
+        vector_rank: int,
+        width: int,
+        body: Callable[[Builder, list[Expr]], object],
+    ) -> None:
+        if all(extent == 1 for extent in extents):
+            body(b, [Const(0)] * len(extents))
+        else:
+            block = self._band(b, "lane", extents, body)
+            b.ops.append(LaneBand((), (), tuple(extents), vector_rank, width, regions=(block,)))

@@ -1,0 +1,153 @@
+"""From a planned Program to a LoopProgram, for given argument shapes and a given machine."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from splitred.affine import Expr
+from splitred.ir import (
+    Array,
+    Block,
+    Builder,
+    For,
+    If,
+    Op,
+    Program,
+    ScalarType,
+    TensorType,
+    Type,
+    Value,
+)
+from splitred.ir.traversal import walk
+from splitred.loops.bufferisation import Bufferiser, Held, Pending
+from splitred.loops.control import lower_for, lower_if
+from splitred.loops.guards import Scalars
+from splitred.loops.indexing import Indexing
+from splitred.loops.nest import Nest, Slot
+from splitred.loops.ops import Access, Buffer, LoopProgram, Tensor
+from splitred.loops.tiles import Tiler
+from splitred.loops.views import View
+from splitred.plan.machine import Machine
+from splitred.plan.stages import Stage, form_stages
+
+
+def lower_to_loops(
+    program: Program,
+    shapes: Sequence[tuple[int, ...]],
+    machine: Machine,
+    fixed: Mapping[int, Array] | None = None,
+) -> LoopProgram:
+    """`fixed` holds the values of the arguments that sizes depend on."""
+    function, b, indexing, views = program.function, Builder(), Indexing(), dict[str, View]()
+    state = Bufferiser(Scalars(indexing, views, {}, {}), views)
+    state.handlers.update({For: partial(lower_for, state), If: partial(lower_if, state)})
+    arguments, args = list[Tensor](), list[Held]()
+    for n, (type_, shape) in enumerate(zip(function.arg_types, shapes)):
+        view = state.fresh(b, shape, type_.element, "in")
+        assert view.buffer
+        view = replace(view, buffer=(buffer := replace(view.buffer, space="argument")))
+        arguments.append(Tensor(buffer, _static(type_, shape)))
+        args.append(_argument(state, b, view, type_, (fixed or {}).get(n)))
+    results: list[Tensor] = []
+    for held, type_ in zip(state.block(b, function.body, args), function.result_types):
+        view = held if isinstance(held, View) else View((), held.type.element, splat=held)
+        taken = [result.buffer for result in results]
+        if (
+            not view.is_whole
+            or not view.buffer
+            or view.buffer.space != "heap"
+            or view.buffer in taken
+        ):
+            state.copy(b, view, view := state.fresh(b, view.shape, view.element, "out"))
+        assert view.buffer
+        results.append(Tensor(view.buffer, _static(type_, view.shape)))
+    users = Counter(buffer for op in walk(b.ops) for buffer in _buffers(op))
+    users.update(result.buffer for result in results)
+    body = _Scheduler(indexing, machine, users).block(b, Block((), tuple(b.ops), ()))
+    return LoopProgram(function.symbol, tuple(arguments), tuple(results), body)
+
+
+def _static(type_: Type, shape: tuple[int, ...]) -> Type:
+    return type_ if isinstance(type_, ScalarType) else TensorType(shape, type_.element)
+
+
+def _argument(state: Bufferiser, b: Builder, view: View, type_: Type, value: Array | None) -> Held:
+    if isinstance(type_, TensorType):
+        return view if value is None else state.constant(b, value.copy(), type_.element)
+    return (
+        state.scalars.element(b, view, ())
+        if value is None
+        else state.scalars.constant(b, value, type_)
+    )
+
+
+def _buffers(op: Op) -> set[Buffer]:
+    return (
+        _touched(op.nest)
+        if isinstance(op, Pending)
+        else {op.buffer}
+        if isinstance(op, Access)
+        else set()
+    )
+
+
+def _touched(nest: Nest) -> set[Buffer]:
+    slots = [*nest.inputs, *nest.inits, *nest.outputs]
+    return {slot.buffer for slot in slots if isinstance(slot, Slot)} | nest.gathered
+
+
+class _Scheduler:
+    """Replaces each run of pending nests by its stages."""
+
+    def __init__(self, indexing: Indexing, machine: Machine, users: Counter[Buffer]) -> None:
+        self.indexing, self.machine, self.users = indexing, machine, users
+
+    def block(self, outer: Builder, block: Block) -> Block:
+        b, waiting = Builder(outer.names), list[Nest]()
+        for op in block.ops:
+            if isinstance(op, Pending):
+                waiting.append(op.nest)
+                continue
+            # Plain scalar ops need no nest, so they can go ahead of those that wait.
+            if op.regions or isinstance(op, Access):
+                self.run(b, waiting)
+                waiting = []
+            b.ops.append(
+                replace(op, regions=tuple(self.block(b, r) for r in op.regions))
+                if op.regions
+                else op
+            )
+        self.run(b, waiting)
+        return replace(block, ops=tuple(b.ops))
+
+    def run(self, b: Builder, nests: Sequence[Nest]) -> None:
+        contractions = [None for nest in nests]
+        footprints = [nest.footprint for nest in nests]
+        for stage in form_stages(footprints, self.machine, list(map(bool, contractions))):
+            self.stage(b, stage, nests)
+
+    def stage(self, b: Builder, stage: Stage, nests: Sequence[Nest]) -> None:
+        if stage.tasks == 1:
+            for member in stage.members:
+                Tiler(self.indexing, nests[member.position]).emit(b, member.lanes, {})
+            return
+        members = [nests[member.position] for member in stage.members]
+        inside = Counter(itertools.chain.from_iterable(map(_touched, members)))
+        private = {
+            buffer: replace(buffer, size=stage.shares[buffer])
+            for buffer, count in inside.items()
+            if buffer in stage.shares and count == self.users[buffer]
+        }
+
+        def task(inner: Builder, at: list[Expr]) -> None:
+            windows = {whole: (part, at[0] * part.size) for whole, part in private.items()}
+            for member, nest in zip(stage.members, members):
+                assert member.dim is not None
+                spans = {member.dim: (at[0] * member.tile, member.tile)}
+                Tiler(self.indexing, nest, windows).emit(inner, member.lanes, spans)
+
+        self.indexing.tasks(b, [stage.tasks], task, list(private.values()))

@@ -1,0 +1,48 @@
+"""Finding the arguments whose values, not just whose shapes, decide the size of some tensor."""
+
+from __future__ import annotations
+
+from splitred.ir import (
+    Block,
+    Empty,
+    ExpandShape,
+    Extent,
+    For,
+    GenericOp,
+    If,
+    Op,
+    Size,
+    TensorType,
+    Value,
+)
+from splitred.ir.tensor_ops import SliceOp
+from splitred.ir.traversal import walk
+
+
+def sizing_arguments(body: Block) -> tuple[int, ...]:
+    """A kernel is compiled for each value that these take."""
+    sources: dict[str, list[Value]] = {}
+    pending: list[Size] = []
+    for op in walk(body.ops):
+        pending += _sizes(op)
+        inner = [value for region in op.regions for value in region.args + region.yields]
+        if not isinstance(op, Extent | GenericOp):
+            sources.update(dict.fromkeys([v.name for v in op.results], [*op.operands, *inner]))
+        if isinstance(op, For):
+            sources.update(dict.fromkeys([v.name for v in op.body.args], [*op.operands, *inner]))
+    needed = set[str]()
+    while pending:
+        if isinstance(size := pending.pop(), Value) and size.name not in needed:
+            needed.add(size.name)
+            pending += [v for v in sources.get(size.name, ()) if v.type.element.is_integer]
+    return tuple(n for n, arg in enumerate(body.args) if arg.name in needed)
+
+
+def _sizes(op: Op) -> tuple[Size, ...]:
+    if isinstance(op, Empty | ExpandShape):
+        return op.sizes
+    if isinstance(op, SliceOp):
+        return op.window[1]
+    # Which way these go can decide a result's shape.
+    is_dynamic = any(isinstance(r.type, TensorType) and None in r.type.shape for r in op.results)
+    return op.operands[:1] if isinstance(op, If) and is_dynamic else ()

@@ -1,0 +1,203 @@
+"""One nest as loops: outer loops over boxes of lanes, and the ordered loops within each box."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from splitred.affine import Const, Expr, as_expr
+from splitred.builders.tracing import Traced, where
+from splitred.ir import Builder, Op, Value
+from splitred.ir.traversal import depending_on, uses
+from splitred.loops.indexing import Indexing
+from splitred.loops.nest import Nest, Slot, emit_ops
+from splitred.loops.ops import Buffer
+from splitred.plan.lanes import Lanes
+
+Point = Mapping[int, Expr]  # the index of each loop that has one so far; the others are at 0
+Spans = Mapping[
+    int, tuple[Expr, int]
+]  # for a loop that runs in part: its start, and at most how far
+# Gives the values of the body that do not come from the nest's own inputs.
+Supply = Callable[[Builder, Point], dict[str, Value]]
+
+
+def at_point(slot: Slot, nest: Nest, point: Point) -> Expr:
+    return slot.offset.substitute([point.get(dim, 0) for dim in range(len(nest.extents))])
+
+
+@dataclass(frozen=True)
+class Tiler:
+    indexing: Indexing
+    nest: Nest
+    # Each buffer of which a task has only its own part: that part, and where in the whole it starts.
+    windows: Mapping[Buffer, tuple[Buffer, Expr]] = field(default_factory=dict)
+
+    def address(self, slot: Slot, point: Point) -> tuple[Buffer, Expr]:
+        buffer, start = self.windows.get(slot.buffer, (slot.buffer, Const(0)))
+        return buffer, at_point(slot, self.nest, point) - start
+
+    def read(self, b: Builder, source: Slot | Value, point: Point) -> Value:
+        return (
+            self.indexing.load(b, *self.address(source, point))
+            if isinstance(source, Slot)
+            else source
+        )
+
+    def emit(self, b: Builder, lanes: Lanes, spans: Spans) -> None:
+        shape = self.nest.footprint
+        dims, sizes = shape.outer_to_inner(shape.independent), dict(lanes.sizes)
+
+        def sweep(inner: Builder, steps: Spans) -> None:
+            self.boxes(
+                inner,
+                [(dim, sizes.get(dim, 1)) for dim in dims],
+                spans,
+                lambda box, point, edge: self.box(box, lanes, point, edge, steps),
+            )
+
+        if lanes.steps is None or self.nest.is_in_place:
+            sweep(b, {})
+        else:
+            self.blocks(b, shape.ordered[0], lanes.steps, sweep)
+
+    def blocks(
+        self,
+        b: Builder,
+        dim: int,
+        size: int,
+        body: Callable[[Builder, Spans], None],
+        hint: str = "k",
+    ) -> None:
+        extent = self.nest.extents[dim]
+        self.indexing.loop(
+            b, 0, extent, size, lambda inner, at, _: body(inner, {dim: (at, size)}), hint=hint
+        )
+
+    def boxes(
+        self,
+        b: Builder,
+        steps: Sequence[tuple[int, int]],
+        spans: Spans,
+        body: Callable[[Builder, Point, Mapping[int, int]], None],
+        point: Point | None = None,
+        sizes: Mapping[int, int] | None = None,
+        hints: Sequence[str] = (),
+    ) -> None:
+        """Cover loops in boxes. An edge box gets code of its own, so that every size is a constant.
+
+        A span starts at a multiple of its loop's step.
+        """
+        point, sizes = point or {}, sizes or {}
+        if not steps:
+            body(b, point, sizes)
+            return
+        (dim, step), extent = steps[0], self.nest.extents[steps[0][0]]
+        start, length = spans.get(dim, (Const(0), extent))
+        whole, hint = extent // step * step, hints[0] if hints else "i"
+
+        def inside(inner: Builder, at: Expr, size: int) -> None:
+            self.boxes(
+                inner, steps[1:], spans, body, {**point, dim: at}, {**sizes, dim: size}, hints[1:]
+            )
+
+        def full(inner: Builder, n: Expr, _: object) -> None:
+            inside(inner, start + n * step, step)
+
+        def edge(inner: Builder, *_: object) -> None:
+            inside(inner, Const(whole), extent - whole)
+
+        trips = [-(-length // step), (whole - start).ceildiv(step)]
+        self.indexing.loop(b, 0, trips, 1, full, hint=hint)
+        if (
+            whole < extent
+        ):  # it has one trip in the span that holds the edge, and none in the others
+            self.indexing.loop(b, [whole, start], [whole + 1, start + length], 1, edge, hint=hint)
+
+    def box(
+        self,
+        b: Builder,
+        lanes: Lanes,
+        corner: Point,
+        sizes: Mapping[int, int],
+        steps: Spans,
+        supply: Supply | None = None,
+    ) -> None:
+        """Take one box of accumulators through the ordered loops, or through `steps` of them."""
+        dims = [dim for dim, _ in lanes.sizes]
+
+        def body(inner: Builder, offsets: list[Expr]) -> None:
+            point = {**corner, **{dim: corner[dim] + offset for dim, offset in zip(dims, offsets)}}
+            _Box(self, steps, supply).emit(inner, point)
+
+        self.indexing.lanes(b, [sizes[dim] for dim in dims], lanes.vector_rank, lanes.width, body)
+
+
+class _Box:
+    """Each op goes in the outermost place where its operands are ready."""
+
+    def __init__(self, tiler: Tiler, steps: Spans, supply: Supply | None) -> None:
+        self.tiler, self.nest, self.steps, self.supply = tiler, tiler.nest, steps, supply
+        self.ordered = self.nest.footprint.ordered
+        self.values: dict[str, Value] = {}
+        moving = {name for name, dims in self.nest.loops_read().items() if dims & set(self.ordered)}
+        body = self.nest.body
+        self.late = depending_on(body.ops, [*self.nest.accumulators]) | moving
+        # An output that an ordered loop moves is accumulated in memory, not in a register.
+        self.scatters = any(slot.offset.used_dims & set(self.ordered) for slot in self.nest.outputs)
+
+    def _is_late(self, op: Op) -> bool:
+        return bool(op.regions) or any(v.name in self.late for v in (*uses(op), *op.results))
+
+    def compute(self, b: Builder, point: Point, *, late: bool) -> None:
+        for arg, slot in zip(self.nest.body.args, self.nest.inputs):
+            if (arg.name in self.late) == late:
+                self.values[arg.name] = self.tiler.read(b, slot, point)
+        ops = [op for op in self.nest.body.ops if self._is_late(op) == late]
+        emit_ops(
+            b, ops, self.values, lambda dim: self.tiler.indexing.value(b, point.get(dim, Const(0)))
+        )
+
+    def emit(self, b: Builder, point: Point) -> None:
+        self.compute(b, point, late=False)
+        if self.scatters:
+            self.descend(b, self.ordered, point, ())
+        else:
+            self.store(b, point, self.descend(b, self.ordered, point, self.start(b, point)))
+
+    def start(self, b: Builder, point: Point) -> list[Value]:
+        """The inits; but after the first block of steps, what the last block left."""
+        firsts = [self.tiler.read(b, init, point) for init in self.nest.inits]
+        done = as_expr(sum(start for start, _ in self.steps.values()))
+        if done == Const(0) or self.nest.is_in_place:
+            return firsts
+        is_first = Traced(b, self.tiler.indexing.value(b, done)) == 0
+        resumed = [self.tiler.read(b, slot, point) for slot in self.nest.outputs]
+        return [where(is_first, Traced(b, x), Traced(b, y)).value for x, y in zip(firsts, resumed)]
+
+    def store(self, b: Builder, point: Point, state: Sequence[Value]) -> None:
+        for value, slot in zip(state, self.nest.outputs):
+            self.tiler.indexing.store(b, value, *self.tiler.address(slot, point))
+
+    def descend(
+        self, b: Builder, dims: Sequence[int], point: Point, state: Sequence[Value]
+    ) -> Sequence[Value]:
+        if not dims:
+            return self.step(b, point, state)
+        dim, extent = dims[0], self.nest.extents[dims[0]]
+        start, length = self.steps.get(dim, (Const(0), extent))
+
+        def body(inner: Builder, at: Expr, carried: tuple[Value, ...]) -> Sequence[Value]:
+            return self.descend(inner, dims[1:], {**point, dim: start + at}, carried)
+
+        return self.tiler.indexing.loop(b, 0, [length, extent - start], 1, body, state, "p")
+
+    def step(self, b: Builder, point: Point, state: Sequence[Value]) -> Sequence[Value]:
+        current = self.start(b, point) if self.scatters else state
+        self.values.update(zip([value.name for value in self.nest.accumulators], current))
+        self.values.update(self.supply(b, point) if self.supply else {})
+        self.compute(b, point, late=True)
+        results = [self.values.get(value.name, value) for value in self.nest.body.yields]
+        if self.scatters:
+            self.store(b, point, results)
+        return () if self.scatters else results

@@ -1,0 +1,26 @@
+"""What a schedule may know about the CPU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cache:
+    size: int  # bytes
+    ways: int
+
+
+@dataclass(frozen=True)
+class Machine:
+    vector_bits: int = 256
+    registers: int = 16
+    fma_latency: int = 4  # cycles
+    fma_throughput: int = 2  # per cycle
+    l1: Cache = Cache(32 << 10, 8)
+    l2: Cache = Cache(256 << 10, 8)
+    threads: int = 1
+
+    def width(self, itemsize: int) -> int:
+        """Elements in one vector register."""
+        return max(1, self.vector_bits // (8 * itemsize))

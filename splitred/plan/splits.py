@@ -1,0 +1,208 @@
+"""Which splits make a reduction fast: blocks for threads, and lanes for vectors.
+
+The choice reads shapes and types alone, so the bits are the same on every machine.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from splitred.affine import Dim, Expr, linear_form
+from splitred.errors import Refused
+from splitred.ir import Block, Builder, GenericOp, Op, Value
+from splitred.ir.traversal import captured
+from splitred.ir.types import Size
+from splitred.transforms.draft import Draft, Operand
+from splitred.transforms.loop_split import Form, Layout, Merging, Results, split_loop
+from splitred.transforms.passes import flat_index, loops, rebuild, reindexed, unflatten
+from splitred.transforms.split import analyse
+from splitred.transforms.staging import reduce_by_rules
+
+VECTOR_BYTES = 64  # the widest vectors; narrower CPUs use several registers
+STEPS = 512  # in one accumulator's chain: it bounds both the rounding error and a task's size
+MERGE_STEPS = 16  # the same among partials, which makes their merge a tree
+_DYNAMIC_EXTENT = 1 << 12  # stands in for an unknown extent
+_LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
+_SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for the threads
+_CHAIN_BYTES = 1 << 17  # a shorter row is still in cache when a second reduction reads it
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """How an op walks memory."""
+
+    extents: list[int]
+    reductions: list[int]
+    strides: list[dict[int, int]]  # of each input that is read, largest input first
+    lanes: int
+
+    @staticmethod
+    def of(op: Draft) -> _Shape:
+        extents = [_assumed(extent) for extent in op.extents]
+        read = [_strides(operand) for operand in _read_inputs(op)]
+        read.sort(key=lambda strides: -math.prod(extents[dim] for dim in strides))
+        widest = max(value.type.element.part.dtype.itemsize for value, _ in op.outputs)
+        reductions = [dim for dim in op.dims("reduction") if extents[dim] > 1]
+        return _Shape(extents, reductions, [s for s in read if s], VECTOR_BYTES // widest)
+
+    def count(self, dims: Sequence[int]) -> int:
+        return math.prod(self.extents[dim] for dim in dims)
+
+    @property
+    def parallels(self) -> list[int]:
+        return [
+            d for d, extent in enumerate(self.extents) if d not in self.reductions and extent > 1
+        ]
+
+    @property
+    def inner_to_outer(self) -> list[int]:
+        """The loops as the largest input is laid out. Those that it ignores come last."""
+        strides = self.strides[0] if self.strides else {}
+        dims = self.reductions[::-1] + self.parallels[::-1]
+        return sorted(dims, key=lambda dim: abs(strides.get(dim, math.inf)))
+
+    @property
+    def is_contraction(self) -> bool:
+        """Whether two inputs are each reused enough to be worth a register tile."""
+        streamed = [strides for strides in self.strides if strides.keys() & set(self.reductions)]
+        reuse = sorted(self.count([d for d in self.parallels if d not in s]) for s in streamed)
+        ignored = {frozenset(d for d in self.parallels if d not in s) for s in streamed}
+        is_crossed = any(a and b and not a & b for a in ignored for b in ignored)
+        streams_along_k = self.inner_to_outer[0] in self.reductions
+        return is_crossed and (reuse[0] >= _LEAST_TILE or not streams_along_k)
+
+
+def _assumed(extent: Size | None) -> int:
+    return extent if isinstance(extent, int) else _DYNAMIC_EXTENT
+
+
+def _read_inputs(op: Draft) -> list[Operand]:
+    """Without those that only give a loop its extent."""
+    b = Builder()
+    args = [
+        Value(f"?{n}", value.type.element) for n, (value, _) in enumerate(op.inputs + op.outputs)
+    ]
+    yields = op.body(b, args[: len(op.inputs)], args[len(op.inputs) :], b.loop_index)
+    read = captured(Block((), tuple(b.ops), tuple(yields)))
+    return [operand for operand, arg in zip(op.inputs, args) if arg in read]
+
+
+def _strides(operand: Operand) -> dict[int, int]:
+    value, indexing = operand
+    form = linear_form(
+        flat_index(indexing.results, [max(1, _assumed(n)) for n in value.type.shape])
+    )
+    return dict(form.coefficients) if form else dict.fromkeys(indexing.used_dims, 1)
+
+
+def chain_block(first: GenericOp) -> int | None:
+    """The block size for a chain of dependent reductions, if its rows are too long for the cache."""
+    shape, (dim,) = _Shape.of(Draft.of(Builder(), first)), first.reduction_dims
+    extent, itemsize = shape.extents[dim], first.result.type.element.dtype.itemsize
+    if extent * itemsize < _CHAIN_BYTES or shape.inner_to_outer[0] != dim:
+        return None
+    return min(STEPS * shape.lanes, 1 << (extent // 32).bit_length() - 1)
+
+
+def split_for_speed(block: Block) -> Block:
+    """A reduction that cannot be split stays as it is."""
+
+    def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
+        if not isinstance(op, GenericOp) or not op.reduction_dims or 0 in op.extents:
+            return None
+        b.place = op.place
+        draft = Draft.of(b, op)
+        if _next_split(_coalesced(b, draft), STEPS, frozenset()) is None:
+            return None
+        try:
+            may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
+            found = analyse(op, {}, keeps_order=False, may_be_empty=may_be_empty)
+        except Refused:
+            return None
+
+        def reduce(states: Draft, merging: Merging) -> Results:
+            return _split(b, _coalesced(b, states), merging, STEPS, frozenset())
+
+        return reduce_by_rules(b, draft, found.body, found.parts, found.places, reduce)
+
+    return rebuild(block, visit)
+
+
+def _split(b: Builder, op: Draft, merging: Merging, steps: int, done: frozenset[Form]) -> Results:
+    """`done` holds the forms that made this op, so that none is applied to its own result."""
+    layout = _next_split(op, steps, done)
+    if layout is None:
+        return op.emit(b, "partial" if done else "merged")
+    in_any_order = Merging(merging.neutral, merging.merge, steps_in_order=False)
+    is_lanes = layout.form is Form.INNER_PARALLEL
+    is_dynamic = isinstance(op.extents[layout.dim], Value)
+    both = frozenset(Form)
+    # Blocks of a dynamic extent cannot be merged in a tree of unknown depth: lanes do that.
+    merged = both if is_lanes else frozenset({Form.SCALING}) if is_dynamic else frozenset()
+    return split_loop(
+        b,
+        op,
+        merging,
+        layout,
+        emit_partial=lambda partial: _split(b, partial, merging, steps, done | {layout.form}),
+        emit_merge=lambda merge: _split(b, merge, in_any_order, MERGE_STEPS, merged),
+        emit_tail=lambda tail: _split(
+            b, tail, merging, steps, both if is_lanes else done | {layout.form}
+        ),
+    )
+
+
+def _next_split(op: Draft, steps: int, done: frozenset[Form]) -> Layout | None:
+    shape = _Shape.of(op)
+    if not shape.reductions:
+        return None
+    rank = min(len(value.type.shape) for value, _ in op.outputs)
+    is_contraction = shape.is_contraction
+    lanes = None if is_contraction or Form.INNER_PARALLEL in done else _lanes(shape, rank)
+    if Form.SCALING in done:
+        return lanes
+    if is_contraction:
+        length, outputs = shape.count(shape.reductions), shape.count(shape.parallels)
+        is_starved = outputs <= _SMALL_OUTPUT and length >= 64 * math.isqrt(outputs)
+        return _blocks(op, shape, max(2 * STEPS, length // 64), rank) if is_starved else None
+    return _blocks(op, shape, steps * (lanes.factor if lanes else 1), rank) or lanes
+
+
+def _lanes(shape: _Shape, rank: int) -> Layout | None:
+    """Make the elements that are adjacent in memory go to different accumulators."""
+    order = shape.inner_to_outer
+    dim = next(d for d in order if d in shape.reductions)
+    columns = shape.count(order[: order.index(dim)])
+    factor = shape.lanes // math.gcd(shape.lanes, columns)
+    if columns >= shape.lanes or shape.extents[dim] < 2 * factor:
+        return None
+    return Layout(Form.INNER_PARALLEL, factor, dim, max(0, rank - order.index(dim)))
+
+
+def _blocks(op: Draft, shape: _Shape, length: int, rank: int) -> Layout | None:
+    """Cut the outermost long reduction loop so that a block has about `length` elements."""
+    outer_to_inner = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
+    for n, dim in enumerate(outer_to_inner):
+        chunk = max(1, length // shape.count(outer_to_inner[n + 1 :]))
+        blocks = shape.extents[dim] // chunk
+        if isinstance(op.extents[dim], Value) or (blocks >= 2 and (blocks >= 8 or chunk > 1)):
+            rows = max((_assumed(n) for n in op.outputs[0].value.type.shape[:1]), default=1)
+            is_outermost = blocks > rows or shape.inner_to_outer[-1] == dim or shape.is_contraction
+            inside = shape.inner_to_outer.index(dim) - (len(outer_to_inner) - 1 - n)
+            return Layout(Form.SCALING, chunk, dim, 0 if is_outermost else max(0, rank - inside))
+    return None
+
+
+def _coalesced(b: Builder, op: Draft) -> Draft:
+    """Join neighbouring reduction loops that walk every operand as one. The order stays."""
+    for dim in reversed(range(len(op.extents) - 1)):
+        extents = [extent for extent in op.extents if isinstance(extent, int)]
+        if op.iterators[dim : dim + 2] != ("reduction",) * 2 or len(extents) < len(op.extents):
+            continue
+        pair, new = extents[dim : dim + 2], loops(len(extents) - 1)
+        old: list[Expr] = [*new[:dim], *unflatten(Dim(dim), pair), *new[dim + 1 :]]
+        extents[dim : dim + 2] = [math.prod(pair)]
+        op = reindexed(b, op, old, op.iterators[:dim] + op.iterators[dim + 1 :], extents) or op
+    return op
