@@ -56,4 +56,5 @@ def contrast(a: Array, b: Array, *, signed_zeros: bool) -> float:
     if a.shape != b.shape:
         return 1.0
     gap = float(significant(a, b, signed_zeros=signed_zeros).max(initial=0))
-    return gap and gap / max(gap, float(magnitude(a, b).max()))
+    largest = float(magnitude(a, b).max()) if gap else 1.0
+    return gap / largest if gap < largest else 1.0

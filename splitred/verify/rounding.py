@@ -13,9 +13,9 @@ from typing import Literal
 import numpy as np
 
 from splitred.errors import Trap
-from splitred.ir import Array, ScalarType
+from splitred.ir import F64, Array, ScalarType
 from splitred.ir.arithmetic import float_info, make_complex
-from splitred.verify.comparison import distance, magnitude, significant
+from splitred.verify.comparison import TOLERANCE, distance, magnitude, significant
 from splitred.verify.data import cast
 from splitred.verify.pair import Outcome, Pair, Trial
 from splitred.verify.probes import OTHER_JUNK, Probe
@@ -69,6 +69,11 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
         wide, real = (trial.before[n], trial.after[n]), (before[n], after[n])
         gap = distance(*wide, signed_zeros=pair.signed_zeros)
         suspect = steady.masks[n] & (gap > _allowance(pair, wide, steady.drifts[n], type_))
+        # log(1 + tiny) keeps a few of tiny's bits, whichever way the inputs are nudged. Only a
+        # run at a lower precision can vouch for so small a gap.
+        is_plain = gap > TOLERANCE
+        if F64 in pair.before.survey.float_types:
+            suspect = suspect & is_plain
         errors = [_error(x, exact, type_) for x, exact in zip(real, wide)]
         shown = distance(*real, signed_zeros=pair.signed_zeros) > 0
         with np.errstate(over="ignore"):
@@ -79,7 +84,7 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
             where = f"out{n}{subscript(at, confirmed.shape)}"
             return Difference(probe, f"{where} is {was} before and {now} after")
         # Where the original overflows at its real precision, f64 says nothing about it.
-        if not pair.approximation and (suspect & np.isfinite(errors[0])).any():
+        if not pair.approximation and (suspect & is_plain & np.isfinite(errors[0])).any():
             finding = "unseen"
     return finding
 
