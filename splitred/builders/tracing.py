@@ -217,6 +217,8 @@ def _convert(x: Traced, to: ScalarType) -> Traced:
 def _common(operands: Sequence[Operand]) -> list[Traced]:
     """The operands in one type: the widest of the highest kind, as NumPy would choose."""
     traced = [x for x in operands if isinstance(x, Traced)]
+    if len(traced) == len(operands) and len({x.value.type for x in traced}) == 1:
+        return traced
     ranks = {"int": 0, "index": 0, "float": 1, "complex": 2}
     leader = max(traced, key=lambda x: (ranks[x.type.kind], x.type.bits))
     is_fractional = any(isinstance(x, float | np.floating) for x in operands)

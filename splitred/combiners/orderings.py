@@ -15,20 +15,18 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from splitred.builders.tracing import Traced, trace
+from splitred.builders.tracing import Traced
 from splitred.combiners.rule import Literal
-from splitred.combiners.update import COMPARISONS, Update
-from splitred.ir import I1, Array, Constant, ScalarOp, ScalarType, integer_type
+from splitred.combiners.tape import on_arrays
+from splitred.combiners.update import COMPARISONS, EXTREMA, Update, same
+from splitred.ir import I1, Array, Constant, ScalarOp, ScalarType
 from splitred.ir.arithmetic import from_bits, integer_range, round_to, to_bits, unsigned, wrap
-from splitred.ir.simplification import tidy
-from splitred.reference import apply_block
 
-EXTREMA = {
-    f"arith.{end}{flavour}" for end in ("max", "min") for flavour in ("si", "ui", "imumf", "numf")
-}
 MAX_ORDERINGS = 1 << 25
 _MAX_PER_FAMILY = 1 << 21  # tuples tried for one family before equal orderings are dropped
-_CHUNK = 1 << 16
+_CHUNK = 1 << 15
+_SAMPLE = 1 << 10
+_STRIDE = 2_654_435_761  # a prime above any number of orderings, so its multiples scatter
 
 
 @dataclass(frozen=True)
@@ -92,9 +90,9 @@ def holds(
 
     `constants` are those that the law adds to the update's own, such as a neutral element.
     """
-    block = tidy(trace(lambda *args: [law(*args)], *([f.type for f in g] for g in groups)))
+    check = on_arrays(lambda *args: [law(*args)], *([f.type for f in g] for g in groups))
     variables = [family for group in groups for family in group]
-    return all(apply_block(block, chunk)[0].all() for chunk in _orderings(variables, constants))
+    return all(check(chunk)[0].all() for chunk in _orderings(variables, constants))
 
 
 def _orderings(
@@ -112,7 +110,7 @@ def _orderings(
     if total > MAX_ORDERINGS:
         raise TooManyOrderings
     # A scattered sample goes first, since most wrong rules fail at once.
-    sample = [np.random.default_rng(0).integers(total, size=2048)] if total > 8192 else []
+    sample = [np.arange(_SAMPLE) * _STRIDE % total] if total > 4 * _SAMPLE else []
     chunks = (np.arange(start, min(total, start + _CHUNK)) for start in range(0, total, _CHUNK))
     for rows in itertools.chain(sample, chunks):
         picks = zip(tables.items(), np.unravel_index(rows, shape))
@@ -148,14 +146,21 @@ def _table(
             traits = [np.isnan(wide), wide == 0, (wide == 0) & np.signbit(wide)]
         ranks = [(key[:, None] > key[None]).sum(axis=1) for key in keys]
     signature = np.ascontiguousarray(np.concatenate(ranks + traits).astype(np.uint8).T)
-    _, first = np.unique(signature.view(f"V{signature.shape[1]}"), return_index=True)
-    return tuples[:, first]
+    examples = dict(
+        zip(signature.view(f"V{signature.shape[1]}").ravel().tolist(), itertools.count())
+    )
+    return tuples[:, list(examples.values())]
+
+
+def _once(values: Array) -> Array:
+    """Without repeats. `np.unique` takes longer to import than a whole proof to run."""
+    return np.array(list({x.tobytes(): x for x in values.ravel()}.values()), values.dtype)
 
 
 def _distinct(type_: ScalarType, count: int, marks: Array) -> Array:
     numbers = np.arange(1, count + len(marks) + 1)
     values = wrap(numbers, type_) if type_.is_integer else round_to(numbers * 1.0, type_)
-    free = np.unique(values[~np.isin(values, marks)])
+    free = _once(values[(values[:, None] != marks).all(axis=1) & (values == values)])
     if len(free) < count:
         raise TooManyOrderings
     return free[:count]
@@ -170,26 +175,14 @@ def _pool(type_: ScalarType, count: int, marks: Array, by_magnitude: bool) -> Ar
         numbers = {
             n + step for n in [0, *marks.tolist()] for step in reach if low <= n + step <= high
         }
-        return np.unique(wrap(np.array(sorted(numbers | {-1})), type_))
+        return _once(wrap(np.array(sorted(numbers | {-1})), type_))
     # Floats of one sign are ordered as their bits are.
     zeros = np.array([0.0, -0.0]).astype(type_.dtype)
     centres = to_bits(np.concatenate([zeros, marks, -marks if by_magnitude else marks]), type_)
-    near = from_bits(np.unique(centres[:, None] + np.array(list(steps), centres.dtype)), type_)
+    near = from_bits(_once(centres[:, None] + np.array(steps, centres.dtype)), type_)
     with np.errstate(all="ignore"):
         keep = ~np.isnan(near.astype(np.float64))
     return np.concatenate([near[keep], Literal.of(math.nan, type_).array[None]])
-
-
-def same(a: Traced, b: Traced) -> Traced:
-    """Equal bits, all NaNs counting alike."""
-    if a.type.is_integer:
-        return a == b
-    if a.type.kind == "complex":
-        return same(a.op("complex.re"), b.op("complex.re")) & same(
-            a.op("complex.im"), b.op("complex.im")
-        )
-    bits = integer_type(a.type.bits)
-    return (a.op("arith.bitcast", to=bits) == b.op("arith.bitcast", to=bits)) | (a != a) & (b != b)
 
 
 def all_same(left: Sequence[Traced], right: Sequence[Traced]) -> Traced:

@@ -84,15 +84,21 @@ def sample(type_: ScalarType, rng: np.random.Generator) -> Array:
 
 def mismatches(left: Values, right: Values) -> Array:
     """The samples on which two states differ by more than rounding."""
-    wrong = np.zeros(SAMPLES, bool)
+    wrong = np.zeros((), bool)
     for a, b in zip(left, right, strict=True):
         if a.dtype.kind in "ib":
-            wrong |= a != b
+            wrong = wrong | (a != b)
             continue
         slack = 1e-9 if a.real.itemsize == 8 else 2.0 ** (-4 * a.itemsize)
         with np.errstate(all="ignore"):
-            wrong |= ~np.isclose(a.astype(complex), b.astype(complex), slack, slack, equal_nan=True)
+            for x, y in zip(_parts(a), _parts(b)):
+                is_near = abs(x - y) <= slack * (1 + np.minimum(abs(x), abs(y)))
+                wrong = wrong | ~(is_near | (x == y) | (x != x) & (y != y))
     return wrong
+
+
+def _parts(x: Array) -> list[Array]:
+    return [x.real, x.imag] if x.dtype.kind == "c" else [x.astype(np.float64, copy=False)]
 
 
 def describe(values: Values, types: Sequence[ScalarType], at: int) -> str:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from splitred.combiners import widening
+from splitred.combiners.complex_parts import recognise_complex
 from splitred.combiners.monoids import recognise_monoid
 from splitred.combiners.orderings import MAX_ORDERINGS, TooManyOrderings
-from splitred.combiners.rule import Rule, Setting
+from splitred.combiners.rule import Found, Rule, Setting
 from splitred.combiners.selection import recognise_disguised_monoid, recognise_self_merging
-from splitred.combiners.statistics import recognise_by_probing
-from splitred.combiners.update import Cut, Update, components, cut, reads
+from splitred.combiners.softmax import recognise_softmax
+from splitred.combiners.update import Reach, Update, components, cut, reads
 from splitred.combiners.user import Combiner, user_rule
+from splitred.combiners.welford import recognise_welford
 from splitred.combiners.winners import recognise_winner
 from splitred.combiners.witness import refusal
 from splitred.errors import Refused
@@ -21,14 +23,16 @@ from splitred.ir import Block, Opaque, ScalarType, Value
 from splitred.ir.printer import op_name
 from splitred.ir.traversal import depending_on, has_effect, uses, walk
 
-# Cheapest rule first. Each covers all the results of a group, or none.
+# Cheapest rule first.
 _RECOGNISERS = (
     recognise_monoid,
     recognise_disguised_monoid,
     recognise_self_merging,
-    recognise_by_probing,
+    recognise_welford,
+    recognise_softmax,
+    recognise_complex,
 )
-Found = tuple[Rule, tuple[int, ...]]  # and the results of the update that it gives
+Search = Callable[[Update], Found | None]
 
 
 @dataclass(frozen=True)
@@ -53,44 +57,41 @@ def recognise(
     if partial_type:
         widening.require_wider([value.type.element for value in accumulators], partial_type)
 
-    def attempt(piece: Cut, search: Callable[[Update], Found | None]) -> Part | None:
+    def attempt(group: Sequence[int], search: Search, reach: Reach) -> Part | None:
+        piece = cut(body, accumulators, group, reach)
         update = widening.widened(piece.update, partial_type) if partial_type else piece.update
         if (found := search(update)) is None:
             return None
         rule, results = found
         if update is not piece.update:
             rule = widening.narrowed(rule, update, piece.update, results)
-        return Part(
-            rule, piece.terms, piece.accumulators, tuple(piece.accumulators[n] for n in results)
+        return Part(rule, piece.terms, tuple(group), tuple(group[n] for n in results))
+
+    def part_for(result: int, group: Sequence[int]) -> Part:
+        read = sorted(closure[result])
+        whole, winner = (
+            partial(_whole, setting=setting),
+            partial(_winner, result=read.index(result), setting=setting),
         )
-
-    def whole(group: Sequence[int]) -> Part | None:
-        return attempt(cut(body, accumulators, group), lambda update: _whole(update, setting))
-
-    def winner(group: Sequence[int], result: int) -> Part | None:
-        piece = cut(body, accumulators, group)
-        return attempt(piece, lambda update: _winner(update, group.index(result), setting))
+        is_untouched = not any(set(part.results) & set(group) for part in parts)
+        searches: list[tuple[Sequence[int], Search]] = [(group, whole)] * is_untouched
+        searches += [(read, whole)] * (len(read) == 1) + [(read, winner)]
+        for reach in Reach:
+            for chosen, search in searches:
+                if part := attempt(chosen, search, reach):
+                    return part
+        raise refusal(cut(body, accumulators, group).update)
 
     if combiner is not None:
-        everything = tuple(range(len(accumulators)))
-        piece = cut(body, accumulators, everything, whole=True)
-        own = attempt(piece, lambda update: (user_rule(combiner, update, setting), everything))
-        return [own] if own else []
+        own = partial(user_rule, combiner, setting=setting)
+        return list(filter(None, [attempt(range(len(accumulators)), own, Reach.EVERYTHING)]))
     closure, parts = reads(body, accumulators), list[Part]()
     try:
         for group in components(closure):
-            if part := whole(group):
-                parts.append(part)
-                continue
             # Those that read most go first, since the record of a position may serve its value too.
             for result in sorted(group, key=lambda n: -len(closure[n])):
-                if any(result in part.results for part in parts):
-                    continue
-                read = sorted(closure[result])
-                part = (len(read) == 1 and whole(read)) or winner(read, result)
-                if not part:
-                    raise refusal(cut(body, accumulators, group).update)
-                parts.append(part)
+                while not any(result in part.results for part in parts):
+                    parts.append(part_for(result, group))
     except TooManyOrderings:
         raise Refused(
             "too-many-comparisons",
@@ -102,15 +103,10 @@ def recognise(
 
 @lru_cache(maxsize=1024)
 def _whole(update: Update, setting: Setting) -> Found | None:
-    rules = (recogniser(update, setting) for recogniser in _RECOGNISERS)
-    rule = next(filter(None, rules), None)
-    return (rule, tuple(range(len(update.accumulators)))) if rule else None
+    return next(filter(None, (recogniser(update, setting) for recogniser in _RECOGNISERS)), None)
 
 
-@lru_cache(maxsize=1024)
-def _winner(update: Update, result: int, setting: Setting) -> Found | None:
-    candidate = recognise_winner(update, result, setting)
-    return (candidate.rule, candidate.results) if candidate else None
+_winner = lru_cache(maxsize=1024)(recognise_winner)
 
 
 def _require_analysable(body: Block, accumulators: Sequence[Value]) -> None:

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from splitred.builders.tracing import Traced
-from splitred.combiners.update import State
+from splitred.builders.tracing import Traced, where
+from splitred.combiners.update import State, Update
 from splitred.ir import Array, ScalarType
+from splitred.ir.arithmetic import integer_range
 from splitred.ir.printer import literal
 from splitred.ir.scalar_ops import Number, encode
+
+NOWHERE = -1  # the place of no element
+Finish = Callable[[State, State, Callable[[], Traced]], State]  # of the init, state and barrier
+
+
+def choose(condition: Traced, chosen: Sequence[Traced], otherwise: Sequence[Traced]) -> State:
+    return tuple(where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
 
 
 class Literal(NamedTuple):
@@ -24,6 +32,11 @@ class Literal(NamedTuple):
     @staticmethod
     def of(value: Number, type_: ScalarType) -> Literal:
         return Literal(encode(value, type_), type_)
+
+    @staticmethod
+    def is_exact(value: Number, type_: ScalarType) -> bool:
+        """Whether a float type has this value; some 8-bit ones lack infinity, or even zero."""
+        return bool(Literal.of(value, type_).array.astype(complex) == value)
 
     @property
     def array(self) -> Array:
@@ -69,6 +82,10 @@ class Barrier:
     test: Callable[[State], Traced]
     is_first: bool
 
+    def nowhere(self, places: ScalarType) -> int:
+        """What it finds if no element passes."""
+        return integer_range(places)[1] if self.is_first else NOWHERE
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -83,12 +100,35 @@ class Rule:
     neutral: tuple[Literal, ...]
     step: Callable[[Element, State], State]
     merge: Callable[[State, State], State]  # of the earlier state and the later one
-    finish: Callable[[State, State, Callable[[], Traced]], State] | None = (
-        None  # init, state, barrier
-    )
+    finish: Finish | None = None
     barrier: Barrier | None = None
     steps_in_order: bool = False  # `step` takes each element to be later than all in the state
 
     @property
     def state_types(self) -> tuple[ScalarType, ...]:
         return tuple(value.type for value in self.neutral)
+
+    def empty(self, beside: Traced) -> State:
+        return tuple(value.beside(beside) for value in self.neutral)
+
+    def giving(self, results: Sequence[int]) -> Rule:
+        """A rule that finishes with only some of this one's results."""
+        finish = self.finish
+        assert finish
+        return replace(self, finish=lambda *args: tuple(map(finish(*args).__getitem__, results)))
+
+
+class Found(NamedTuple):
+    """A rule, and the results of the update that it gives."""
+
+    rule: Rule
+    results: tuple[int, ...]
+
+    @staticmethod
+    def for_all(rule: Rule, update: Update) -> Found:
+        return Found(rule, tuple(range(len(update.accumulators))))
+
+
+def stepping(update: Update) -> Callable[[Element, State], State]:
+    """The step that is the update itself."""
+    return lambda element, state: update(element.terms, state)

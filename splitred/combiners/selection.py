@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 from splitred.builders.tracing import Traced
 from splitred.combiners.monoids import float_extreme, monoid_rule, monoids_on, unpromised
-from splitred.combiners.orderings import EXTREMA, Family, all_same, families, holds
-from splitred.combiners.rule import Literal, Rule, Setting
-from splitred.combiners.update import State, Update
+from splitred.combiners.orderings import Family, all_same, families, holds
+from splitred.combiners.rule import Found, Literal, Rule, Setting, stepping
+from splitred.combiners.update import EXTREMA, State, Update
 from splitred.ir import I1, ScalarOp, Value
 from splitred.ir.arithmetic import integer_range
 
@@ -86,7 +86,7 @@ def selections(update: Update) -> Iterator[Selection]:
             yield Selection(update, term_families, sources, tuple(zip(masks, values)), bottom)
 
 
-def chosen_from(op: object) -> Sequence[Value]:
+def _chosen_from(op: object) -> Sequence[Value]:
     """The values among which an op picks its result; none if it computes one."""
     if not isinstance(op, ScalarOp):
         return ()
@@ -98,7 +98,7 @@ def chosen_from(op: object) -> Sequence[Value]:
 def _terms_reaching(update: Update, result: Value) -> set[int]:
     reaching = {value.name: {n} for n, value in enumerate(update.terms)}
     for op in update.block.ops:
-        choices = [reaching.get(value.name, set()) for value in chosen_from(op)]
+        choices = [reaching.get(value.name, set()) for value in _chosen_from(op)]
         reaching[op.result.name] = set[int]().union(*choices)
     return reaching.get(result.name, set())
 
@@ -110,10 +110,11 @@ def _extremes(family: Family) -> list[Literal]:
         values = [*integer_range(type_), *([0, -1] if family.by_magnitude else [])]
     elif family.is_compared:
         values += [float_extreme(type_, -1), float_extreme(type_, 1), math.nan]
-    return list(dict.fromkeys(Literal.of(value, type_) for value in values))
+    landmarks = [Literal(data, type_) for data in sorted(family.landmarks)]
+    return list(dict.fromkeys([Literal.of(value, type_) for value in values] + landmarks))
 
 
-def recognise_disguised_monoid(update: Update, _: Setting) -> Rule | None:
+def recognise_disguised_monoid(update: Update, _: Setting) -> Found | None:
     """One accumulator, whose update is provably a min, a max or a boolean op of the table."""
     family = families(update)
     if family is None or len(update.accumulators) != 1:
@@ -132,15 +133,15 @@ def recognise_disguised_monoid(update: Update, _: Setting) -> Rule | None:
 
         groups = [family[value.name] for value in update.terms], [own]
         if holds(agrees, groups, [(own, rule.neutral[0])]):
-            return rule
+            return Found.for_all(rule, update)
     return None
 
 
-def recognise_self_merging(update: Update, setting: Setting) -> Rule | None:
+def recognise_self_merging(update: Update, setting: Setting) -> Found | None:
     """The body is its own merge, if a partial's state can stand in for all of its elements."""
     for selection in selections(update):
         if _merges_itself(selection, must_commute=not setting.keeps_order):
-            return _self_merging(selection)
+            return Found.for_all(_self_merging(selection), update)
     return None
 
 
@@ -149,7 +150,7 @@ def _self_merging(selection: Selection) -> Rule:
         selection.name,
         True,
         selection.bottom,
-        lambda element, state: selection.update(element.terms, state),
+        stepping(selection.update),
         lambda earlier, later: selection.update(selection.as_terms(later), earlier),
     )
 
@@ -157,16 +158,19 @@ def _self_merging(selection: Selection) -> Rule:
 def _merges_itself(selection: Selection, *, must_commute: bool) -> bool:
     update, merge = selection.update, _self_merging(selection).merge
 
-    def law(init: State, first: State, second: State) -> Traced:
-        """By induction on a partial's elements, merging it equals taking them one by one."""
+    def is_right_on_one(init: State, terms: State) -> Traced:
         empty = selection.lowest(init[0])
-        one = update(first, empty)
-        two = update(second, one)
-        in_turn = update(second, update(first, init))
-        ok = all_same(merge(init, empty), init) & all_same(merge(init, one), update(first, init))
-        ok &= all_same(merge(init, two), in_turn)
-        ok &= all_same(merge(empty, two), two)  # so two elements leave a state that one could
+        merged = merge(init, update(terms, empty))
+        return all_same(merge(init, empty), init) & all_same(merged, update(terms, init))
+
+    def is_right_on_two(init: State, first: State, second: State) -> Traced:
+        """Two elements leave a state that one could, so by induction any number do."""
+        empty = selection.lowest(init[0])
+        two, in_turn = (update(second, update(first, start)) for start in (empty, init))
+        ok = all_same(merge(init, two), in_turn) & all_same(merge(empty, two), two)
         return ok & all_same(in_turn, update(first, update(second, init))) if must_commute else ok
 
-    groups = selection.state_families, selection.term_families, selection.term_families
-    return holds(law, groups, selection.landmarks)
+    states, terms = selection.state_families, selection.term_families
+    return holds(is_right_on_one, [states, terms], selection.landmarks) and holds(
+        is_right_on_two, [states, terms, terms], selection.landmarks
+    )

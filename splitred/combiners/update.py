@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 
-from splitred.builders.tracing import Traced, call
-from splitred.ir import I1, Array, Block, Builder, Constant, Op, ScalarOp, ScalarType, Value
+from splitred.builders.tracing import Traced, call, trace, traced, where
+from splitred.ir import I1, Block, Builder, Constant, Op, ScalarOp, ScalarType, Value, integer_type
 from splitred.ir.traversal import captured, depending_on, needed_for, uses
-from splitred.reference import apply_block
 
 State = tuple[Traced, ...]
 COMPARISONS = {"arith.cmpf", "arith.cmpi", "math.isnan"}
 LOGIC = {"arith.andi", "arith.ori", "arith.xori", "arith.select"}
+EXTREMA = {
+    f"arith.{end}{flavour}" for end in ("max", "min") for flavour in ("si", "ui", "imumf", "numf")
+}
+
+
+def same(a: Traced, b: Traced) -> Traced:
+    """Equal bits, all NaNs counting alike."""
+    if a.type.is_integer:
+        return a == b
+    if a.type.kind == "complex":
+        real, imaginary = (same(a.op(part), b.op(part)) for part in ("complex.re", "complex.im"))
+        return real & imaginary
+    bits = integer_type(a.type.bits)
+    return (a.op("arith.bitcast", to=bits) == b.op("arith.bitcast", to=bits)) | (a != a) & (b != b)
 
 
 @dataclass(frozen=True)
@@ -42,18 +57,63 @@ class Update:
         return tuple(value.type.element for value in self.accumulators)
 
     @property
-    def definitions(self) -> dict[str, Op]:
-        return {result.name: op for op in self.block.ops for result in op.results}
-
-    @property
     def is_scalar_code(self) -> bool:
         return all(isinstance(op, ScalarOp | Constant) for op in self.block.ops)
 
     def __call__(self, terms: Sequence[Traced], state: Sequence[Traced]) -> State:
         return call(self.block, [*terms, *state])
 
-    def evaluate(self, terms: Sequence[Array], state: Sequence[Array]) -> list[Array]:
-        return apply_block(self.block, [*terms, *state])
+    def terms_of(self, result: int) -> list[int]:
+        """The terms that a result is computed from, and not merely steered by."""
+        ops = [op for op in self.block.ops if op.result.type is not I1]
+        name = self.block.yields[result].name
+        numbers = [(n, term) for n, term in enumerate(self.terms) if term.type is not I1]
+        return [n for n, term in numbers if name in depending_on(ops, [term])]
+
+    def moves(self, result: int, terms: State, state: State) -> Traced:
+        """Whether a result is anything but its accumulator, passed on by selects and extrema."""
+        return call(self._moves[result], terms + state)[0]
+
+    def always_moves(self, result: int) -> bool:
+        ops = self._moves[result].ops
+        return len(ops) == 1 and isinstance(ops[0], Constant) and bool(ops[0].elements[0])
+
+    @cached_property
+    def _moves(self) -> list[Block]:
+        moves = trace(self._trace_moves, self.term_types + self.state_types)
+        return [Block(moves.args, tuple(needed_for(moves.ops, [y])), (y,)) for y in moves.yields]
+
+    def _trace_moves(self, args: State) -> list[Traced]:
+        b, new = args[0].builder, {old.name: x.value for old, x in zip(self.block.args, args)}
+        moved: dict[str, Traced | bool] = {value.name: False for value in self.accumulators}
+        for op in self.block.ops:
+            b.ops.append(copy := b.copy(op, new))
+            operands, flags = (
+                traced(b, copy.operands),
+                [moved.get(v.name, True) for v in op.operands],
+            )
+            if not isinstance(op, ScalarOp) or all(flag is True for flag in flags[-2:]):
+                continue
+            if op.name == "arith.select":
+                is_plain = flags[1] is True and flags[2] is False
+                moved[op.result.name] = operands[0] if is_plain else where(operands[0], *flags[1:])
+            elif op.name in EXTREMA:
+                differs = (~same(Traced(b, copy.result), x) for x in operands)
+                left, right = (x | flag for x, flag in zip(differs, flags))
+                moved[op.result.name] = left & right
+        return [args[0].like(moved.get(value.name, True), I1) for value in self.block.yields]
+
+
+class Reach(Enum):
+    """How much of the code that reads no accumulator is taken into an Update.
+
+    The less, the more general a proof; but some rules hold only if two terms are related.
+    """
+
+    TESTS = auto()  # such as `isnan(x)`, on values that the accumulators' ops use
+    DERIVED = auto()  # whatever is computed from those values alone
+    NOTHING = auto()
+    EVERYTHING = auto()
 
 
 @dataclass(frozen=True)
@@ -89,19 +149,19 @@ def components(closure: Sequence[frozenset[int]]) -> list[tuple[int, ...]]:
 
 
 def cut(
-    body: Block, accumulators: Sequence[Value], chosen: Sequence[int], *, whole: bool = False
+    body: Block, accumulators: Sequence[Value], chosen: Sequence[int], reach: Reach = Reach.TESTS
 ) -> Cut:
-    """The update of the `chosen` accumulators. With `whole`, it takes in all scalar code."""
+    """The update of the `chosen` accumulators."""
     own = tuple(accumulators[n] for n in chosen)
     yields = tuple(body.yields[n] for n in chosen)
     relevant = needed_for(body.ops, yields)
     waiting = depending_on(relevant, own)
     chain = [op for op in relevant if any(result.name in waiting for result in op.results)]
-    wanted = _is_scalar_code if whole else _tests_of(chain, relevant)
+    wanted = _within(reach, chain, relevant)
     inside, read = list[Op](), {value.name for value in yields}
     for op in reversed(relevant):
         is_waiting = any(result.name in waiting for result in op.results)
-        if is_waiting or (wanted(op) and op.result.name in read):
+        if is_waiting or any(r.name in wanted and r.name in read for r in op.results):
             inside.insert(0, op)
             read.update(value.name for value in uses(op))
     terms = captured(Block(own, tuple(inside), yields))
@@ -113,18 +173,24 @@ def _is_scalar_code(op: Op) -> bool:
     return isinstance(op, ScalarOp | Constant) and isinstance(op.result.type, ScalarType)
 
 
-def _tests_of(chain: Sequence[Op], relevant: Sequence[Op]) -> Callable[[Op], bool]:
-    """Constants, and tests such as `isnan(x)` on the chain's terms, which are not free masks."""
-    known = {value.name for op in chain for value in uses(op) if value.type is not I1}
-    known.update(op.result.name for op in relevant if isinstance(op, Constant))
-    tests: set[str] = set()
-    for op in relevant:
-        if isinstance(op, ScalarOp) and op.result.type is I1:
-            names = [value.name for value in op.operands]
-            is_test = op.name in COMPARISONS and known.issuperset(names)
-            if is_test or (op.name in LOGIC and tests.intersection(names)):
-                tests.add(op.result.name)
-    return lambda op: _is_scalar_code(op) and (isinstance(op, Constant) or op.result.name in tests)
+def _within(reach: Reach, chain: Sequence[Op], relevant: Sequence[Op]) -> set[str]:
+    scalar = list(filter(_is_scalar_code, relevant))
+    constants = {op.result.name for op in scalar if isinstance(op, Constant)}
+    known = constants | {v.name for op in chain for v in uses(op) if v.type is not I1}
+    taken: set[str] = set()
+    for op in (op for op in scalar if isinstance(op, ScalarOp)):
+        names = {value.name for value in op.operands}
+        is_derived = names <= known | taken
+        is_logic = op.result.type is I1 and op.name in LOGIC and bool(names & taken)
+        is_within = {
+            Reach.TESTS: is_logic or (is_derived and op.name in COMPARISONS),
+            Reach.DERIVED: is_logic or is_derived,
+            Reach.NOTHING: False,
+            Reach.EVERYTHING: True,
+        }
+        if is_within[reach]:
+            taken.add(op.result.name)
+    return constants | taken
 
 
 def _canonical(block: Block, num_terms: int) -> Block:

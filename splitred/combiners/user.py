@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from splitred.combiners.monoids import unpromised
 from splitred.combiners.probing import Probe, Values, describe, mismatches
-from splitred.combiners.rule import Literal, Rule, Setting
+from splitred.combiners.rule import Found, Literal, Rule, Setting, stepping
 from splitred.combiners.update import State, Update
 from splitred.errors import BadArgument, Refused, Trap
 
@@ -30,7 +30,7 @@ class Combiner:
     merge: Callable[[Any, Any], Any]
 
 
-def user_rule(combiner: Combiner, update: Update, setting: Setting) -> Rule:
+def user_rule(combiner: Combiner, update: Update, setting: Setting) -> Found:
     if not isinstance(combiner, Combiner) or not callable(combiner.merge):
         raise BadArgument("combiner should be an sr.Combiner(neutral, merge)")
     neutral = combiner.neutral() if callable(combiner.neutral) else combiner.neutral
@@ -62,7 +62,12 @@ def user_rule(combiner: Combiner, update: Update, setting: Setting) -> Rule:
             "combiner-law", f"the combiner's laws cannot be tested: {trap.message}"
         ) from None
     is_exact = all(type_.is_integer for type_ in types)
-    return Rule("user's", is_exact, literals, lambda e, state: step(e.terms, state), merge)
+    rule = Rule("user's", is_exact, literals, stepping(step), merge)
+    init = probe.init(np.random.default_rng(1))
+    if setting.may_be_empty and mismatches(probe.merge(init, probe.neutral), init).any():
+        # Such as hypot, on a negative init: it must meet the merge only if there is an element.
+        rule = replace(rule, finish=lambda init, state, _: merge(init, state))
+    return Found.for_all(rule, update)
 
 
 Law = tuple[str, str, dict[str, Values], dict[str, Values]]  # code, complaint, givens, both sides
@@ -76,8 +81,7 @@ def _laws(probe: Probe, setting: Setting) -> Iterator[Law]:
     yield *not_neutral, {}, {"a": a, "merge(neutral, a)": merge(zero, a)}
     yield *not_neutral, {}, {"a": a, "merge(a, neutral)": merge(a, zero)}
     if setting.may_be_empty:
-        for state in (zero, init):
-            yield *not_neutral, {}, {"a": state, "merge(a, neutral)": merge(state, zero)}
+        yield *not_neutral, {}, {"neutral": zero, "merge(neutral, neutral)": merge(zero, zero)}
     groupings = {
         "merge(merge(a, b), c)": merge(merge(a, b), c),
         "merge(a, merge(b, c))": merge(a, merge(b, c)),

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from splitred.builders.tracing import Traced
+from splitred.combiners.monoids import holds_all_of
 from splitred.combiners.rule import Element, Rule
 from splitred.combiners.update import State, Update
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import I1, ScalarType
-from splitred.ir.arithmetic import float_info
 from splitred.ir.retyping import retyped
 
 
@@ -25,22 +25,13 @@ def require_wider(types: Sequence[ScalarType], wide: ScalarType) -> None:
             "partial-type", f"no result is of the kind of {wide}: their types are {list(types)}"
         )
     for type_ in affected:
-        if not _holds_all_of(wide, type_):
+        if not holds_all_of(wide, type_):
             raise Refused("partial-type", f"{wide} cannot hold every {type_}; choose a wider type")
-
-
-def _holds_all_of(wide: ScalarType, type_: ScalarType) -> bool:
-    if wide.is_integer or wide is type_:
-        return wide.bits >= type_.bits
-    ours, theirs = float_info(wide), float_info(type_)
-    return bool(
-        wide.bits > type_.bits and ours.nmant >= theirs.nmant and ours.maxexp >= theirs.maxexp
-    )
 
 
 def widened(update: Update, wide: ScalarType) -> Update:
     narrow = {type_ for type_ in update.state_types if is_affected(type_, wide)} - {wide}
-    if not narrow:
+    if not narrow or not update.is_scalar_code:
         return update
     try:
         return replace(update, block=retyped(update.block, lambda t: wide if t in narrow else t))

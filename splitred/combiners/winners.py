@@ -4,7 +4,7 @@ A partial keeps a record: the element that wins so far, and its place in the ori
 Records merge in any order, because their places tell which came first. At the end the original
 body runs once more, from the caller's init, on the winner.
 
-That is right if "beats" is a total order on the elements. NaN can break the order in three
+That is right if "beats" is a total order on the elements. NaN can break the order in four
 ways, and each has a rule here that keeps one more element or place.
 """
 
@@ -15,19 +15,16 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from splitred.builders.tracing import Traced, where
-from splitred.combiners.orderings import all_same, holds, same
-from splitred.combiners.rule import Barrier, Element, Literal, Rule, Setting
-from splitred.combiners.selection import Selection, chosen_from, selections
+from splitred.combiners.orderings import all_same, holds
+from splitred.combiners.rule import NOWHERE, Barrier, Element, Found, Literal, Rule, Setting, choose
+from splitred.combiners.selection import Selection, selections
+from splitred.combiners.simulation import Grouping, simulate
 from splitred.combiners.update import State, Update
-from splitred.ir import I1, ScalarOp, ScalarType
-from splitred.ir.arithmetic import integer_range
+from splitred.ir import I1, ScalarType
 
-NOWHERE = -1  # the place in an empty record
 Test = Callable[[State], Traced]
-
-
-def _choose(condition: Traced, chosen: Sequence[Traced], otherwise: Sequence[Traced]) -> State:
-    return tuple(where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
+_ON_ONE = (Grouping((), (0,)), Grouping(((), (0,), ())))
+_ON_TWO = (Grouping((), (0, 1)), Grouping(((0,), (1,), ())), Grouping(((1,), (0,))))
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,8 @@ class Contest:
     selection: Selection
     result: int
     place_type: ScalarType
+    # Where a rule admits NaN only after all numbers, or only before, the merge takes it to be so.
+    nan_is_last: bool | None = None
 
     @property
     def empty(self) -> tuple[Literal, ...]:
@@ -44,23 +43,12 @@ class Contest:
 
     def takes(self, terms: State, state: State) -> Traced:
         """Whether the result leaves `state` for the element's term."""
-        update, b = self.selection.update, state[0].builder
-        new = dict(zip([arg.name for arg in update.block.args], [x.value for x in terms + state]))
-        leaves = {value.name: False for value in update.accumulators}
-        taken: dict[str, Traced | bool] = dict(leaves)
-        for op in update.block.ops:
-            b.ops.append(b.copy(op, new))
-            if isinstance(op, ScalarOp) and op.name == "arith.select":
-                condition = Traced(b, new[op.operands[0].name])
-                yes, no = (taken.get(value.name, True) for value in chosen_from(op))
-                is_plain = yes is True and no is False
-                taken[op.result.name] = condition if is_plain else where(condition, yes, no)
-        return state[0].like(taken.get(update.block.yields[self.result].name, True), I1)
+        return self.selection.update.moves(self.result, terms, state)
 
     def step(self, element: Element, record: State, allowed: Traced | None = None) -> State:
         wins = self.takes(element.terms, record[:-1])
         challenger = (*self.selection.as_state(element.terms), element.place())
-        return _choose(wins if allowed is None else wins & allowed, challenger, record)
+        return choose(wins if allowed is None else wins & allowed, challenger, record)
 
     def merge(self, ours: State, theirs: State) -> State:
         def beats(later: State, earlier: State) -> Traced:
@@ -69,14 +57,20 @@ class Contest:
         # Records that no partial can hold lose to all others. That keeps the order total on any
         # values, which is what lets the merge op be split in its turn.
         empty = tuple(value.beside(ours[0]) for value in self.empty)
-        by_place = where(theirs[-1] > ours[-1], beats(theirs, ours), ~beats(ours, theirs))
-        return _choose(beats(theirs, empty) & (by_place | ~beats(ours, empty)), theirs, ours)
+        is_later = theirs[-1] > ours[-1]
+        if self.nan_is_last is not None:
+            ours_nan, theirs_nan = self.is_nan(ours), self.is_nan(theirs)
+            is_later = where(
+                ours_nan ^ theirs_nan, theirs_nan if self.nan_is_last else ours_nan, is_later
+            )
+        by_place = where(is_later, beats(theirs, ours), ~beats(ours, theirs))
+        return choose(beats(theirs, empty) & (by_place | ~beats(ours, empty)), theirs, ours)
 
     def replay(self, init: State, record: State, wanted: Traced | None = None) -> State:
         """The state after the recorded element, if there is one."""
         after = self.selection.update(self.selection.as_terms(record[:-1]), init)
         found = record[-1] != NOWHERE
-        return _choose(found if wanted is None else found & wanted, after, init)
+        return choose(found if wanted is None else found & wanted, after, init)
 
     def rule(self, results: Sequence[int]) -> Rule:
         return Rule(
@@ -85,9 +79,9 @@ class Contest:
             self.empty,
             self.step,
             self.merge,
-            lambda init, record, _: tuple(self.replay(init, record)[n] for n in results),
+            lambda init, record, _: self.replay(init, record),
             steps_in_order=True,
-        )
+        ).giving(results)
 
     @property
     def key(self) -> int | None:
@@ -113,7 +107,7 @@ class Contest:
         def keep(ours: State, theirs: State) -> State:
             # Compared as unsigned, an empty record's place is the highest.
             nearer = theirs[-1].op("arith.cmpi:ult" if is_first else "arith.cmpi:sgt", ours[-1])
-            return _choose(nearer, theirs, ours)
+            return choose(nearer, theirs, ours)
 
         def step(element: Element, state: State) -> State:
             place = where(test(element.terms), element.place(), NOWHERE)
@@ -130,10 +124,13 @@ class Contest:
 class Candidate:
     """A rule, and what its proof needs beyond being right on two elements."""
 
+    contest: Contest
     rule: Rule
     results: tuple[int, ...]
     is_ordinary: Callable[[State, State, State], Traced]  # elements among which the order is total
     premise: Callable[[State, State], Traced]  # of any state and element: what NaN does
+    # The states from which the plain contest must be right, if the rule itself does not show that.
+    is_calm: Test | None = None
 
 
 def _anything(*states: State) -> Traced:
@@ -144,11 +141,12 @@ def _total_order(contest: Contest) -> Iterator[Candidate]:
     """NaN is one more value: it always wins, or it never does."""
     others = [n for n in range(len(contest.selection.sources)) if n != contest.result]
     for results in dict.fromkeys([(contest.result, *others), (contest.result,)]):
-        yield Candidate(contest.rule(results), results, _anything, _anything)
+        yield Candidate(contest, contest.rule(results), results, _anything, _anything)
 
 
 def _nan_stays(contest: Contest) -> Iterator[Candidate]:
     """The first NaN ends the contest. After it the result freezes, or follows a fixed test."""
+    contest = replace(contest, nan_is_last=True)
     update, n, size = contest.selection.update, contest.result, len(contest.empty)
 
     def follows(terms: State) -> Traced:
@@ -176,11 +174,12 @@ def _nan_stays(contest: Contest) -> Iterator[Candidate]:
     search = Barrier(contest.brings_nan, is_first=True)
     frozen = replace(contest.rule([n]), step=step, finish=finish, barrier=search)
     for rule in (frozen, contest.beside_edge(frozen, follows, is_first=False)):
-        yield Candidate(rule, (n,), is_ordinary, premise)
+        yield Candidate(contest, rule, (n,), is_ordinary, premise)
 
 
 def _nan_restarts(contest: Contest) -> Iterator[Candidate]:
     """A NaN displaces everything and is displaced by anything, so the last one starts afresh."""
+    contest = replace(contest, nan_is_last=False)
     selection, n = contest.selection, contest.result
 
     def step(element: Element, record: State) -> State:
@@ -198,7 +197,7 @@ def _nan_restarts(contest: Contest) -> Iterator[Candidate]:
 
     search = Barrier(contest.brings_nan, is_first=False)
     rule = replace(contest.rule([n]), step=step, finish=finish, barrier=search)
-    yield Candidate(rule, (n,), is_ordinary, premise)
+    yield Candidate(contest, rule, (n,), is_ordinary, premise)
 
 
 def _nan_passes(contest: Contest) -> Iterator[Candidate]:
@@ -217,77 +216,99 @@ def _nan_passes(contest: Contest) -> Iterator[Candidate]:
         return where(wakes(terms), ~contest.is_nan(after), all_same(after, state))
 
     rule = contest.beside_edge(replace(contest.rule([n]), finish=finish), wakes, is_first=True)
-    yield Candidate(rule, (n,), _anything, premise)
+    yield Candidate(contest, rule, (n,), _anything, premise, lambda state: ~contest.is_nan(state))
 
 
-def recognise_winner(update: Update, result: int, setting: Setting) -> Candidate | None:
+def _nan_interrupts(contest: Contest) -> Iterator[Candidate]:
+    """A NaN takes the result but leaves the value to beat, so the later of two takers has it."""
+    contest = replace(contest, nan_is_last=False)
+    selection, n, size = contest.selection, contest.result, len(contest.empty)
+    if selection.state_families[n].is_compared:
+        return
+
+    def interrupts(terms: State) -> Traced:
+        return contest.is_nan(selection.as_state(terms)) & contest.takes(
+            terms, contest.with_key(0.0, terms[0])
+        )
+
+    def step(element: Element, record: State) -> State:
+        return contest.step(element, record, ~interrupts(element.terms))
+
+    def finish(init: State, state: State, _: Callable[[], Traced]) -> State:
+        winner, last = state[:size], state[size:]
+        won = where(contest.takes(selection.as_terms(winner[:-1]), init), winner[-1], NOWHERE)
+        return (where(last[-1] > won, last[n], contest.replay(init, winner)[n]),)
+
+    def premise(state: State, terms: State) -> Traced:
+        expected = (*state[:n], selection.as_state(terms)[n], *state[n + 1 :])
+        return ~interrupts(terms) | all_same(selection.update(terms, state), expected)
+
+    def is_ordinary(first: State, second: State, third: State) -> Traced:
+        return ~(interrupts(first) | interrupts(second) | interrupts(third))
+
+    rule = replace(contest.rule([n]), step=step, finish=finish)
+    rule = contest.beside_edge(rule, interrupts, is_first=False)
+    yield Candidate(contest, rule, (n,), is_ordinary, premise)
+
+
+def recognise_winner(update: Update, result: int, setting: Setting) -> Found | None:
     """A proved rule for one result, which may serve others too."""
     contests = [Contest(selection, result, setting.place_type) for selection in selections(update)]
-    for build in (_total_order, _nan_stays, _nan_restarts, _nan_passes):
+    contests = list(filter(_starts_low, contests))
+    for build in (_total_order, _nan_stays, _nan_restarts, _nan_passes, _nan_interrupts):
         for contest in contests:
             if build is _total_order or contest.key is not None:
-                for candidate in build(contest):
-                    if _is_proved(contest, candidate):
-                        return candidate
+                for candidate in filter(_is_proved, build(contest)):
+                    return Found(candidate.rule, candidate.results)
     return None
 
 
-def nowhere(barrier: Barrier, place_type: ScalarType) -> int:
-    """What a search finds if no element passes."""
-    return integer_range(place_type)[1] if barrier.is_first else NOWHERE
+def _starts_low(contest: Contest) -> bool:
+    """A quick way to rule out most readings: whatever beats a number must beat the empty record."""
+    selection = contest.selection
+
+    def law(state: State, terms: State) -> Traced:
+        again = selection.as_terms(selection.as_state(terms))
+        ok = ~contest.takes(terms, state) | contest.takes(again, selection.lowest(state[0]))
+        return ok if contest.key is None else ok | contest.is_nan(state)
+
+    return holds(law, [selection.state_families, selection.term_families], selection.landmarks)
 
 
-def _is_proved(contest: Contest, candidate: Candidate) -> bool:
+def _is_proved(candidate: Candidate) -> bool:
     """Any sequence shrinks to two elements, if its last two can be replaced by their winner."""
-    selection, rule = contest.selection, candidate.rule
+    contest, selection = candidate.contest, candidate.contest.selection
 
-    def place(n: int, beside: State) -> Traced:
-        return beside[0].like(n, contest.place_type)
+    def is_right(rule: Rule, init: State, *elements: State) -> Traced:
+        state = reduce(lambda state, terms: selection.update(terms, state), elements, init)
+        groupings = _ON_ONE if len(elements) == 1 else _ON_TWO
+        got = [x for g in groupings for x in simulate(rule, init, elements, g, contest.place_type)]
+        return all_same(got, [state[n] for n in candidate.results] * len(groupings))
 
-    def through_rule(init: State, elements: Sequence[State]) -> list[State]:
-        """The results with all elements in one partial, and with each in its own."""
-        found = place(nowhere(rule.barrier, contest.place_type) if rule.barrier else 0, init)
-        if search := rule.barrier:
-            for n, terms in sorted(
-                enumerate(elements), key=lambda e: e[0], reverse=search.is_first
-            ):
-                found = where(search.test(terms), place(n, init), found)
-        steps = [
-            Element(terms, lambda n=n: place(n, init), lambda: found)  # type: ignore[misc]
-            for n, terms in enumerate(elements)
-        ]
-        empty = tuple(value.beside(init[0]) for value in rule.neutral)
-        alone = [rule.step(element, empty) for element in steps]
-        states = [
-            reduce(lambda state, element: rule.step(element, state), steps, empty),
-            reduce(rule.merge, [*alone, empty], empty),
-            reduce(rule.merge, alone[::-1], empty),
-        ]
-        assert rule.finish
-        return [rule.finish(init, state, lambda: found) for state in states]
+    def is_right_on_one(init: State, terms: State) -> Traced:
+        return candidate.premise(init, terms) & is_right(candidate.rule, init, terms)
 
-    def is_right_on_two(init: State, first: State, second: State) -> Traced:
-        ok, state = candidate.premise(init, first), init
-        for count, terms in enumerate((first, second), 1):
-            state = selection.update(terms, state)
-            for results in through_rule(init, (first, second)[:count]):
-                ok &= all_same(results, [state[n] for n in candidate.results])
+    def is_right_on_two(init: State, *elements: State) -> Traced:
+        ok = is_right(candidate.rule, init, *elements)
+        if candidate.is_calm:
+            ok &= ~candidate.is_calm(init) | is_right(
+                contest.rule(candidate.results), init, *elements
+            )
         return ok
 
     def has_no_cycle(*elements: State) -> Traced:
-        empty = tuple(value.beside(elements[0][0]) for value in contest.empty)
-        steps = [
-            Element(terms, lambda n=n: place(n, empty), lambda: empty[-1])  # type: ignore[misc]
-            for n, terms in enumerate(elements)
+        """The winner of three is the same, whichever two meet first."""
+        rule = replace(contest.rule([]), finish=lambda _, record, __: record[-1:])
+        orders = (0, 1, 2), (2, 1, 0), (2, 0, 1)
+        groupings = [Grouping((), orders[0]), *(Grouping(tuple(zip(order))) for order in orders)]
+        places = [
+            simulate(rule, elements[0], elements, g, contest.place_type)[0] for g in groupings
         ]
-        a, b, c = (contest.step(element, empty) for element in steps)
-        winner = reduce(lambda record, element: contest.step(element, record), steps, empty)[-1]
-        ok = _anything(a)
-        for x, y, z in ((a, b, c), (c, b, a), (c, a, b)):
-            ok &= same(contest.merge(contest.merge(x, y), z)[-1], winner)
-        return ok | ~candidate.is_ordinary(*elements)
+        return all_same(places[1:], places[:-1]) | ~candidate.is_ordinary(*elements)
 
     states, terms = selection.state_families, selection.term_families
-    return holds(is_right_on_two, [states, terms, terms], selection.landmarks) and holds(
-        has_no_cycle, [terms] * 3, selection.landmarks
+    return (
+        holds(is_right_on_one, [states, terms], selection.landmarks)
+        and holds(is_right_on_two, [states, terms, terms], selection.landmarks)
+        and holds(has_no_cycle, [terms] * 3, selection.landmarks)
     )

@@ -160,9 +160,17 @@ def _reshaped(
     return Operand(b.expand(old.value, parts), AffineMap.of(scaled.map.num_dims, *results))
 
 
+def _is_written_in_full(output: Operand) -> bool:
+    """An element that the op leaves alone must not meet the merge."""
+    axes = [r for r, n in zip(output.map.results, output.value.type.shape) if n != 1 or r.used_dims]
+    return all(isinstance(r, Dim) for r in axes) and len(set(axes)) == len(axes)
+
+
 def _merge(b: Builder, op: Draft, partials: Results, merging: Merging, index: int) -> Draft:
     """It loops over the partial tensors' axes where they all have the same, as MLIR's does."""
-    if len({(value.type.shape, indexing) for value, indexing in op.outputs}) == 1:
+    if len(
+        {(value.type.shape, indexing) for value, indexing in op.outputs}
+    ) == 1 and _is_written_in_full(op.outputs[0]):
         sizes = list(b.sizes(op.outputs[0].value))
         kept = AffineMap.identity(len(sizes))
         outputs = tuple(Operand(value, kept) for value, _ in op.outputs)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from splitred.combiners.branches import with_selects
 from splitred.combiners.recognition import Part, recognise
 from splitred.combiners.rule import Setting
 from splitred.combiners.user import Combiner
@@ -162,6 +163,7 @@ def analyse(
         require_splittable(op)
         places = place_type(tuple(op.extents[dim] for dim in op.reduction_dims))
         body = tidy(op.body, constants)
+        body = with_selects(body, body.args[op.num_inputs :])
         parts = recognise(body, Setting(keeps_order, may_be_empty, places), partial_type, combiner)
     except Refused as refusal:
         refusal.locate(op.place)

@@ -12,7 +12,6 @@ from splitred.combiners.monoids import BY_OP
 from splitred.combiners.recognition import Part
 from splitred.combiners.rule import Element, Literal
 from splitred.combiners.update import State
-from splitred.combiners.winners import nowhere
 from splitred.ir import I32, I64, Block, Builder, ScalarType, Shape, Size, Value
 from splitred.ir.traversal import needed_for
 from splitred.transforms.draft import Draft, Indices, Operand
@@ -136,7 +135,7 @@ class _Stage:
     def search(self, b: Builder, part: Part, reduce: Reduce) -> Operand:
         barrier = part.rule.barrier
         assert barrier
-        none = Literal.of(nowhere(barrier, self.places), self.places)
+        none = Literal.of(barrier.nowhere(self.places), self.places)
         merge = BY_OP["arith.minsi" if barrier.is_first else "arith.maxsi"].merge()
 
         def step(
