@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -63,6 +63,9 @@ class Code:
         self._loaded = {}
 
     def value(self, instruction: str) -> str:
+        # LLVM 22's CodeGenPrepare miscompiles a phi that a bitcast to the same type feeds.
+        if same := re.fullmatch(r"bitcast (<[^>]*>|\w+) (.*) to \1", instruction):
+            return same[2]
         return self._once(instruction, self._available)
 
     def load(self, instruction: str) -> str:
@@ -80,6 +83,15 @@ class Code:
             known[instruction] = name = self.name("%e")
             self.prologue.append(f"  {name} = {instruction}")
         return known[instruction]
+
+    def resolve(self, placeholders: Mapping[str, str], since: int) -> None:
+        """Fill in the values that reach a loop's phis from its end."""
+        for n in range(since, len(self.lines)):
+            if " = phi " not in self.lines[n]:
+                break
+            self.lines[n] = re.sub(
+                r"%v\d+", lambda name: placeholders.get(name[0], name[0]), self.lines[n]
+            )
 
     def begin(self, label: str) -> None:
         self.lines.append(f"{label}:")

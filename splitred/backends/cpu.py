@@ -10,10 +10,11 @@ import numpy as np
 
 from splitred import limits
 from splitred.backends import engine, pool
-from splitred.backends.emitter import PARALLEL, Module, emit
-from splitred.backends.targets import Target, host
+from splitred.backends.emitter import emit
+from splitred.backends.function import PARALLEL, Module
+from splitred.backends.targets import Target
 from splitred.errors import Trap, Unsupported
-from splitred.ir import F16, Array, ScalarOp
+from splitred.ir import F16, Array
 from splitred.ir.traversal import walk
 from splitred.loops.memory import plan_memory
 from splitred.loops.ops import LoopProgram
@@ -42,8 +43,9 @@ def _entry(count: int) -> str:
     """
     lines = [f"  %table = alloca [{count} x ptr]"]
     for n in range(count):
+        item = tuple.__basicsize__ + n * tuple.__itemsize__
         lines += [
-            f"  %item{n} = getelementptr i8, ptr %arrays, i64 {tuple.__basicsize__ + n * tuple.__itemsize__}",
+            f"  %item{n} = getelementptr i8, ptr %arrays, i64 {item}",
             f"  %array{n} = load ptr, ptr %item{n}",
             f"  %field{n} = getelementptr i8, ptr %array{n}, i64 {object.__basicsize__}",
             f"  %data{n} = load ptr, ptr %field{n}",
@@ -83,7 +85,7 @@ class Executable:
         self._idle_workspaces: list[Array] = []  # one for each call that ran at the same time
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        results: list[Any] = [np.empty(shape, dtype) for shape, dtype in self._results]  # type: ignore[arg-type]
+        results: list[Any] = [np.empty(shape, dtype) for shape, dtype in self._results]
         try:
             workspace = self._idle_workspaces.pop()
         except IndexError:

@@ -36,26 +36,31 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _prepared(text: str, target: Target, *, optimise: bool) -> tuple[Any, Any]:
+def _prepared(text: str, target: Target) -> tuple[Any, Any]:
     """An engine takes its target machine with it when it dies, so each gets its own."""
     _initialise()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2 if optimise else 0, jit=True
+        target.cpu, target.features, opt=2, jit=True
     )
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
+    # No more than the canonical form, which is what LLVM's back ends are tested on.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
     return module, machine
 
 
-def load(text: str, target: Target, *, optimise: bool = True) -> Loaded:
+def load(text: str, target: Target) -> Loaded:
     with LOCK:
-        engine = llvm.create_mcjit_compiler(*_prepared(text, target, optimise=optimise))
+        engine = llvm.create_mcjit_compiler(*_prepared(text, target))
         engine.finalize_object()
     return Loaded(engine)
 
 
 def assembly(text: str, target: Target) -> str:
     with LOCK:
-        module, machine = _prepared(text, target, optimise=True)
+        module, machine = _prepared(text, target)
         return str(machine.emit_assembly(module))

@@ -135,6 +135,48 @@ class Band:
         arguments = f"{self._pointers(base, scalar, offset, n)}, {_all(width)}, {type_} poison"
         return code.load(f"call {type_} @llvm.masked.gather({arguments})")
 
+    def columns(self, base: str, scalar: str, offset: Spread, count: int) -> list[Spread]:
+        """The loads at `count` offsets from `offset` on; none if they are cheap one by one."""
+        if not isinstance(offset, Stepped):
+            return []
+        rows = [offset.steps[chunk] for chunk in self.chunks]
+        if any(np.ptp(own) < _DENSE * len(own) for own in rows):
+            return []
+        first = self.pointer(base, scalar, offset.ref)
+        return [
+            Varying(refs)
+            for refs in zip(*(self._transposed(first, scalar, own, count) for own in rows))
+        ]
+
+    def _transposed(self, first: str, scalar: str, rows: Array, count: int) -> list[str]:
+        code, side = self.code, 1 << (len(rows) - 1).bit_length()
+        type_, lanes, end = vector(scalar, side), np.arange(side), int(rows.max()) + count
+
+        def row(start: int) -> str:
+            at = min(start, end - side)  # never past the last element that is wanted
+            whole = code.load(f"load {type_}, ptr {self.pointer(first, scalar, str(at))}, align 1")
+            return whole if at == start else code.shuffle(type_, whole, (lanes + start - at) % side)
+
+        columns: list[str] = []
+        for column in range(0, count, side):
+            square = [row(start + column) for start in rows.tolist()] + ["poison"] * (
+                side - len(rows)
+            )
+            for gap in (1 << n for n in reversed(range(side.bit_length() - 1))):
+                is_high = lanes & gap != 0
+                for low in lanes[~is_high]:
+                    a, b = square[low], square[low + gap]
+                    square[low] = code.shuffle(
+                        type_, a, np.where(is_high, lanes - gap + side, lanes), b
+                    )
+                    square[low + gap] = code.shuffle(
+                        type_, a, np.where(is_high, lanes + side, lanes + gap), b
+                    )
+            columns += [
+                code.shuffle(type_, own, lanes[: len(rows)]) for own in square[: count - column]
+            ]
+        return columns
+
     def store(self, base: str, scalar: str, offset: Spread, value: Spread) -> None:
         if isinstance(offset, Uniform):
             assert isinstance(value, Uniform), "lanes store to different elements"
@@ -168,7 +210,8 @@ class Band:
             steps = offset.steps[self.chunks[n]]
             base = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(steps[0]))
             indices = f"{vector('i64', width)} {integers((steps - steps[0]).tolist(), 'i64')}"
-        return f"{vector('ptr', width)} align 1 {self.code.value(f'getelementptr {scalar}, ptr {base}, {indices}')}"
+        pointers = self.code.value(f"getelementptr {scalar}, ptr {base}, {indices}")
+        return f"{vector('ptr', width)} align 1 {pointers}"
 
 
 def _all(width: int) -> str:
@@ -179,7 +222,9 @@ def _all(width: int) -> str:
 _AFFINE = {
     Kind.ADD: "add {t} {0}, {1}",
     Kind.MUL: "mul {t} {0}, {1}",
-    Kind.FLOORDIV: "ashr {t} {0}, splat ({e} 63); xor {t} {0}, {a}; udiv {t} {b}, {1}; xor {t} {d}, {a}",
+    Kind.FLOORDIV: (
+        "ashr {t} {0}, splat ({e} 63); xor {t} {0}, {a}; udiv {t} {b}, {1}; xor {t} {d}, {a}"
+    ),
     Kind.MOD: "srem {t} {0}, {1}; ashr {t} {a}, splat ({e} 63); and {t} {b}, {1}; add {t} {a}, {d}",
     Kind.CEILDIV: (
         "sdiv {t} {0}, {1}; srem {t} {0}, {1}; icmp sgt {t} {b}, zeroinitializer;"

@@ -11,7 +11,7 @@ from string import Template
 import llvmlite.binding as llvm
 
 from splitred.backends import engine
-from splitred.backends.emitter import PARALLEL
+from splitred.backends.function import PARALLEL
 from splitred.backends.targets import host
 from splitred.limits import MAX_THREADS
 
@@ -23,7 +23,7 @@ def install() -> None:
     """Make the pool's entry known to kernels. Call it under the engine's lock."""
     source = Template(resources.files(__package__).joinpath("pool.ll").read_text())
     text = source.substitute(MAX_THREADS=MAX_THREADS, SPINS=_SPINS, PAUSE=host().pause)
-    code = engine.load(text, host(), optimise=False)
+    code = engine.load(text, host())
     code.keep_forever()  # workers outlive the interpreter
     reset = ctypes.CFUNCTYPE(None)(code.address("splitred_reset"))
     reset()

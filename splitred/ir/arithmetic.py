@@ -215,6 +215,13 @@ def integer_power(base: Array, exponent: Array) -> Array:
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
 
 
+def power(base: Array, exponent: Array) -> Array:
+    """NumPy takes a lone exponent of 0.5 for a square root, which differs at -0.0 and -inf."""
+    is_signless = (exponent == 0.5) & (np.isinf(base) | (base == 0))
+    result: Array = np.power(np.where(is_signless, np.abs(base), base), exponent)
+    return result
+
+
 def float_integer_power(base: Array, exponent: Array) -> Array:
     magnitude = np.power(np.abs(base), exponent.astype(np.float64))
     return np.where(np.signbit(base) & (exponent & 1 == 1), -magnitude, magnitude)

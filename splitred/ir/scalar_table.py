@@ -325,7 +325,7 @@ SCALAR_OPS: dict[str, ScalarDef] = {
     "math.absf": _float(sig.FLOAT_1, _as_is(np.abs), _intrinsic("fabs")),
     "math.copysign": _float(sig.FLOAT_2, _copysign, _intrinsic("copysign", 2)),
     "math.atan2": _float(sig.FLOAT_2, _in_double(np.arctan2), libm="atan2"),
-    "math.powf": _float(sig.FLOAT_2, _in_double(np.power), libm="pow"),
+    "math.powf": _float(sig.FLOAT_2, _in_double(arith.power), libm="pow"),
     "math.fpowi": _float(sig.FLOAT_POWER, _in_double(arith.float_integer_power)),
     "math.fma": _float(
         sig.FLOAT_3, lambda t, *_: partial(arith.fma, type_=t), _intrinsic("fma", 3)

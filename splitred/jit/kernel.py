@@ -65,7 +65,8 @@ class Kernel:
         caveat = f"; calls {', '.join(self.libm_calls)}, so its bits are not promised" * bool(
             self.libm_calls
         )
-        return f"<Kernel @{function.symbol}: {list(function.arg_types)} -> {list(function.result_types)}{caveat}>"
+        types = f"{list(function.arg_types)} -> {list(function.result_types)}"
+        return f"<Kernel @{function.symbol}: {types}{caveat}>"
 
 
 def _specialise(program: Program, target: Target, sizing: tuple[int, ...], key: _Key) -> Executable:

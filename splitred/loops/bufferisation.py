@@ -7,7 +7,7 @@ peeled or, failing that, is unrolled.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,19 +26,15 @@ from splitred.ir import (
     Empty,
     ExpandShape,
     ExtractSlice,
-    For,
     GenericOp,
-    If,
     Insert,
     InsertSlice,
-    LoopIndex,
     Op,
     ScalarType,
     Size,
     TensorType,
     Value,
 )
-from splitred.ir.arithmetic import wrap
 from splitred.ir.simplification import tidy
 from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
 from splitred.ir.traversal import captured, uses
@@ -48,7 +44,7 @@ from splitred.loops.nest import Nest, Slot, copy_nest
 from splitred.loops.ops import Buffer
 from splitred.loops.views import View
 from splitred.reference.generic import run_time_extents
-from splitred.reference.scalars import check_indices, loop_bounds
+from splitred.reference.scalars import check_indices
 from splitred.transforms.passes import loops
 
 Held = View | Value  # a tensor or a scalar
@@ -253,7 +249,7 @@ class Bufferiser:
     def _body(self, b: Builder, op: GenericOp, inputs: Sequence[Slot | Value]) -> Block:
         """Splat inputs become captured scalars, and constants move out."""
         body = tidy(op.body)
-        scalars = replace(self.scalars, renaming=dict(), views=self.views)
+        scalars = replace(self.scalars, renaming={})
         scalars.renaming.update(
             (v.name, self.scalars[v]) for v in captured(body) if isinstance(v.type, ScalarType)
         )
@@ -310,7 +306,7 @@ class Bufferiser:
         message = f"a slice of {size} does not fit an axis whose extent is {extent}"
         known = [(x, x) if isinstance(x, int) else self._range(x) for x in (offset, stride)]
         start, step = (found[0] if found and found[0] == found[1] else None for found in known)
-        if not slice_fits(extent, start, size, step) or size > extent:
+        if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
             raise Trap(message)
         if size == 0 or (start is not None and step is not None):
             return Const(start or 0), Const(step or 0)
@@ -322,6 +318,7 @@ class Bufferiser:
         fits = first.op("arith.cmpi:ult", extent) & last.op("arith.cmpi:ult", extent)
         if size > 1:
             fits &= (by < extent) & (by > -extent)  # or the product could have wrapped
+            fits &= by != 0
         check(b, fits, message)
         symbol = self.scalars.indexing.symbol
         if step is not None and abs(step) * (size - 1) < extent:

@@ -73,7 +73,7 @@ class Scalars:
             results = self._copied(b, op)
         self.renaming.update(zip([result.name for result in op.results], results))
 
-    def _folded(self, b: Builder, op: Op) -> list[Value] | None:
+    def _folded(self, b: Builder, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, Constant | ScalarOp | AffineApply | Assert | Extent | Extract):
             return None
         env: dict[str, Array] = {}
@@ -107,7 +107,9 @@ class Scalars:
                 self._check_divisors(b, op)
             case For() | If():
                 return self._control(b, op)
-            case LoopIndex() | ScalarOp() | AffineApply() | Assert():
+            case Assert():
+                op = replace(op, message=f"assertion failed: {op.message}")
+            case LoopIndex() | ScalarOp() | AffineApply():
                 pass
             case _:
                 raise Unsupported(

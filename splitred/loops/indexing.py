@@ -68,9 +68,9 @@ class Indexing:
         indexing, operands = self.applied(offset)
         b.ops.append(Store((value, *operands), (), buffer, indexing))
 
-    def prefetch(self, b: Builder, buffer: Buffer, offset: Expr) -> None:
+    def prefetch(self, b: Builder, buffer: Buffer, offset: Expr, locality: int) -> None:
         indexing, operands = self.applied(offset)
-        b.ops.append(Prefetch(operands, (), buffer, indexing))
+        b.ops.append(Prefetch(operands, (), buffer, indexing, locality))
 
     def canonical(self, bound: Bound, *, is_upper: bool) -> list[Expr]:
         """Without the terms of a min or a max that the known ranges show to be redundant."""
@@ -91,8 +91,9 @@ class Indexing:
         body: LoopBody,
         inits: Sequence[Value] = (),
         hint: str = "i",
+        unrolled: bool = False,
     ) -> tuple[Value, ...]:
-        """An `affine.for`; or just its body if it has exactly one trip, or nothing if it has none."""
+        """An `affine.for`; or just its body if it has one trip, or nothing if it has none."""
         starts, stops = self.canonical(lower, is_upper=False), self.canonical(upper, is_upper=True)
         spans = [value_range(stop - start, self.ranges) for start in starts for stop in stops]
         longest = min(high for _, high in spans)
@@ -112,7 +113,10 @@ class Indexing:
         first, last = self.applied(*starts), self.applied(*stops)
         results = b.values("last", [init.type for init in inits]) if inits else ()
         operands = (*first.operands, *last.operands, *inits)
-        b.ops.append(AffineFor(operands, results, first.map, last.map, step, regions=(block,)))
+        unrolled = unrolled and not first.operands and not last.operands
+        b.ops.append(
+            AffineFor(operands, results, first.map, last.map, step, unrolled, regions=(block,))
+        )
         return results
 
     def _band(

@@ -20,10 +20,10 @@ from splitred.ir import (
     ScalarType,
     TensorType,
     Type,
-    Value,
 )
 from splitred.ir.traversal import walk
 from splitred.loops.bufferisation import Bufferiser, Held, Pending
+from splitred.loops.contraction import contraction_schedule, emit_contraction
 from splitred.loops.control import lower_for, lower_if
 from splitred.loops.guards import Scalars
 from splitred.loops.indexing import Indexing
@@ -32,7 +32,7 @@ from splitred.loops.ops import Access, Buffer, LoopProgram, Tensor
 from splitred.loops.tiles import Tiler
 from splitred.loops.views import View
 from splitred.plan.machine import Machine
-from splitred.plan.stages import Stage, form_stages
+from splitred.plan.stages import Member, Stage, form_stages
 
 
 def lower_to_loops(
@@ -100,6 +100,13 @@ def _touched(nest: Nest) -> set[Buffer]:
     return {slot.buffer for slot in slots if isinstance(slot, Slot)} | nest.gathered
 
 
+def _ahead(nest: Nest, member: Member) -> list[tuple[Slot, int]]:
+    return [
+        (replace(nest.inputs[n], offset=nest.inputs[n].offset + distance), locality)
+        for n, distance, locality in member.prefetches
+    ]
+
+
 class _Scheduler:
     """Replaces each run of pending nests by its stages."""
 
@@ -125,10 +132,14 @@ class _Scheduler:
         return replace(block, ops=tuple(b.ops))
 
     def run(self, b: Builder, nests: Sequence[Nest]) -> None:
-        contractions = [None for nest in nests]
+        schedules = [contraction_schedule(nest, self.machine) for nest in nests]
         footprints = [nest.footprint for nest in nests]
-        for stage in form_stages(footprints, self.machine, list(map(bool, contractions))):
-            self.stage(b, stage, nests)
+        for stage in form_stages(footprints, self.machine, list(map(bool, schedules))):
+            first = stage.members[0].position
+            if schedule := schedules[first]:
+                emit_contraction(b, self.indexing, nests[first], schedule)
+            else:
+                self.stage(b, stage, nests)
 
     def stage(self, b: Builder, stage: Stage, nests: Sequence[Nest]) -> None:
         if stage.tasks == 1:
@@ -148,6 +159,8 @@ class _Scheduler:
             for member, nest in zip(stage.members, members):
                 assert member.dim is not None
                 spans = {member.dim: (at[0] * member.tile, member.tile)}
-                Tiler(self.indexing, nest, windows).emit(inner, member.lanes, spans)
+                Tiler(self.indexing, nest, windows, _ahead(nest, member)).emit(
+                    inner, member.lanes, spans
+                )
 
         self.indexing.tasks(b, [stage.tasks], task, list(private.values()))

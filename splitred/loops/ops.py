@@ -72,6 +72,8 @@ class Store(Access):
 class Prefetch(Access):
     """A hint that reads nothing, so its offset may lie outside the buffer."""
 
+    locality: int = 3  # 3 fills the nearest cache, and 2 the next
+
 
 @dataclass(frozen=True, slots=True)
 class AffineFor(Op):
@@ -83,6 +85,7 @@ class AffineFor(Op):
     lower: AffineMap
     upper: AffineMap
     step: int = 1
+    unrolled: bool = False  # a request, for a loop with constant bounds
 
     def __post_init__(self) -> None:
         require(self.step > 0, "a loop's step should be positive")

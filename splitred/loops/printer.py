@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from splitred.affine import Const
-from splitred.ir import Constant, ScalarType, TensorType, Value
+from splitred.ir import CollapseShape, Constant, ExpandShape, ScalarType, TensorType, Value
 from splitred.ir import printer as text
 from splitred.ir.printer import INDENT, commas
 from splitred.loops.memory import buffers_in, plan_memory
@@ -63,8 +63,16 @@ def _release(buffer: Buffer) -> str:
 
 
 def _to_buffer(buffer: Buffer) -> str:
-    name = f"%{buffer.name}"
-    return f"{name} = bufferization.to_buffer {name}.flat read_only : {_flat(buffer)} to {_memref(buffer)}"
+    name, types = f"%{buffer.name}", f"{_flat(buffer)} to {_memref(buffer)}"
+    return f"{name} = bufferization.to_buffer {name}.flat read_only : {types}"
+
+
+def _reshape(source: Value, result: Value) -> str:
+    """Between a flat tensor and any other."""
+    ranks = len(source.type.shape), len(result.type.shape)
+    groups = (tuple(range(max(ranks))),) if min(ranks) else ()
+    kind = ExpandShape if ranks[0] < ranks[1] else CollapseShape
+    return text.op_text(kind((source,), (result,), groups))
 
 
 def _table(buffer: Buffer) -> Iterator[str]:
@@ -77,29 +85,23 @@ def _table(buffer: Buffer) -> Iterator[str]:
 
 def _argument(tensor: Tensor) -> Iterator[str]:
     buffer, type_ = tensor
-    name, axes = f"%{buffer.name}", list(range(len(type_.shape)))
+    given, flat = Value(f"{buffer.name}.value", type_), Value(f"{buffer.name}.flat", _flat(buffer))
     if isinstance(type_, ScalarType):
-        yield f"{name}.flat = tensor.from_elements {name}.value : {_flat(buffer)}"
-    elif axes:
-        yield f"{name}.flat = tensor.collapse_shape {name}.value [{axes}] : {type_} into {_flat(buffer)}"
+        yield f"{flat} = tensor.from_elements {given} : {flat.type}"
     else:
-        yield f"{name}.flat = tensor.expand_shape {name}.value [] output_shape [1] : {type_} into {_flat(buffer)}"
+        yield _reshape(given, flat)
     yield _to_buffer(buffer)
 
 
 def _result(tensor: Tensor) -> Iterator[str]:
     buffer, type_ = tensor
-    name, axes = f"%{buffer.name}", list(range(len(type_.shape)))
+    given, flat = Value(f"{buffer.name}.value", type_), Value(f"{buffer.name}.flat", _flat(buffer))
     if isinstance(type_, ScalarType):
-        yield f"{name}.value = affine.load {name}[0] : {_memref(buffer)}"
-        return
-    yield f"{name}.flat = bufferization.to_tensor {name} restrict : {_memref(buffer)} to {_flat(buffer)}"
-    how = (
-        f"expand_shape {name}.flat [{axes}] output_shape {list(type_.shape)}"
-        if axes
-        else f"collapse_shape {name}.flat []"
-    )
-    yield f"{name}.value = tensor.{how} : {_flat(buffer)} into {type_}"
+        yield f"{given} = affine.load %{buffer.name}[0] : {_memref(buffer)}"
+    else:
+        types = f"{_memref(buffer)} to {flat.type}"
+        yield f"{flat} = bufferization.to_tensor %{buffer.name} restrict : {types}"
+        yield _reshape(flat, given)
 
 
 def _applied(applied: Applied) -> str:
@@ -119,12 +121,12 @@ def _access(op: Access, verb: str, hint: str = "") -> str:
     """An offset that depends on data is no affine subscript, so it goes through `memref`."""
     if not op.offset.num_symbols:
         return f"affine.{verb} {_subscript(op)}{hint} : {_memref(op.buffer)}"
-    offset = f"affine.apply {_applied(op.address)}"
-    inner = f"memref.{verb} %{op.buffer.name}[%at.0]{hint} : {_memref(op.buffer)}"
-    if not op.results:
-        return f"scf.execute_region {{\n  %at.0 = {offset}\n  {inner}\n  scf.yield\n}}"
-    type_ = op.result.type
-    return f"scf.execute_region -> {type_} {{\n  %at.0 = {offset}\n  %x.0 = {inner}\n  scf.yield %x.0 : {type_}\n}}"
+    access = f"memref.{verb} %{op.buffer.name}[%at.0]{hint} : {_memref(op.buffer)}"
+    lines = [f"%at.0 = affine.apply {_applied(op.address)}", access, "scf.yield"]
+    if op.results:
+        lines[1:] = f"%x.0 = {access}", f"scf.yield %x.0 : {op.result.type}"
+    body = "".join(f"{INDENT}{line}\n" for line in lines)
+    return f"scf.execute_region{f' -> {op.result.type}' if op.results else ''} {{\n{body}}}"
 
 
 def _bound(applied: Applied, word: str) -> str:
@@ -142,11 +144,13 @@ def _for(op: AffineFor) -> str:
     body = text.region(op.body, "affine.yield" if carried else "")
     return (
         f"affine.for {index} = {_bound(lower, 'max')} to {_bound(upper, 'min')}{step}{state} {body}"
+        + " {unrolled}" * op.unrolled
     )
 
 
 def _band(op: AffineParallel, role: str, private: Sequence[Buffer] = ()) -> str:
-    head = f"affine.parallel ({commas(op.body.args)}) = ({commas(0 for _ in op.extents)}) to ({commas(op.extents)})"
+    bounds = f"({commas(0 for _ in op.extents)}) to ({commas(op.extents)})"
+    head = f"affine.parallel ({commas(op.body.args)}) = {bounds}"
     opening = "".join(f"\n{INDENT}{_allocation(buffer)}" for buffer in private)
     closing = f"\n{INDENT}".join(map(_release, private))
     return f'{head} {text.region(op.body, closing, opening)} {{role = "{role}"}}'
@@ -155,7 +159,7 @@ def _band(op: AffineParallel, role: str, private: Sequence[Buffer] = ()) -> str:
 _SYNTAX: dict[Any, Callable[[Any], str]] = {
     Load: lambda op: _access(op, "load"),
     Store: lambda op: _access(op, f"store {op.operands[0]},"),
-    Prefetch: lambda op: _access(op, "prefetch", ", read, locality<3>, data"),
+    Prefetch: lambda op: _access(op, "prefetch", f", read, locality<{op.locality}>, data"),
     AffineFor: _for,
     Tasks: lambda op: _band(op, "task", op.private),
     LaneBand: lambda op: _band(op, "lane"),

@@ -21,15 +21,14 @@ from splitred.ir.traversal import walk
 
 def sizing_arguments(body: Block) -> tuple[int, ...]:
     """A kernel is compiled for each value that these take."""
-    sources: dict[str, list[Value]] = {}
+    sources: dict[str, tuple[Value, ...]] = {}
     pending: list[Size] = []
     for op in walk(body.ops):
         pending += _sizes(op)
-        inner = [value for region in op.regions for value in region.args + region.yields]
+        inner = (value for region in op.regions for value in region.args + region.yields)
+        defined = op.results + (op.body.args if isinstance(op, For) else ())
         if not isinstance(op, Extent | GenericOp):
-            sources.update(dict.fromkeys([v.name for v in op.results], [*op.operands, *inner]))
-        if isinstance(op, For):
-            sources.update(dict.fromkeys([v.name for v in op.body.args], [*op.operands, *inner]))
+            sources.update(dict.fromkeys([value.name for value in defined], (*op.operands, *inner)))
     needed = set[str]()
     while pending:
         if isinstance(size := pending.pop(), Value) and size.name not in needed:

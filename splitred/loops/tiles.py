@@ -18,8 +18,6 @@ Point = Mapping[int, Expr]  # the index of each loop that has one so far; the ot
 Spans = Mapping[
     int, tuple[Expr, int]
 ]  # for a loop that runs in part: its start, and at most how far
-# Gives the values of the body that do not come from the nest's own inputs.
-Supply = Callable[[Builder, Point], dict[str, Value]]
 
 
 def at_point(slot: Slot, nest: Nest, point: Point) -> Expr:
@@ -30,8 +28,9 @@ def at_point(slot: Slot, nest: Nest, point: Point) -> Expr:
 class Tiler:
     indexing: Indexing
     nest: Nest
-    # Each buffer of which a task has only its own part: that part, and where in the whole it starts.
+    # For a buffer of which a task holds only its own part: that part, and its start in the whole.
     windows: Mapping[Buffer, tuple[Buffer, Expr]] = field(default_factory=dict)
+    ahead: Sequence[tuple[Slot, int]] = ()  # what each step prefetches, and how near
 
     def address(self, slot: Slot, point: Point) -> tuple[Buffer, Expr]:
         buffer, start = self.windows.get(slot.buffer, (slot.buffer, Const(0)))
@@ -43,6 +42,10 @@ class Tiler:
             if isinstance(source, Slot)
             else source
         )
+
+    def prefetch(self, b: Builder, point: Point) -> None:
+        for slot, locality in self.ahead:
+            self.indexing.prefetch(b, *self.address(slot, point), locality)
 
     def emit(self, b: Builder, lanes: Lanes, spans: Spans) -> None:
         shape = self.nest.footprint
@@ -59,20 +62,30 @@ class Tiler:
         if lanes.steps is None or self.nest.is_in_place:
             sweep(b, {})
         else:
-            self.blocks(b, shape.ordered[0], lanes.steps, sweep)
+            self.blocks(b, {shape.ordered[0]: lanes.steps}, {}, sweep)
 
     def blocks(
         self,
         b: Builder,
-        dim: int,
-        size: int,
+        sizes: Mapping[int, int],
+        within: Spans,
         body: Callable[[Builder, Spans], None],
         hint: str = "k",
+        outer: Spans | None = None,
     ) -> None:
-        extent = self.nest.extents[dim]
-        self.indexing.loop(
-            b, 0, extent, size, lambda inner, at, _: body(inner, {dim: (at, size)}), hint=hint
-        )
+        """Cover loops in spans of the given sizes. The last may reach past the loop's end."""
+        spans = outer or {}
+        if len(spans) == len(sizes):
+            body(b, spans)
+            return
+        dim, size = list(sizes.items())[len(spans)]
+        start, length = within.get(dim, (Const(0), self.nest.extents[dim]))
+
+        def block(inner: Builder, n: Expr, _: object) -> None:
+            self.blocks(inner, sizes, within, body, hint, {**spans, dim: (start + n * size, size)})
+
+        trips = [Const(-(-length // size)), (self.nest.extents[dim] - start).ceildiv(size)]
+        self.indexing.loop(b, 0, trips, 1, block, hint=hint)
 
     def boxes(
         self,
@@ -107,7 +120,7 @@ class Tiler:
         def edge(inner: Builder, *_: object) -> None:
             inside(inner, Const(whole), extent - whole)
 
-        trips = [-(-length // step), (whole - start).ceildiv(step)]
+        trips = [Const(-(-length // step)), (whole - start).ceildiv(step)]
         self.indexing.loop(b, 0, trips, 1, full, hint=hint)
         if (
             whole < extent
@@ -121,14 +134,13 @@ class Tiler:
         corner: Point,
         sizes: Mapping[int, int],
         steps: Spans,
-        supply: Supply | None = None,
     ) -> None:
         """Take one box of accumulators through the ordered loops, or through `steps` of them."""
         dims = [dim for dim, _ in lanes.sizes]
 
         def body(inner: Builder, offsets: list[Expr]) -> None:
             point = {**corner, **{dim: corner[dim] + offset for dim, offset in zip(dims, offsets)}}
-            _Box(self, steps, supply).emit(inner, point)
+            _Box(self, steps, lanes.strip).emit(inner, point)
 
         self.indexing.lanes(b, [sizes[dim] for dim in dims], lanes.vector_rank, lanes.width, body)
 
@@ -136,8 +148,9 @@ class Tiler:
 class _Box:
     """Each op goes in the outermost place where its operands are ready."""
 
-    def __init__(self, tiler: Tiler, steps: Spans, supply: Supply | None) -> None:
-        self.tiler, self.nest, self.steps, self.supply = tiler, tiler.nest, steps, supply
+    def __init__(self, tiler: Tiler, steps: Spans, strip: int | None) -> None:
+        self.tiler, self.nest, self.steps = tiler, tiler.nest, steps
+        self.strip = strip
         self.ordered = self.nest.footprint.ordered
         self.values: dict[str, Value] = {}
         moving = {name for name, dims in self.nest.loops_read().items() if dims & set(self.ordered)}
@@ -169,7 +182,7 @@ class _Box:
         """The inits; but after the first block of steps, what the last block left."""
         firsts = [self.tiler.read(b, init, point) for init in self.nest.inits]
         done = as_expr(sum(start for start, _ in self.steps.values()))
-        if done == Const(0) or self.nest.is_in_place:
+        if done == Const(0) or self.scatters or self.nest.is_in_place:
             return firsts
         is_first = Traced(b, self.tiler.indexing.value(b, done)) == 0
         resumed = [self.tiler.read(b, slot, point) for slot in self.nest.outputs]
@@ -187,17 +200,38 @@ class _Box:
         dim, extent = dims[0], self.nest.extents[dims[0]]
         start, length = self.steps.get(dim, (Const(0), extent))
 
+        loop, ends = self.tiler.indexing.loop, [Const(length), extent - start]
+
         def body(inner: Builder, at: Expr, carried: tuple[Value, ...]) -> Sequence[Value]:
             return self.descend(inner, dims[1:], {**point, dim: start + at}, carried)
 
-        return self.tiler.indexing.loop(b, 0, [length, extent - start], 1, body, state, "p")
+        if dims[1:] or (size := self.strip) is None:
+            return loop(b, 0, ends, 1, body, state, "p")
+
+        def strip(inner: Builder, n: Expr, carried: tuple[Value, ...]) -> Sequence[Value]:
+            return loop(
+                inner,
+                0,
+                size,
+                1,
+                lambda i, at, own: body(i, n * size + at, own),
+                carried,
+                "p",
+                True,
+            )
+
+        state = loop(b, 0, [end // size for end in ends], 1, strip, state, "strip")
+        # The loop over what is left starts at the least of two bounds, so it is two loops.
+        whole, cut = (end // size * size for end in ends)
+        state = loop(b, whole, ends, 1, body, state, "p", True)
+        return loop(b, cut, [ends[1], whole], 1, body, state, "p")
 
     def step(self, b: Builder, point: Point, state: Sequence[Value]) -> Sequence[Value]:
         current = self.start(b, point) if self.scatters else state
         self.values.update(zip([value.name for value in self.nest.accumulators], current))
-        self.values.update(self.supply(b, point) if self.supply else {})
         self.compute(b, point, late=True)
         results = [self.values.get(value.name, value) for value in self.nest.body.yields]
+        self.tiler.prefetch(b, point)
         if self.scatters:
             self.store(b, point, results)
         return () if self.scatters else results

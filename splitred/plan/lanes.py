@@ -10,6 +10,7 @@ from splitred.plan.footprint import Footprint
 from splitred.plan.machine import Machine
 
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
+_WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
 _HEAVY = 24  # a body of this cost has parallelism enough within itself
 
 
@@ -21,6 +22,7 @@ class Lanes:
     vector_rank: int = 0
     width: int = 1  # of one vector
     steps: int | None = None  # of the first ordered loop, before the next box gets its turn
+    strip: int | None = None  # steps of the last ordered loop to unroll, so that loads transpose
 
     def size(self, dim: int) -> int:
         return dict(self.sizes).get(dim, 1)
@@ -64,11 +66,14 @@ def choose_lanes(
         if wanted > 1:
             sizes.insert(0, (dim, fitted(dim, wanted)))
             vector_rank += is_joined
-    return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]))
+    reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
+    is_worth_code = nest.cost < _HEAVY and nest.work >= _WORTH_UNROLLING
+    strip = width if reads_rows and is_worth_code else None
+    return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]), strip)
 
 
 def _steps(nest: Footprint, column: int, columns: int) -> int | None:
-    """Down the columns of a wide matrix, take a few rows at a time, so that memory is read in order."""
+    """Down the columns of a wide matrix, take a few rows at a time, to read memory in order."""
     strides = nest.dominant.strides
     if len(nest.ordered) != 1 or columns == nest.extents[column]:
         return None

@@ -98,7 +98,7 @@ def _strides(operand: Operand) -> dict[int, int]:
 
 
 def chain_block(first: GenericOp) -> int | None:
-    """The block size for a chain of dependent reductions, if its rows are too long for the cache."""
+    """The block size for a chain of dependent reductions, if its rows outgrow the cache."""
     shape, (dim,) = _Shape.of(Draft.of(Builder(), first)), first.reduction_dims
     extent, itemsize = shape.extents[dim], first.result.type.element.dtype.itemsize
     if extent * itemsize < _CHAIN_BYTES or shape.inner_to_outer[0] != dim:

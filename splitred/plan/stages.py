@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from splitred.plan.footprint import Footprint, Walk
 from splitred.plan.lanes import Lanes, choose_lanes
 from splitred.plan.machine import Machine
+from splitred.plan.prefetch import Prefetching, plan_prefetches
 
 THREADED_WORK = 1 << 17  # below this, waking a worker costs more than it saves
 _TASK_WORK = 1 << 18
@@ -27,6 +28,7 @@ class Member:
     dim: int | None  # the loop that tasks divide
     tile: int  # its iterations in one task
     lanes: Lanes
+    prefetches: tuple[Prefetching, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,9 @@ def form_stages(nests: Sequence[Footprint], machine: Machine, solo: Sequence[boo
         ]
         fits = ((n, *fit) for n in options for fit in _alignments(nest, groups[n]))
         chosen = None if solo[position] or nest.stands_alone else next(fits, None)
+        at, dim, rate = chosen or (len(groups), _task_loop(nest, machine), Fraction(1))
         if chosen is None:
-            chosen = len(groups), _task_loop(nest, machine), Fraction(1)
             groups.append(_Group())
-        at, dim, rate = chosen
         groups[at].add(position, nest, dim, rate)
         writer.update((walk.buffer, at) for walk in nest.writes)
         reader.update((walk.buffer, at) for walk in nest.reads)
@@ -143,6 +144,17 @@ def _sized(group: _Group, nests: Sequence[Footprint], machine: Machine) -> Stage
         Member(n, dim, int(size * rate), choose_lanes(nests[n], machine, {dim: int(size * rate)}))
         for n, dim, rate in group.members
         if dim is not None
+    ]
+    members = [
+        replace(m, prefetches=p)
+        for m, p in zip(
+            members,
+            plan_prefetches(
+                [(nests[m.position], m.dim, m.tile, m.lanes) for m in members],
+                set(group.written),
+                machine,
+            ),
+        )
     ]
     shares = {buffer: int(size * share) for buffer, share in group.written.items() if share}
     return Stage(tuple(members), math.ceil(units / size), shares)

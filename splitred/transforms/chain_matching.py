@@ -100,7 +100,7 @@ def _definitions(op: GenericOp) -> dict[str, ScalarOp]:
 
 @dataclass(frozen=True)
 class Link:
-    """A sum whose term is a function of `data - centre`, where the centre is fixed along the loop."""
+    """A sum of a function of `data - centre`, where the centre is fixed along the loop."""
 
     total: PlainReduction
     kind: str  # the combiner that gives a block a centre of its own

@@ -109,7 +109,7 @@ class _Blocks:
         return partial.over_outputs(inputs, [output], body).emit(b, "corrected")
 
     def deviations(self, partial: Draft) -> Results:
-        """Each block's squared deviations, and their plain sum, which is its mean's rounding error."""
+        """Each block's squared deviations, and their plain sum: its mean's rounding error."""
 
         def body(
             b: Builder, ins: Sequence[Value], accs: Sequence[Value], _: Indices
@@ -138,7 +138,7 @@ class _Blocks:
         return replace(partial, inputs=inputs, body=body).emit(self.b, "per_block")
 
     def weights(self, partial: Draft) -> Operand:
-        """The exponentials, as an op of their own: fusion stores them if they are used many times."""
+        """The exponentials, as an op of their own, which fusion keeps if each is used often."""
         dims = sorted(self.statistic.map.used_dims | {self.dim + 1}, key=lambda d: d != self.dim)
         renumbering = [Dim(dims.index(d)) if d in dims else 0 for d in range(len(partial.extents))]
         needed = self.sum.sources(self.link.data)

@@ -1,4 +1,4 @@
-"""Computing elementwise, broadcast, transpose and iota results where they are used. No bit changes."""
+"""Computing elementwise, broadcast and transposed results where they are used. No bit changes."""
 
 from __future__ import annotations
 
@@ -82,7 +82,9 @@ def fuse(block: Block) -> Block:
         b.place, is_sole = op.place, True
         if isinstance(op, Constant) and isinstance(op.result.type, ScalarType):
             constants[op.result.name] = op
-        if isinstance(op, GenericOp):
+        if isinstance(op, GenericOp) and op.name == "linalg.fill":
+            keep(b, new := op)
+        elif isinstance(op, GenericOp):
             draft = Draft.of(b, op, tidy(op.body, constants))
             chosen = [
                 worthwhile(b, o.value, is_read_once=_is_read_once(op, o.map)) for o in draft.inputs
@@ -156,9 +158,8 @@ def emit_tidily(b: Builder, op: Draft, hint: str) -> GenericOp:
         values = [next(rest) if is_tensor else o.value for o, is_tensor in zip(op.inputs, tensors)]
         return op.body(inner, values, accs, at)
 
-    is_fill = len(op.inputs) == 1 and not any(tensors)
     kept = tuple(operand for operand, is_tensor in zip(op.inputs, tensors) if is_tensor)
-    (op if is_fill else replace(op, inputs=kept, body=body)).emit(b, hint)
+    replace(op, inputs=kept, body=body).emit(b, hint)
     new = b.ops.pop()
     tidied = b.copy(replace(new, regions=(tidy(new.body),)), {})
     assert isinstance(tidied, GenericOp)

@@ -1,0 +1,72 @@
+"""Each scalar op in native code, on vectors and on scalars, against the reference."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import splitred as sr
+from splitred.affine import AffineMap
+from splitred.ir import Builder, Program, TensorType, scalar_type
+from splitred.ir.arithmetic import round_to, wrap
+from splitred.ir.scalar_table import SCALAR_OPS
+from tests.support.random_ops import assert_same
+
+NAMES = "i1 i4 i8 i32 i64 index f8E4M3FN f16 bf16 f32 f64 complex<f32>"
+TYPES = [scalar_type(name) for name in NAMES.split()]
+FLOATS = [0.0, -0.0, 1.0, -1.5, 2.5, 0.3, 1e-40, 7e4, -3e9, 1e30, np.inf, -np.inf, np.nan]
+INTEGERS = [0, 1, -1, 2, 3, -7, 31, 64, 127, -128, 2**31 - 1, -(2**31), -(2**63)]
+
+
+def values(type_, *, nonzero):
+    if type_.is_integer:
+        integers = wrap(np.array(INTEGERS), type_)
+        return np.where(integers == 0, np.ones_like(integers), integers) if nonzero else integers
+    floats = np.array(FLOATS)
+    with np.errstate(all="ignore"):
+        return round_to(
+            floats + 1j * floats[:7].repeat(2)[1:] if type_.kind == "complex" else floats, type_
+        )
+
+
+def uses_on(first):
+    """Every row that takes `first` as its last operand, with each result type and predicate."""
+    for name, row in SCALAR_OPS.items():
+        arity = row.signature.arity
+        lists = {(first,) * arity, (TYPES[0], first, first), (first, TYPES[3])}
+        for operands, result in itertools.product(sorted(lists, key=str), TYPES):
+            if len(operands) == arity and row.signature.accepts(*operands, result):
+                yield from ((name, operands, result, p) for p in row.predicates or [None])
+
+
+@pytest.mark.parametrize("type_", TYPES, ids=str)
+def test_native_code_has_the_reference_s_bits(type_):
+    uses = list(uses_on(type_))
+    grid = np.indices((len(FLOATS),) * 2).reshape(2, -1)
+    picks, count = [*grid, grid.sum(0) % len(FLOATS)], grid.shape[1]
+    arguments = [
+        values(operand, nonzero=SCALAR_OPS[name].can_trap)[pick]
+        for name, operands, _, _ in uses
+        for operand, pick in zip(operands, picks)
+    ]
+
+    def body(b, args):
+        rest, maps = iter(args), [AffineMap.identity(1)]
+        for name, operands, result, predicate in uses:
+
+            def apply(inner, xs, name=name, result=result, predicate=predicate):
+                return [inner.scalar(name, *xs[:-1], to=result, predicate=predicate)]
+
+            inputs, init = [next(rest) for _ in operands], b.empty([count], result)
+            yield b.generic(inputs, [init], maps * (len(inputs) + 1), ["parallel"], apply).result
+
+    types = [("x", TensorType((count,), t)) for _, operands, _, _ in uses for t in operands]
+    kernel = sr.compile(Program.of(Builder().block(types, body)))
+    assert len(uses) > 15
+    for use, got, want in zip(uses, kernel(*arguments), sr.run(kernel.program, *arguments)):
+        calls_libm = SCALAR_OPS[use[0]].libm or use[0].startswith("complex.")
+        is_loose = calls_libm and use[2].bits == 64 and use[2].kind == "float"
+        try:
+            assert_same(got, want, 1e-14 if is_loose else 0)
+        except AssertionError as error:
+            raise AssertionError(use) from error

@@ -1,0 +1,64 @@
+"""Compiling for other machines than this one, and planning small programs as if they were large."""
+
+import os
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from unittest import mock
+
+from hypothesis import HealthCheck, Phase, settings
+
+import splitred as sr
+from splitred.backends.targets import host
+from splitred.jit.kernel import Kernel
+from splitred.plan.machine import Cache, Machine
+from splitred.plan.planner import planned
+from tests.support.random_ops import assert_same
+
+TINY_CACHES = Machine(128, 16, l1=Cache(1024, 4), l2=Cache(4096, 4))
+MACHINES = (
+    host().machine,
+    Machine(256, 16, l1=Cache(2048, 8), l2=Cache(16384, 8)),
+    Machine(512, 32, l1=Cache(4096, 4), l2=Cache(32768, 4)),
+    TINY_CACHES,
+)
+_SMALL_THRESHOLDS = {
+    "splitred.plan.splits.VECTOR_BYTES": 16,
+    "splitred.plan.splits.STEPS": 2,
+    "splitred.plan.splits.MERGE_STEPS": 2,
+    "splitred.plan.splits._CHAIN_BYTES": 256,
+    "splitred.plan.stages.THREADED_WORK": 1,
+    "splitred.plan.stages._LARGE_INPUT": 1,
+    "splitred.plan.contraction.THREADED_WORK": 0,
+}
+
+
+def runs(default):
+    """SPLITRED_NATIVE_RUNS sets the number of examples."""
+    return settings(
+        max_examples=int(os.environ.get("SPLITRED_NATIVE_RUNS", default)),
+        derandomize=True,
+        deadline=None,
+        phases=[Phase.generate],  # a seed does not shrink
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+@contextmanager
+def small_thresholds():
+    with ExitStack() as stack:
+        for name, value in _SMALL_THRESHOLDS.items():
+            stack.enter_context(mock.patch(name, value))
+        yield
+
+
+def kernel_for(program, machine, threads, plan=True):
+    """Scheduled for `machine`; LLVM fits its vectors to this CPU."""
+    target = replace(host(), machine=replace(machine, threads=threads))
+    return Kernel(planned(program, reorder=plan), target)
+
+
+def checked(kernel, *arguments):
+    """The kernel's results, once they are seen to have the reference's bits."""
+    results = kernel(*arguments)
+    assert_same(results, sr.run(kernel.program, *arguments))
+    return results
