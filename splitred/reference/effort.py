@@ -5,6 +5,7 @@ It is counted and not timed, so that a budget gives the same verdict on every ma
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from splitred.ir import Op, ScalarOp
 
 LOOP_SETUP = 6e-5
 _CALL = 1e-6  # of any NumPy function
-_POINT = 2e-9  # of a simple one, per element
+_POINT = 1.3e-9  # of a simple one, per element
 # How many simple NumPy functions an op is worth.
 _WEIGHTS = {
     "math.fma": 40,
@@ -24,9 +25,19 @@ _WEIGHTS = {
 }
 
 
+class Exhausted(Exception):
+    """A run was stopped at its meter's limit. Whoever sets a limit catches this."""
+
+
 @dataclass
 class Meter:
     effort: float = 0.0
+    limit: float = math.inf
+
+    def spend(self, effort: float) -> None:
+        self.effort += effort
+        if self.effort > self.limit:
+            raise Exhausted
 
 
 def effort_of(ops: Iterable[Op], points: int, copies: int = 0) -> float:

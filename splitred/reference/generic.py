@@ -19,7 +19,7 @@ from splitred.errors import InvalidProgram, Trap
 from splitred.ir import Array, GenericOp, ScalarType, Value
 from splitred.ir.generic import indexed_loops, loop_extents, loop_key
 from splitred.ir.traversal import captured, depending_on
-from splitred.reference.effort import LOOP_SETUP, effort_of
+from splitred.reference.effort import LOOP_SETUP, Meter, effort_of
 from splitred.reference.recurrence import Recurrence, advance
 from splitred.reference.scalars import Environment, check_indices, evaluate
 
@@ -60,10 +60,12 @@ class Nest:
             frozenset(indexed_loops(op.body)),
         )
 
-    @property
-    def gains_from_batching(self) -> bool:
+    def gains_from_batching(self, elements: int) -> bool:
+        """Given the size of its largest operand. Long runs guess ahead best each on its own."""
         scalars = all(isinstance(value.type, ScalarType) for value in self.captures)
-        return scalars and bool(self.ordered) and self.body.ufuncs is None
+        if not scalars or not self.ordered or self.body.ufuncs:
+            return False
+        return elements <= MAX_WIDTH or self.body.must_step
 
 
 def run_time_extents(op: GenericOp, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
@@ -76,16 +78,14 @@ def run_time_extents(op: GenericOp, shapes: Sequence[tuple[int, ...]]) -> tuple[
     return tuple(extent or 0 for extent in extents)
 
 
-def execute(nest: Nest, operands: Sequence[Array], outer: Environment) -> float:
-    """Update the inits in place, and return the effort that it took.
-
-    Operands and captured scalars have a leading batch axis.
-    """
-    op, effort = nest.op, LOOP_SETUP
+def execute(nest: Nest, operands: Sequence[Array], outer: Environment, meter: Meter) -> None:
+    """Update the inits in place. Operands and captured scalars have a leading batch axis."""
+    op = nest.op
+    meter.spend(LOOP_SETUP)
     extents = {_BATCH: len(operands[-1])}
     extents.update(enumerate(run_time_extents(op, [x.shape[1:] for x in operands])))
     if not all(extents.values()):
-        return effort
+        return
     sizes = [extents[axis] for axis in nest.axes]
     accesses = [_Access(x, m, nest.axes, sizes) for x, m in zip(operands, op.indexing_maps)]
     inputs = dict(zip([arg.name for arg in op.body.args], accesses[: op.num_inputs]))
@@ -101,11 +101,11 @@ def execute(nest: Nest, operands: Sequence[Array], outer: Environment) -> float:
                 box = single + along + across
                 env = {**outer, **{name: access.read(box) for name, access in inputs.items()}}
                 env.update((loop_key(d), _indices(box, nest.axes.index(d))) for d in nest.indexed)
-                effort += _execute_block(nest, box, env, accesses[op.num_inputs :])
-    return effort
+                meter.spend(_execute_block(nest, box, env, accesses[op.num_inputs :]))
 
 
 def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Access]) -> float:
+    """Returns the effort that it took."""
     body, split = nest.body, len(nest.ordered)
     shape = tuple(part.stop - part.start for part in box)
     unordered = nest.op.body.ops if body.after or not split else body.before

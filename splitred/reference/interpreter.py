@@ -112,9 +112,8 @@ class _Interpreter:
                     outcomes[n] = error
                 else:
                     alike = (id(request.nest), *(x.shape for x in request.operands))
-                    groups.setdefault(alike if request.nest.gains_from_batching else n, {})[n] = (
-                        request
-                    )
+                    joins = request.nest.gains_from_batching(max(x.size for x in request.operands))
+                    groups.setdefault(alike if joins else n, {})[n] = request
             pending = list(groups.values())
             while pending:
                 group = pending.pop()
@@ -140,7 +139,7 @@ class _Interpreter:
         for name, type_ in nest.captures:
             if isinstance(type_, ScalarType):
                 outer[name] = stacked([request.captured[name] for request in requests])
-        self.meter.effort += execute(nest, operands[: nest.op.num_inputs] + inits, outer)
+        execute(nest, operands[: nest.op.num_inputs] + inits, outer, self.meter)
         return [[init[n, ...] for init in inits] for n in range(len(requests))]
 
     def main(self, body: Block, args: Sequence[Array]) -> _Run:
@@ -172,7 +171,7 @@ class _Interpreter:
 
     def _op(self, op: Op, env: Environment) -> Generator[_Request, list[Array], None]:
         operands = [env[value.name] for value in op.operands]
-        self.meter.effort += _DISPATCH
+        self.meter.spend(_DISPATCH)
         if isinstance(op, GenericOp):
             nest = self._nests.get(id(op)) or self._nests.setdefault(id(op), Nest.of(op))
             results = yield _Request(nest, operands, {name: env[name] for name, _ in nest.captures})
@@ -186,7 +185,7 @@ class _Interpreter:
         elif type(op) in TENSOR_HANDLERS:
             results = [TENSOR_HANDLERS[type(op)](op, env, self.memory)]
             if isinstance(op, Insert | InsertSlice):
-                self.meter.effort += effort_of((), results[0].size, copies=1)
+                self.meter.spend(effort_of((), results[0].size, copies=1))
         else:
             evaluate([op], env)
             return

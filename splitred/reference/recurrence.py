@@ -9,16 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from splitred.ir import Array, Block, Op, ScalarOp, Value
+from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.traversal import depending_on, needed_for, uses
 from splitred.reference.effort import effort_of
 from splitred.reference.scalars import Environment, evaluate
 
 WIDE = 256  # points per step from which a NumPy call's own cost no longer dominates
 _SHORTEST_GUESS = 64  # steps
+_TRIAL_STEPS = 4096
 _ADDITIONS = {"arith.addf", "arith.subf", "math.fma", "arith.addi", "arith.subi", "complex.add"}
 _COMMUTING = (
     np.add, np.multiply, np.maximum, np.minimum, np.bitwise_and, np.bitwise_or, np.bitwise_xor,
@@ -65,6 +68,26 @@ class Recurrence:
     def can_guess(self) -> bool:
         """A wrong guess must not be able to trap."""
         return all(isinstance(op, ScalarOp) and not op.definition.can_trap for op in self.chain)
+
+    @cached_property
+    def must_step(self) -> bool:
+        """Whether guessing ahead gets nowhere on plain data, as with `acc * 3 + x`."""
+        if not self.can_guess:
+            return True
+        rng = np.random.default_rng(0)
+
+        def plain(value: Value) -> Array:
+            type_, shape = value.type.element, (_TRIAL_STEPS + 1, 1)
+            if type_.is_integer:
+                return wrap(rng.integers(2, 10, shape), type_)
+            return round_to(rng.uniform(0.5, 2, shape), type_)
+
+        read = [*(value for op in self.chain for value in op.operands), *self.yields]
+        env = {value.name: plain(value) for value in read if value.name in self.terms}
+        states = list(map(plain, self.accumulators))
+        with np.errstate(all="ignore"):
+            effort = _guess_ahead(self, env, self.terms, states)
+        return effort > 0.8 * _TRIAL_STEPS * effort_of(self.chain, 1, copies=len(states))
 
 
 def _lone_ufunc(ops: Sequence[Op], own: Value, waiting: set[str]) -> tuple[np.ufunc, str] | None:
@@ -155,6 +178,7 @@ def _guess_ahead(
     steps, width = len(states[0]) - 1, states[0][0].size
     done = guessed = 0  # states up to `done` are right; those up to `guessed` hold something
     reach, debt, effort = _SHORTEST_GUESS, 0.0, 0.0
+    is_stuck = False
     while done < steps:
         stop = min(steps, done + reach)
         for state in states:
@@ -171,7 +195,11 @@ def _guess_ahead(
             np.broadcast_to(v, guesses[1:].shape).copy() for v, guesses in zip(following, window)
         ]
         for guesses, values, adds in zip(window, updates, body.adds):
-            _guess_again(guesses, values, settled, adds)
+            if is_stuck and not adds:  # each step may overwrite the state, as ties of zeros do
+                guesses[1:] = values
+            else:
+                _guess_again(guesses, values, settled, adds)
+        is_stuck = not is_stuck and settled < 8
         effort += effort_of(body.chain, len(wrong) * width, copies=10 * len(states))
         # `debt` is the time spent beyond what stepping would have taken, in steps.
         debt = max(0, debt + 8 + len(wrong) * width / 100 - settled)

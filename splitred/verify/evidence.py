@@ -26,6 +26,7 @@ class Evidence:
         self._responsive: set[int] = set()
         self._filled: set[int] = set()  # the arguments that had elements
         self._shown: set[int] = set()  # and the results
+        self._undefined: list[int] = []
 
     def record(self, trial: Trial) -> None:
         self.tried[trial.probe.stage] += 1
@@ -37,6 +38,11 @@ class Evidence:
         if not isinstance(trial.after, Trap) and not self.has_opposite_zeros:
             pairs = [(a, b) for a, b in zip(trial.before, trial.after) if a.shape == b.shape]
             self.has_opposite_zeros = any(opposite_zeros(a, b).any() for a, b in pairs)
+
+    def record_rerun(self, first: Trial, again: Trial) -> None:
+        """Two trials that differ only in their junk."""
+        pairs = enumerate(zip(first.before, again.before))
+        self._undefined += [n for n, (a, b) in pairs if a.shape != b.shape or distance(a, b).any()]
 
     def _watch(self, n: int, result: Array) -> None:
         if n in self._responsive or np.isnan(result).all():
@@ -52,10 +58,15 @@ class Evidence:
 
     def blind_spots(self) -> Iterator[str]:
         """A result that no argument reaches is excused, unless that leaves nothing to go by."""
+        for n in self._undefined:
+            yield f"the original's out{n} depends on the junk in a tensor.empty"
         for n in sorted(self._shown - self._responsive):
             reached = self.original.arguments_behind([self.original.body.yields[n]])
             if reached & self._filled or (self._filled and not self._responsive):
-                yield f"the original's out{n} was {self._sameness(n)} on every probe"
+                yield (
+                    f"the original's out{n} was {self._sameness(n)} on every probe,"
+                    " so none could have shown a lost term"
+                )
 
     def _sameness(self, n: int) -> str:
         if n not in self._first:

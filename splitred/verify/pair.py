@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from splitred.errors import BadArgument, Error, Trap
-from splitred.ir import Array, Program
+from splitred.ir import Array, GenericOp, Program
 from splitred.ir.arithmetic import float_info
+from splitred.ir.traversal import walk
 from splitred.reference import run_many
 from splitred.reference.effort import Meter, effort_of
+from splitred.reference.generic import Nest
 from splitred.verify import guards
 from splitred.verify.comparison import contrast
 from splitred.verify.guards import Guard, guarded
@@ -44,6 +47,12 @@ class Side:
     @cached_property
     def makes_promises(self) -> bool:
         return guarded(self.widened.body, guards.promises) is not self.widened.body
+
+    @property
+    def must_step(self) -> bool:
+        """Whether a long op takes a whole batch of probes in little more time than one."""
+        generics = (op for op in walk(self.widened.body.ops) if isinstance(op, GenericOp))
+        return any(Nest.of(op).gains_from_batching(sys.maxsize) for op in generics)
 
     def wide(self, probes: Sequence[Probe], *checks: Guard) -> list[Outcome]:
         """A probe's arguments may be widened already."""

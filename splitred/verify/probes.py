@@ -56,15 +56,15 @@ _SATURATED = (
 )
 _CORE = (
     _WHOLE,
-    _POSITIVE,
-    _Recipe(RANDOM, "negative data", data.negative),
-    _Recipe(RANDOM, "factors near 1 or -1", data.near_unit),
+    _Recipe(EXACT, "minus ones", constant(-1)),
     _TIES,
     *_SATURATED,
 )
+CORE_PROBES = len(_CORE)
 _COMMON = (
+    _Recipe(RANDOM, "negative data", data.negative),
+    _Recipe(RANDOM, "factors near 1 or -1", data.near_unit),
     _Recipe(EXACT, "ones", constant(1)),
-    _Recipe(EXACT, "minus ones", constant(-1)),
     _Recipe(EXACT, "positive whole numbers", data.between(1, 9)),
     _Recipe(RANDOM, "small data", data.small),
     _Recipe(RANDOM, "ascending data", data.ascending),
@@ -139,7 +139,7 @@ def probes(
         for _, label, fill in (_WHOLE, _POSITIVE, _SATURATED[0]):
             arguments = domain.draw([fill] * len(domain.types), sizing)
             yield Probe(SIZES, f"{label} of shapes {shapes}", arguments)
-    common = [_NORMAL, *_COMMON]
+    common = list(_COMMON)
     if thresholds:
         common.append(_Recipe(SPECIAL, "the programs' own constants", choice([*thresholds, 1])))
     yield from (_probe(domain, recipe) for recipe in (*common, *_ENDS))
@@ -149,7 +149,7 @@ def probes(
     for byte, (_, label, fill) in itertools.product(junk, (_WHOLE, *_SATURATED)):
         yield Probe(JUNK, label, domain.draw([fill] * len(domain.types)), byte)
     yield from (_marked(domain, mark, place) for place in first[:4] for mark in _SUBTLE)
-    mixtures = _mixtures(domain, [*_CORE, *common], junk)
+    mixtures = _mixtures(domain, [_NORMAL, _POSITIVE, *_CORE, *common], junk)
     for probe in itertools.islice(mixtures, 16 if len(domain.types) > 1 else 0):
         yield Probe(probe.stage, probe.label, probe.arguments, probe.junk)
     yield from (_marked(domain, mark, place) for place in rest for mark in _DECISIVE)

@@ -58,6 +58,8 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
         return "rounding"
     if _structural(probe, trial.before, trial.after):
         return _structural(probe, before, after) or "unseen"
+    if pair.approximation and pair.contrast(before, after) == 0:
+        return "rounding"
     steady = _steady(pair, trial, rng, _NUDGES)
     if steady is None:
         return "rounding"

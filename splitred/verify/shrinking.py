@@ -22,17 +22,20 @@ _MAX_PIECES = 12
 _CLEAR = 1e-4  # a contrast that neither rounding nor an approximation has
 
 
-def simplifications(
-    pair: Pair, trial: Trial, free: Sequence[int], deadline: float
-) -> Iterator[Probe]:
-    """One for each background, until the meter reaches `deadline`. Only `free` arguments change."""
+def simplifications(pair: Pair, trial: Trial, deadline: float) -> Iterator[Probe]:
+    """One for each background, until the meter reaches `deadline`."""
+    sizes = pair.before.survey.sizing_arguments | pair.after.survey.sizing_arguments
+    free = [n for n in range(len(trial.probe.arguments)) if n not in sizes]
     order = sorted(free, key=lambda n: trial.probe.arguments[n].size)
     for background in _BACKGROUNDS:
+        if pair.meter.effort > deadline:
+            return
         shrinker = _Shrinker(pair, trial, deadline)
         busy = [n for n in order if not shrinker.make_constant(n, [background])]
         for n in reversed(busy):
-            if not shrinker.make_constant(n, [1] if n != busy[-1] else []):
-                shrinker.thin(n, background)
+            is_plain = shrinker.make_constant(n, [1, -1])
+            if not is_plain or n == busy[-1]:
+                shrinker.thin(n, background, is_plain=is_plain)
         if shrinker.probe is not trial.probe:
             yield shrinker.probe
 
@@ -45,12 +48,19 @@ class _Shrinker:
     def make_constant(self, n: int, levels: Sequence[Level]) -> bool:
         return any(self._set(n, slice(None), level) for level in levels)
 
-    def thin(self, n: int, background: Level) -> None:
-        """Clear halves, then halves of what is left, and so on. Then make the rest plain."""
-        pieces = [range(self.probe.arguments[n].size)]
-        while 0 < len(pieces) <= _MAX_PIECES and any(len(piece) > 1 for piece in pieces):
+    def thin(self, n: int, background: Level, *, is_plain: bool) -> None:
+        """Clear halves, then halves of what is left, and so on. Then make the rest plain.
+
+        An argument that is plain already stays so, unless one or two elements would do.
+        """
+        start, most = self.probe, 2 if is_plain else _MAX_PIECES
+        pieces = [range(start.arguments[n].size)]
+        while any(len(piece) > 1 for piece in pieces):
             pieces = [kept for piece in pieces for kept in self._halve(n, piece, background)]
-        for piece in pieces if len(pieces) <= _MAX_PIECES else ():
+            if len(pieces) > most:
+                self.probe = start if is_plain else self.probe
+                return
+        for piece in pieces:
             plain = (level for level in (1, 0, -1, 2) if level != background)
             any(self._set(n, slice(piece.start, piece.stop), level) for level in plain)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,14 +14,16 @@ import numpy as np
 from splitred.errors import BadArgument, Trap
 from splitred.ir import Array, Program
 from splitred.reference.arguments import checked_arguments
+from splitred.reference.effort import Exhausted
 from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.verify import guards
 from splitred.verify.accuracy import measure
-from splitred.verify.comparison import distance
 from splitred.verify.domain import Domain, generator
 from splitred.verify.evidence import Evidence
+from splitred.verify.inquiry import Inquiry
 from splitred.verify.pair import Pair, Trial
 from splitred.verify.probes import (
+    CORE_PROBES,
     GIVEN,
     JUNK,
     OTHER_JUNK,
@@ -29,21 +32,17 @@ from splitred.verify.probes import (
     overflow_probe,
     probes,
 )
-from splitred.verify.rounding import APPROXIMATION_ULPS, examine, is_steady
-from splitred.verify.shrinking import simplifications
-from splitred.verify.sparsity import clutter
-from splitred.verify.verdict import Difference, Verdict
+from splitred.verify.rounding import APPROXIMATION_ULPS
+from splitred.verify.verdict import Accuracy, Difference, Status, Verdict
 
-# Budgets of effort, in rough seconds.
-PROBING = 9.0
+# Budgets of effort, in rough seconds. The first probes run whatever they cost.
 EXTRAS = 0.25  # extra probes are tried only below this
-SHRINKING = 6.0  # in all
-POLISHING = 0.3  # to simplify further what is already a counterexample
+PROBING = 9.0  # no batch starts that is likely to end above this
+CUTOFF = 13.0  # and one that proves slower is stopped here
 
-_CORE_PROBES = 9  # these run whatever they cost
 _BATCH_PROBES = 16
-_BATCH_ELEMENTS = 1 << 24
-_FOLLOW_UPS = 4  # disagreements that are shrunk although they show nothing at the real precision
+_BATCH_ELEMENTS = 1 << 19  # or, for a program that must step:
+_STEPPED_ELEMENTS = 1 << 24
 
 
 def verify(
@@ -67,7 +66,7 @@ def verify(
         raise BadArgument(f"inputs should be a list of arrays, not {type(inputs).__name__}")
     given = None if inputs is None else checked_arguments(before.function, inputs)
     with np.errstate(all="ignore"), _progress(pair) as show_progress:
-        return _Verification(pair, rng, show_progress).run(given)
+        return _Verification(pair, rng).run(given, show_progress)
 
 
 def assert_equivalent(
@@ -107,52 +106,46 @@ def _progress(pair: Pair) -> Iterator[Callable[[], None]]:
 
 
 class _Verification:
-    def __init__(
-        self, pair: Pair, rng: np.random.Generator, show_progress: Callable[[], None]
-    ) -> None:
-        self.pair, self.rng, self.show_progress = pair, rng, show_progress
+    def __init__(self, pair: Pair, rng: np.random.Generator) -> None:
         before, after = pair.before.survey, pair.after.survey
-        novel = [n for n in after.landmarks if n not in set(before.landmarks)]
-        self.landmarks = [*novel, *before.landmarks]
+        known = set(before.landmarks)
+        novel = [n for n in after.landmarks if n not in known]
+        self.pair, self.landmarks = pair, [*novel, *before.landmarks]
         self.domain = Domain(before, rng, novel, pair.meter)
-        self.evidence = Evidence(before)
-        self.is_identical = before.body == after.body
+        self.evidence, self.inquiry = Evidence(before), Inquiry(pair, rng)
+        self.accuracy: Accuracy | None = None
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        self.doubts: list[str] = []
-        self.shrinking_left, self.follow_ups_left = SHRINKING, _FOLLOW_UPS
 
-    def run(self, given: Sequence[Array] | None) -> Verdict:
-        pair = self.pair
+    def run(self, given: Sequence[Array] | None, show_progress: Callable[[], None]) -> Verdict:
         ordinary = ordinary_probes(self.domain)
-        if given is not None:
-            ordinary.insert(0, Probe(GIVEN, "the given inputs", given))
-            self._require_accepted(ordinary[0])
         self._weigh_promises(ordinary[0])
+        if given is not None:
+            ordinary.insert(0, self._admitted(Probe(GIVEN, "the given inputs", given)))
         opening = [*ordinary, overflow_probe(self.domain)]
-        if pair.before.survey.has_junk:
+        if self.pair.before.survey.has_junk:
             opening.append(replace(ordinary[0], stage=JUNK, junk=OTHER_JUNK[0]))
-        accuracy = None
-        for count, batch in enumerate(self._batches(opening)):
-            trials = pair.trials(batch)
-            for trial in filter(None, trials):
+        for count, outcomes in enumerate(self._batches(opening)):
+            trials = list(filter(None, outcomes))
+            for trial in trials:
                 self.evidence.record(trial)
-            if difference := self._follow_up(list(filter(None, trials))):
+            if difference := self.inquiry.follow_up(trials):
                 return self._differs(difference)
             if count == 0:
-                plain, (large, *rest) = trials[: len(ordinary)], trials[len(ordinary) :]
-                accuracy, warnings = measure(pair, list(filter(None, plain)), large)
-                self.warnings += warnings
-                if pair.before.survey.has_junk:
-                    self._check_initialised(plain[0], rest[0])
-            self.show_progress()
-        return replace(self._agrees(), accuracy=accuracy)
+                self._study(outcomes[: len(ordinary)], *outcomes[len(ordinary) : len(opening)])
+            show_progress()
+        return self._agrees()
 
-    def _require_accepted(self, probe: Probe) -> None:
-        (outcome,) = self.pair.before.real([probe])
+    def _admitted(self, probe: Probe) -> Probe:
+        side = self.pair.before
+        (outcome,) = side.real([probe])
         if isinstance(outcome, Trap):
             message = f"the original fails on the given inputs: {outcome.message}"
             raise BadArgument(message, outcome.place)
+        (outcome,) = side.wide([probe], *self.pair.domain_checks)
+        if isinstance(outcome, Trap):
+            self.warnings.append(f"the given inputs were left out: on them, {_cause(outcome)}")
+        return probe
 
     def _weigh_promises(self, probe: Probe) -> None:
         """Promises that plain data breaks would rule out every probe."""
@@ -163,83 +156,48 @@ class _Verification:
             (outcome,) = side.wide([probe], guards.promises)
             if isinstance(outcome, Trap) and not isinstance(side.wide([probe])[0], Trap):
                 self.warnings.append(
-                    f"on {probe.label} in {name}, {outcome.message.partition(': ')[2]}, so a"
-                    " compiler may give it any result; it was run as if it made no promise"
+                    f"in {name}, {_cause(outcome)} on {probe.label}, so a compiler may give it"
+                    " any result; it was run as if it made no promise"
                 )
                 if side is pair.before:
                     pair.domain_checks = (guards.zero_divisors,)
 
-    def _check_initialised(self, first: Trial | None, again: Trial | None) -> None:
-        for n, (a, b) in enumerate(zip(first.before, again.before) if first and again else ()):
-            if a.shape != b.shape or distance(a, b).any():
-                self.doubts.append(f"the original's out{n} depends on the junk in a tensor.empty")
-
-    def _batches(self, opening: list[Probe]) -> Iterator[list[Probe]]:
-        """Ops that must step take a batch in little more time than one probe."""
+    def _batches(self, opening: Sequence[Probe]) -> Iterator[list[Trial | None]]:
+        """The first holds all of `opening`."""
         pair, meter = self.pair, self.pair.meter
         has_junk = pair.after.survey.has_junk
         supply = probes(self.domain, self.landmarks, pair.thresholds, has_junk=has_junk)
-        size = max(1, min(_BATCH_PROBES, _BATCH_ELEMENTS // max(1, self.domain.sizing.elements)))
+        elements = max(1, self.domain.sizing.elements)
+        size = _BATCH_ELEMENTS // elements
+        if size < _BATCH_PROBES and (pair.before.must_step or pair.after.must_step):
+            size = _STEPPED_ELEMENTS // elements
+        size = max(1, min(size, _BATCH_PROBES))
         batch = [*opening, *itertools.islice(supply, max(0, size - len(opening)))]
-        drawn = len(batch) - len(opening)
+        done, forecast = 0, 0.0
         while batch:
-            start = meter.effort
-            yield batch
-            if drawn >= _CORE_PROBES and 2 * meter.effort - start > PROBING:
+            start, is_optional = meter.effort, done >= len(opening) + CORE_PROBES
+            meter.limit = CUTOFF if is_optional else math.inf
+            try:
+                if is_optional and start + forecast > PROBING:
+                    raise Exhausted
+                trials = pair.trials(batch)
+            except Exhausted:
+                self.notes.append("the programs are slow to run, so the later probes were left out")
                 return
-            batch = list(itertools.islice(supply, size))
-            drawn += size
-            if meter.effort > EXTRAS or drawn > 1000:
-                batch = [probe for probe in batch if not probe.is_extra]
+            finally:
+                meter.limit = math.inf
+            done, forecast = done + len(batch), meter.effort - start
+            yield trials
+            batch = [p for p in itertools.islice(supply, size) if not p.is_extra or start < EXTRAS]
 
-    def _follow_up(self, trials: Sequence[Trial]) -> Difference | None:
-        """The plainest disagreements first."""
-        suspects = [trial for trial in trials if trial.contrast]
-        suspects.sort(key=lambda trial: (trial.probe.junk != DEFAULT_JUNK, -trial.contrast))
-        faint = APPROXIMATION_ULPS * self.pair.approximation
-        for trial in suspects:
-            if trial.contrast < faint and not self.follow_ups_left:
-                continue
-            if is_steady(self.pair, trial, self.rng) and (difference := self._investigate(trial)):
-                return difference
-            self.show_progress()
-        return None
-
-    def _investigate(self, trial: Trial) -> Difference | None:
-        pair, meter = self.pair, self.pair.meter
-        finding = examine(pair, trial.probe, self.rng)
-        best = finding if isinstance(finding, Difference) else None
-        may_hide = finding == "unseen" or pair.approximation
-        if best is None and not (may_hide and self.follow_ups_left):
-            if finding == "unseen":
-                self._doubt(trial)
-            return None
-        self.follow_ups_left -= best is None
-        start = meter.effort
-        free = [n for n in range(len(trial.probe.arguments)) if self._may_shrink(n)]
-        for probe in simplifications(pair, trial, free, start + self.shrinking_left):
-            if best is None or clutter(probe.arguments) <= clutter(best.probe.arguments):
-                found = examine(pair, probe, self.rng)
-                best = found if isinstance(found, Difference) else best
-                if found is best and (
-                    clutter(probe.arguments) <= 2 or meter.effort > start + POLISHING
-                ):
-                    break
-            self.show_progress()
-        self.shrinking_left -= meter.effort - start
-        if best is None and finding == "unseen":
-            self._doubt(trial)
-        return best
-
-    def _may_shrink(self, n: int) -> bool:
-        sizes = self.pair.before.survey.sizing_arguments | self.pair.after.survey.sizing_arguments
-        return n not in sizes
-
-    def _doubt(self, trial: Trial) -> None:
-        self.doubts.append(
-            f"in f64 the programs differ on {trial.probe.label}, by {trial.contrast:.1e} of the"
-            " result, but no input was found that shows it at their real precision"
-        )
+    def _study(
+        self, ordinary: Sequence[Trial | None], large: Trial | None, rerun: Trial | None = None
+    ) -> None:
+        """`rerun` is the first ordinary trial again, with other junk."""
+        self.accuracy, warnings = measure(self.pair, list(filter(None, ordinary)), large)
+        self.warnings += warnings
+        if ordinary[0] and rerun:
+            self.evidence.record_rerun(ordinary[0], rerun)
 
     def _differs(self, difference: Difference) -> Verdict:
         probe = difference.probe
@@ -251,20 +209,22 @@ class _Verification:
         return Verdict("differs", difference.description, arguments, tried, notes=tuple(notes))
 
     def _agrees(self) -> Verdict:
-        tried, notes = dict(self.evidence.tried), list(self._notes())
-        doubts = [*self.doubts, *map(_so_blind, self.evidence.blind_spots())]
+        pair, tried = self.pair, dict(self.evidence.tried)
+        doubts = [*self.inquiry.doubts, *self.evidence.blind_spots()]
         if not tried:
             cause = self.domain.failure or "each made it divide by zero or break a promise"
             doubts = [f"the original accepted none of the probes ({cause}); give it inputs"]
-        count = sum(tried.values())
-        verdict = Verdict("equal", f"no difference on {count} inputs", None, tried)
-        if self.is_identical:
-            verdict = replace(verdict, reason="the two programs are identical")
+        status: Status = "equal"
+        if pair.before.survey.body == pair.after.survey.body:
+            reason = "the two programs are identical"
         elif doubts:
-            verdict = replace(verdict, status="inconclusive", reason=doubts[0])
-        return replace(verdict, notes=tuple(notes), warnings=tuple(self.warnings))
+            status, reason = "inconclusive", doubts[0]
+        else:
+            reason = f"no difference on {sum(tried.values())} inputs"
+        notes = (*self._caveats(), *self.notes)
+        return Verdict(status, reason, None, tried, self.accuracy, notes, tuple(self.warnings))
 
-    def _notes(self) -> Iterator[str]:
+    def _caveats(self) -> Iterator[str]:
         if self.evidence.has_opposite_zeros and not self.pair.signed_zeros:
             yield "the sign of a zero result can differ; --signed-zeros makes that a difference"
         if self.pair.approximation:
@@ -274,5 +234,6 @@ class _Verification:
             )
 
 
-def _so_blind(sameness: str) -> str:
-    return f"{sameness}, so none could have shown a lost term"
+def _cause(trap: Trap) -> str:
+    """What a guard's assertion said."""
+    return trap.message.rpartition(": ")[2]

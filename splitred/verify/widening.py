@@ -120,6 +120,9 @@ class _Widener:
             return [self.pinned_op(b, op)]
         if isinstance(op, ScalarOp) and op.name in _RESIZES:
             return operands
+        if isinstance(op, ScalarOp) and op.name == "math.fma":  # in f64 it is slow to emulate
+            product = b.scalar("arith.mulf", *operands[:2], flags=op.flags)
+            return [b.scalar("arith.addf", product, operands[2], flags=op.flags)]
         regions = tuple(b.block(_wide_args(r), partial(self.ops, r)) for r in op.regions)
         results = op.results and b.values(op.result.name, [_wide(r.type) for r in op.results])
         if isinstance(op, Constant):
