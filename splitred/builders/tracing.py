@@ -61,6 +61,8 @@ _ON_BOOLEANS = {
     "add": "arith.ori",
     "maximum": "arith.ori",
     "minimum": "arith.andi",
+    "fmax": "arith.ori",
+    "fmin": "arith.andi",
     "less": "arith.cmpi:ult",
     "less_equal": "arith.cmpi:ule",
     "greater": "arith.cmpi:ugt",
@@ -77,6 +79,15 @@ def _log_add_exp(a: Traced, b: Traced) -> Traced:
     return apply("maximum", a, b) + apply("log1p", apply("exp", gap))
 
 
+def _hypot(a: Traced, b: Traced) -> Traced:
+    """Scaled by the larger, so that no square overflows."""
+    large, small = apply("maximum", abs(a), abs(b)), apply("minimum", abs(a), abs(b))
+    ratio = where(large == small, 1, small / large)
+    return where(
+        apply("isinf", a) | apply("isinf", b), np.inf, large * apply("sqrt", 1 + ratio * ratio)
+    )
+
+
 _COMPOSED: dict[str, Callable[..., Traced]] = {
     "positive": lambda x: x,
     "square": lambda x: x * x,
@@ -86,7 +97,7 @@ _COMPOSED: dict[str, Callable[..., Traced]] = {
     "negative": lambda x: 0 - x,
     "remainder": lambda a, b: a - a // b * b,
     "divide": lambda a, b: a.astype(F64) / b,
-    "hypot": lambda a, b: apply("sqrt", a * a + b * b),
+    "hypot": _hypot,
     "logaddexp": _log_add_exp,
     "logical_not": lambda x: ~_truth(x),
     "logical_and": lambda a, b: apply("bitwise_and", _truth(a), _truth(b)),

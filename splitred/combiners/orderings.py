@@ -46,6 +46,11 @@ def families(update: Update) -> dict[str, Family] | None:
         return None
     group = {value.name: {value.name} for value in update.block.args}
     compared, magnitudes, constants = set[str](), set[str](), dict[str, bytes]()
+
+    def join(names: Sequence[str]) -> None:
+        joined = set[str]().union(*(group[name] for name in names))
+        group.update(dict.fromkeys(joined, joined))
+
     for op in update.block.ops:
         name = op.result.name
         group[name] = {name}
@@ -55,8 +60,7 @@ def families(update: Update) -> dict[str, Family] | None:
             if op.name not in COMPARISONS | EXTREMA | {"arith.select", "math.absf"}:
                 return None
             members = [v.name for v in op.operands + op.results if v.type is not I1]
-            joined = set[str]().union(*(group[member] for member in members))
-            group.update(dict.fromkeys(joined, joined))
+            join(members)
             if op.name != "arith.select":
                 compared.add(members[0])
             is_unsigned = op.name == "arith.cmpi" and (op.predicate or "")[0] == "u"
@@ -64,6 +68,9 @@ def families(update: Update) -> dict[str, Family] | None:
                 magnitudes.add(members[0])
         elif isinstance(op, ScalarOp) and op.definition.can_trap:
             return None
+    for old, new in zip(update.accumulators, update.block.yields):
+        if old.type is not I1:
+            join([old.name, new.name])
     numbers: dict[int, int] = {}
     return {
         name: Family(

@@ -1,7 +1,8 @@
-"""Testing a merge rule against a body on sample values, in f64 so that rounding plays no part."""
+"""A body and a merge on readable sample values, in f64 so that rounding plays no part."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from splitred.builders.tracing import trace
 from splitred.combiners.rule import Literal, show
 from splitred.combiners.update import State, Update
 from splitred.errors import InvalidProgram
-from splitred.ir import INDEX, Array, Block, ScalarType
+from splitred.ir import INDEX, Array, Block, Constant, ScalarType
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.retyping import convert, retyped, to_double
 from splitred.reference import apply_block
@@ -29,6 +30,7 @@ class Probe:
     _update: Block
     _merge: Block | None
     neutral: Values
+    _scales: Array  # of each sample: the last few are as large as the body's constants
 
     @staticmethod
     def of(
@@ -49,6 +51,7 @@ class Probe:
             blocks[0],
             blocks[1] if merge else None,
             [np.full(SAMPLES, convert(v.array, v.type, retype(v.type))) for v in neutral],
+            _scales(update),
         )
 
     def fold(self, state: Values, *elements: Values) -> Values:
@@ -63,23 +66,37 @@ class Probe:
     def elements(self, count: int, rng: np.random.Generator) -> list[Values]:
         """Consecutive elements: a loop index among the terms grows from one to the next."""
         return [
-            [np.full(SAMPLES, n) if t is INDEX else sample(t, rng) for t in self.term_types]
+            [np.full(SAMPLES, n) if t is INDEX else self._sample(t, rng) for t in self.term_types]
             for n in range(count)
         ]
 
     def init(self, rng: np.random.Generator) -> Values:
-        return [sample(type_, rng) for type_ in self.state_types]
+        return [self._sample(type_, rng) for type_ in self.state_types]
+
+    def _sample(self, type_: ScalarType, rng: np.random.Generator) -> Array:
+        """Small whole numbers first, which tie and read well; then fractions and wide integers."""
+        small = np.concatenate(
+            [rng.integers(1, 6, SAMPLES // 4), rng.integers(-5, 6, SAMPLES // 4)]
+        )
+        spread = np.where(self._scales > 1, self._scales, 50 if type_.is_integer else 3)
+        values = np.concatenate([small, rng.normal(size=SAMPLES // 2) * spread])
+        if type_.is_integer:
+            return wrap(values.clip(-(2.0**62), 2.0**62).astype(np.int64), type_)
+        with np.errstate(over="ignore"):
+            return round_to(
+                values + 1j * rng.permutation(values) if type_.kind == "complex" else values, type_
+            )
 
 
-def sample(type_: ScalarType, rng: np.random.Generator) -> Array:
-    """Small whole numbers first, which tie and read well; then fractions and wide integers."""
-    small = np.concatenate([rng.integers(1, 6, SAMPLES // 4), rng.integers(-5, 6, SAMPLES // 4)])
-    if type_.is_integer:
-        return wrap(np.concatenate([small, rng.integers(-100, 100, SAMPLES // 2)]), type_)
-    values = np.concatenate([small, rng.normal(0, 3, SAMPLES // 2)])
-    return round_to(
-        values + 1j * rng.permutation(values) if type_.kind == "complex" else values, type_
-    )
+def constants_of(update: Update) -> set[float]:
+    """The magnitudes of its finite constants."""
+    constants = (op.elements for op in update.block.ops if isinstance(op, Constant))
+    return set(filter(math.isfinite, (float(abs(x.astype(complex)[0])) for x in constants)))
+
+
+def _scales(update: Update) -> Array:
+    large = [min(c, 1e100) for c in sorted(constants_of(update)) if c > 3] or [1.0]
+    return np.concatenate([np.ones(SAMPLES // 4), np.resize(large, SAMPLES // 4)])
 
 
 def mismatches(left: Values, right: Values) -> Array:

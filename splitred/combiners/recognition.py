@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -33,6 +34,7 @@ _RECOGNISERS = (
     recognise_complex,
 )
 Search = Callable[[Update], Found | None]
+Searches = list[tuple[Sequence[int], Search]]  # each on the update of some accumulators
 
 
 @dataclass(frozen=True)
@@ -56,49 +58,67 @@ def recognise(
     _require_analysable(body, accumulators)
     if partial_type:
         widening.require_wider([value.type.element for value in accumulators], partial_type)
+    recogniser = _Recogniser(body, accumulators, setting, partial_type)
+    if combiner is None:
+        return recogniser.parts()
+    search = partial(user_rule, combiner, setting=setting)
+    part = recogniser.attempt(range(len(accumulators)), search, Reach.EVERYTHING)
+    return [part] if part else []
 
-    def attempt(group: Sequence[int], search: Search, reach: Reach) -> Part | None:
-        piece = cut(body, accumulators, group, reach)
-        update = widening.widened(piece.update, partial_type) if partial_type else piece.update
+
+@dataclass(frozen=True)
+class _Recogniser:
+    body: Block
+    accumulators: Sequence[Value]
+    setting: Setting
+    partial_type: ScalarType | None
+
+    def parts(self) -> list[Part]:
+        closure, parts, given = reads(self.body, self.accumulators), list[Part](), set[int]()
+        for group in components(closure):
+            # Those that read most go first, since the record of a position may serve its value too.
+            for result in sorted(group, key=lambda n: -len(closure[n])):
+                read = sorted(closure[result])
+                while result not in given:
+                    searches = self._searches(
+                        result, read, group if given.isdisjoint(group) else ()
+                    )
+                    parts.append(self._first(searches, group))
+                    given.update(parts[-1].results)
+        return parts
+
+    def _searches(self, result: int, read: Sequence[int], group: Sequence[int]) -> Searches:
+        """A rule for the whole group, if it has none yet; else one for this result."""
+        whole = partial(_whole, setting=self.setting)
+        winner = partial(_winner, result=read.index(result), setting=self.setting)
+        searches: Searches = [(group, whole)] if group else []
+        return searches + [(read, whole)] * (len(read) == 1) + [(read, winner)]
+
+    def _first(self, searches: Searches, group: Sequence[int]) -> Part:
+        gave_up = False
+        for reach, (chosen, search) in itertools.product(Reach, searches):
+            try:
+                if part := self.attempt(chosen, search, reach):
+                    return part
+            except TooManyOrderings:
+                gave_up = True
+        if gave_up:
+            raise Refused(
+                "too-many-comparisons",
+                f"the body's values have more than {MAX_ORDERINGS:,} orderings, too many to prove a"
+                " merge rule on; pass combiner=sr.Combiner(neutral, merge)",
+            )
+        raise refusal(cut(self.body, self.accumulators, group, Reach.EVERYTHING).update)
+
+    def attempt(self, chosen: Sequence[int], search: Search, reach: Reach) -> Part | None:
+        piece, wide = cut(self.body, self.accumulators, chosen, reach), self.partial_type
+        update = widening.widened(piece.update, wide) if wide else piece.update
         if (found := search(update)) is None:
             return None
         rule, results = found
         if update is not piece.update:
             rule = widening.narrowed(rule, update, piece.update, results)
-        return Part(rule, piece.terms, tuple(group), tuple(group[n] for n in results))
-
-    def part_for(result: int, group: Sequence[int]) -> Part:
-        read = sorted(closure[result])
-        whole, winner = (
-            partial(_whole, setting=setting),
-            partial(_winner, result=read.index(result), setting=setting),
-        )
-        is_untouched = not any(set(part.results) & set(group) for part in parts)
-        searches: list[tuple[Sequence[int], Search]] = [(group, whole)] * is_untouched
-        searches += [(read, whole)] * (len(read) == 1) + [(read, winner)]
-        for reach in Reach:
-            for chosen, search in searches:
-                if part := attempt(chosen, search, reach):
-                    return part
-        raise refusal(cut(body, accumulators, group).update)
-
-    if combiner is not None:
-        own = partial(user_rule, combiner, setting=setting)
-        return list(filter(None, [attempt(range(len(accumulators)), own, Reach.EVERYTHING)]))
-    closure, parts = reads(body, accumulators), list[Part]()
-    try:
-        for group in components(closure):
-            # Those that read most go first, since the record of a position may serve its value too.
-            for result in sorted(group, key=lambda n: -len(closure[n])):
-                while not any(result in part.results for part in parts):
-                    parts.append(part_for(result, group))
-    except TooManyOrderings:
-        raise Refused(
-            "too-many-comparisons",
-            f"the body's values have more than {MAX_ORDERINGS:,} orderings, too many to prove a"
-            " merge rule on; pass combiner=sr.Combiner(neutral, merge)",
-        ) from None
-    return parts
+        return Part(rule, piece.terms, tuple(chosen), tuple(chosen[n] for n in results))
 
 
 @lru_cache(maxsize=1024)

@@ -74,12 +74,6 @@ def selections(update: Update) -> Iterator[Selection]:
     if len(masks) > _MAX_MASKS or any(update.terms[n].type is not I1 for n in masks):
         return
     term_families = tuple(family[value.name] for value in update.terms)
-    if any(
-        family[own.name] != term_families[n]
-        for own, n in zip(update.accumulators, sources)
-        if own.type is not I1
-    ):
-        return
     bottoms = itertools.product(*(_extremes(term_families[n]) for n in sources))
     for bottom in itertools.islice(bottoms, _MAX_BOTTOMS):
         for values in itertools.product((True, False), repeat=len(masks)):

@@ -13,9 +13,10 @@ from functools import lru_cache, partial
 
 from splitred.builders.tracing import Traced, apply, where
 from splitred.combiners.monoids import BY_OP, recognise_monoid
+from splitred.combiners.probing import constants_of
 from splitred.combiners.rule import Element, Found, Literal, Rule, Setting, choose
 from splitred.combiners.selection import recognise_self_merging
-from splitred.combiners.trials import Trial, constants_of, is_fair_to_sample
+from splitred.combiners.trials import Trial, is_fair_to_sample
 from splitred.combiners.update import State, Update, cut, reads
 from splitred.ir import ScalarType
 from splitred.ir.arithmetic import integer_range

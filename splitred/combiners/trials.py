@@ -13,12 +13,12 @@ from functools import cache, reduce
 import numpy as np
 
 from splitred.combiners.monoids import unpromised
-from splitred.combiners.probing import mismatches
+from splitred.combiners.probing import constants_of, mismatches
 from splitred.combiners.rule import Rule, Setting
 from splitred.combiners.simulation import Grouping, simulate
 from splitred.combiners.tape import on_arrays
 from splitred.combiners.update import Update
-from splitred.ir import I1, Array, Constant, ScalarOp, ScalarType
+from splitred.ir import I1, Array, ScalarOp, ScalarType
 from splitred.ir.arithmetic import make_complex
 from splitred.ir.retyping import retyped, to_double
 
@@ -45,14 +45,6 @@ _INTERLEAVED = (Grouping(((0, 2), (1, 3))), Grouping(((0,), (2,)), (1, 3)))
 _WITH_EMPTY = (Grouping(((), ()), (0,)), Grouping(((), ()), (0, 1)), Grouping(((), ())))
 
 Recipe = Callable[[Update], Rule]  # builds one rule in whatever types the update has
-
-
-def constants_of(update: Update) -> set[float]:
-    """The magnitudes of its finite constants."""
-    constants = (op for op in update.block.ops if isinstance(op, Constant))
-    return set(
-        filter(math.isfinite, (float(abs(op.elements.astype(complex)[0])) for op in constants))
-    )
 
 
 def is_fair_to_sample(update: Update, constants: Collection[float] = ()) -> bool:

@@ -118,11 +118,10 @@ class Reach(Enum):
 
 @dataclass(frozen=True)
 class Cut:
-    """An Update, and where its arguments were in the body that it came from."""
+    """An Update, and the values that are its terms in the body that it came from."""
 
     update: Update
     terms: tuple[Value, ...]
-    accumulators: tuple[int, ...]
 
 
 def reads(body: Block, accumulators: Sequence[Value]) -> list[frozenset[int]]:
@@ -166,7 +165,7 @@ def cut(
             read.update(value.name for value in uses(op))
     terms = captured(Block(own, tuple(inside), yields))
     block = Block(terms + own, tuple(inside), yields)
-    return Cut(Update(_canonical(block, len(terms)), len(terms)), terms, tuple(chosen))
+    return Cut(Update(_canonical(block, len(terms)), len(terms)), terms)
 
 
 def _is_scalar_code(op: Op) -> bool:

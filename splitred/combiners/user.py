@@ -14,6 +14,7 @@ from splitred.combiners.probing import Probe, Values, describe, mismatches
 from splitred.combiners.rule import Found, Literal, Rule, Setting, stepping
 from splitred.combiners.update import State, Update
 from splitred.errors import BadArgument, Refused, Trap
+from splitred.ir import ScalarType
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,19 @@ def user_rule(combiner: Combiner, update: Update, setting: Setting) -> Found:
         raise BadArgument(
             f"the op has {len(types)} result(s), but the neutral element is {neutral!r}"
         )
-    if any(t.is_integer and not float(v).is_integer() for v, t in zip(values, types)):
+    if not all(map(_fits, values, types)):
         raise BadArgument(f"the neutral element {neutral!r} does not fit the types {list(types)}")
     if not update.is_scalar_code:
         raise Refused("unknown-combiner", "a combiner cannot be tested against a body with regions")
 
     def merge(earlier: State, later: State) -> State:
-        merged = combiner.merge(earlier, later) if is_tuple else combiner.merge(*earlier, *later)
+        try:
+            merged = (
+                combiner.merge(earlier, later) if is_tuple else combiner.merge(*earlier, *later)
+            )
+        except (TypeError, IndexError) as error:
+            form = f"a tuple of {len(types)} value(s)" if is_tuple else "one value"
+            raise BadArgument(f"merge should take two states, each {form}: {error}") from error
         merged = merged if isinstance(merged, tuple | list) else [merged]
         if len(merged) != len(types):
             raise BadArgument(f"merge returned {len(merged)} value(s) for {len(types)} result(s)")
@@ -68,6 +75,14 @@ def user_rule(combiner: Combiner, update: Update, setting: Setting) -> Found:
         # Such as hypot, on a negative init: it must meet the merge only if there is an element.
         rule = replace(rule, finish=lambda init, state, _: merge(init, state))
     return Found.for_all(rule, update)
+
+
+def _fits(value: Any, type_: ScalarType) -> bool:
+    number = np.asarray(value).item()
+    if isinstance(number, complex):
+        return type_.kind == "complex"
+    low, high = -(1 << type_.bits - 1), 1 << type_.bits
+    return not type_.is_integer or (low <= number < high and number == int(number))
 
 
 Law = tuple[str, str, dict[str, Values], dict[str, Values]]  # code, complaint, givens, both sides

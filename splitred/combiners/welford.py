@@ -79,8 +79,8 @@ def _rule(update: Update, roles: _Roles, *, is_pooled: bool) -> Rule:
         if spread is not None:
             # Not `1 - weight / total`, which cancels; and an infinite count has all the share.
             share = where(before == math.inf, 1.0, before / total)
-            # The body's deviation from an infinite mean is NaN, and so is `gap * 0`.
-            between = gap * (gap * share) * weight + gap * 0
+            # Where the body's deviation would be `inf - inf`, this product is NaN too.
+            between = gap * (gap * share) * weight + (later[mean] if is_pooled else gap) * 0
             merged[spread] = earlier[spread] + later[spread] + later[spread].like(between)
         return choose(later[count] == 0, earlier, [merged[n] for n in sorted(merged)])
 

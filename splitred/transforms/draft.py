@@ -148,7 +148,14 @@ class Draft:
                 sizes = [
                     size if is_cut else b.extent(value, axis) for axis, is_cut in enumerate(cut)
                 ]
-                value = b.slice(value, [offset if is_bare else 0 for is_bare in bare], sizes)
+                offsets = [offset if is_bare else 0 for is_bare in bare]
+                # MLIR finds every offset out of bounds on an empty axis, even 0.
+                is_empty = 0 in value.type.shape
+                value = (
+                    b.empty(sizes, value.type.element)
+                    if is_empty
+                    else b.slice(value, offsets, sizes)
+                )
             results = [
                 r if is_bare else r.substitute(dims) for r, is_bare in zip(indexing.results, bare)
             ]

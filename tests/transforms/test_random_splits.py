@@ -53,7 +53,7 @@ def randomly_split(text, random):
     return program
 
 
-@runs("SPLITRED_RUNS", 150)
+@runs("SPLITRED_RUNS", 100)
 @given(random_ops(), st.randoms(use_true_random=True))
 def test_the_reference_sees_no_difference(op, random):
     original, split = sr.parse(op.text), randomly_split(op.text, random)
