@@ -67,6 +67,4 @@ def emit_prefetch(f: Function, op: Prefetch) -> None:
     for step in np.unique(steps).tolist():
         if step >= last + per_line:
             pointer, last = f.band.pointer(first, scalar, str(step)), step
-            f.code.lines.append(
-                f"  call void @llvm.prefetch(ptr {pointer}, i32 0, i32 {op.locality}, i32 1)"
-            )
+            f.code.run(f"call void @llvm.prefetch(ptr {pointer}, i32 0, i32 {op.locality}, i32 1)")

@@ -13,6 +13,7 @@ import numpy as np
 from splitred.ir import F16, F32, F64, Array, ScalarType
 from splitred.ir.arithmetic import signed
 
+_NAME = re.compile(r"%v\d+")
 _FLOATS = {F16: "half", F32: "float", F64: "double"}
 
 
@@ -54,11 +55,13 @@ class Code:
         self._numbers = itertools.count()
         self._available = ChainMap[str, str]()
         self._loaded: dict[str, str] = {}
+        self._held: dict[str, str] = {}  # by name, since the last instruction with an effect
 
     def name(self, stem: str = "%v") -> str:
         return f"{stem}{next(self._numbers)}"
 
     def run(self, instruction: str) -> None:
+        self._release()
         self.lines.append(f"  {instruction}")
         self._loaded = {}
 
@@ -75,8 +78,24 @@ class Code:
     def _once(self, instruction: str, known: ChainMap[str, str] | dict[str, str]) -> str:
         if (name := known.get(instruction)) is None:
             known[instruction] = name = self.name()
-            self.lines.append(f"  {name} = {instruction}")
+            self._held[name] = instruction
         return name
+
+    def _release(self) -> None:
+        """Write out held instructions, each just before its first user.
+
+        One vector's work is then finished before the next one's begins. In the order of emission,
+        a register tile would load all its operands first, and LLVM would spill.
+        """
+        used = {name for text in self._held.values() for name in _NAME.findall(text)}
+        pending = [name for name in reversed(self._held) if name not in used]
+        while pending:
+            if (instruction := self._held.get(pending[-1])) is None:
+                pending.pop()
+            elif missing := [name for name in _NAME.findall(instruction) if name in self._held]:
+                pending += reversed(missing)
+            else:
+                self.lines.append(f"  {pending[-1]} = {self._held.pop(pending[-1])}")
 
     def at_entry(self, instruction: str) -> str:
         if instruction not in (known := self._available.maps[-1]) or known[instruction][1] != "e":
@@ -89,8 +108,8 @@ class Code:
         for n in range(since, len(self.lines)):
             if " = phi " not in self.lines[n]:
                 break
-            self.lines[n] = re.sub(
-                r"%v\d+", lambda name: placeholders.get(name[0], name[0]), self.lines[n]
+            self.lines[n] = _NAME.sub(
+                lambda name: placeholders.get(name[0], name[0]), self.lines[n]
             )
 
     def begin(self, label: str) -> None:
@@ -122,6 +141,12 @@ class Code:
     def shuffle(self, type_: str, source: str, picks: Array, other: str = "poison") -> str:
         mask = f"{vector('i32', len(picks))} {integers(picks.tolist())}"
         return self.value(f"shufflevector {type_} {source}, {type_} {other}, {mask}")
+
+    def resize(self, scalar: str, source: str, width: int, wanted: int) -> str:
+        """Drop lanes from the end, or add some."""
+        if width == wanted:
+            return source
+        return self.shuffle(vector(scalar, width), source, np.arange(wanted) % width)
 
     def text(self, header: str) -> str:
         return "\n".join(

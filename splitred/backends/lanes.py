@@ -173,7 +173,7 @@ class Band:
                         type_, a, np.where(is_high, lanes + side, lanes + gap), b
                     )
             columns += [
-                code.shuffle(type_, own, lanes[: len(rows)]) for own in square[: count - column]
+                code.resize(scalar, own, side, len(rows)) for own in square[: count - column]
             ]
         return columns
 

@@ -13,7 +13,7 @@ from splitred.backends.function import (
     Parts,
     part_count,
 )
-from splitred.backends.lanes import Spread, Stepped, Uniform, Varying
+from splitred.backends.lanes import Band, Spread, Stepped, Uniform, Varying
 from splitred.errors import Unsupported
 from splitred.ir import (
     AffineApply,
@@ -23,6 +23,7 @@ from splitred.ir import (
 )
 from splitred.loops.ops import (
     Applied,
+    PackedDot,
 )
 
 
@@ -94,3 +95,29 @@ def _library_call(f: Function, name: str, operands: list[Spread]) -> Spread:
 
 def emit_affine(f: Function, op: AffineApply) -> list[Parts]:
     return [(f.extreme(Applied(op.map, op.operands), op.kind),)]
+
+
+_PAIR_DOTS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+
+
+def emit_dot(f: Function, op: PackedDot) -> list[Parts]:
+    """With x86's instructions, which take whole registers."""
+    operands = [f.env[value.name][0] for value in op.operands]
+    band, code = f.band if f.band.chunks else Band(f.code, (np.arange(1),)), f.code
+    results = []
+    for width, *refs in zip(band.widths, *(band.vectors(x, "i32") for x in operands)):
+        whole = max(4, 1 << (width - 1).bit_length())
+        words, fields = vector("i32", whole), vector(f"i{32 // op.parts}", whole * op.parts)
+        total, *factors = (code.resize("i32", ref, width, whole) for ref in refs)
+        x, y = (f"{fields} {code.value(f'bitcast {words} {ref} to {fields}')}" for ref in factors)
+        if op.parts == 4:
+            total = code.value(
+                f"call {words} @llvm.x86.avx512.vpdpbusd.{32 * whole}({words} {total}, {x}, {y})"
+            )
+        else:
+            sums = code.value(f"call {words} @llvm.x86.{_PAIR_DOTS[whole]}({x}, {y})")
+            total = code.value(f"add {words} {total}, {sums}")
+        results.append(code.resize("i32", total, whole, width))
+    if f.band.chunks:
+        return [(Varying(tuple(results)),)]
+    return [(Uniform(code.value(f"extractelement <1 x i32> {results[0]}, i32 0")),)]

@@ -53,6 +53,9 @@ def describe(triple: str, cpu: str, features: str) -> Target:
     if architecture != "x86_64":
         return Target(triple, cpu, features, Machine(128), has_half=False)
     machine = Machine(512, 32) if "+avx512vl" in has else Machine(256 if "+avx" in has else 128)
+    is_wide = "+avx2" in has and ("+avx512bw" in has or machine.vector_bits < 512)
+    has_vnni = ("+avx512vnni" if machine.vector_bits == 512 else "+avxvnni") in has
+    machine = replace(machine, dot_parts=0 if not is_wide else 4 if has_vnni else 2)
     templates = {
         "arith.minimumf": _x86_extremum("olt", clears_sign=False),
         "arith.maximumf": _x86_extremum("ogt", clears_sign=True),

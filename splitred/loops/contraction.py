@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -62,68 +61,54 @@ def _reading(
 
 
 @dataclass(frozen=True)
-class _Panels:
-    """A packed block of one operand, and the nest that fills it."""
+class _Packed:
+    """A block of one operand, copied and computed into a buffer, and the nest that does so."""
 
     slots: Mapping[Value, Slot]
     copy: Nest
-    dim: int
-    size: int  # of a panel
+    lanes: Lanes
 
     @staticmethod
-    def of(
-        b: Builder,
-        nest: Nest,
-        name: str,
-        values: Sequence[Value],
-        dim: int,
-        block: int,
-        panel: int,
-        k: Mapping[int, int],
-    ) -> _Panels:
-        """The layout is [block / panel][k][panel], as an affine map of the nest's own loops."""
-        at = [
-            Dim(dim) % block // panel,
-            *(Dim(d) % size for d, size in k.items()),
-            Dim(dim) % panel,
-        ]
-        shape = [block // panel, *k.values(), panel]
-        slots = {
-            value: Slot(
-                Buffer(b.names.fresh(name), value.type.element, math.prod(shape)),
-                flat_index(at, shape),
-            )
-            for value in values
-        }
+    def of(b: Builder, nest: Nest, schedule: ContractionSchedule, *, is_a: bool) -> _Packed:
+        """The layout, [block / panel][k][panel], is an affine map of the nest's own loops."""
+        tiles, k, width = schedule.tiles, schedule.blocks, schedule.width
+        dim, other = (schedule.m, schedule.n) if is_a else (schedule.n, schedule.m)
+        block, panel = (tiles.mc, tiles.mr) if is_a else (tiles.nc, tiles.nr)
+        values = _side(nest, dim, other)
         inputs, body = _reading(nest, {}, needed_for(nest.body.ops, values), values)
-        unread = tuple(b.value("unread", value.type) for value in values)
+        if is_a and schedule.a_in_rows:
+            panel, row, lanes = 1, None, Lanes(((list(k)[-1], width),), 1, width)
+        else:
+            strip = 1 << (min(width, panel) - 1).bit_length()
+            row, lanes = (
+                _row(inputs.values(), dim, k),
+                Lanes(((dim, panel),), 1, width, strip=strip),
+            )
+        at = [Dim(dim) % block // panel, *(Dim(d) % n for d, n in k.items()), Dim(dim) % panel]
+        shape, name = [block // panel, *k.values(), panel], "packed_a" if is_a else "packed_b"
+        buffers = [Buffer(b.names.fresh(name), v.type.element, math.prod(shape)) for v in values]
+        slots = {v: Slot(buffer, flat_index(at, shape)) for v, buffer in zip(values, buffers)}
         copy = Nest(
             nest.extents,
-            tuple(d for d in range(len(nest.extents)) if d != _row(inputs.values(), dim, k)),
+            tuple(d for d in range(len(nest.extents)) if d != row),
             tuple(inputs.values()),
             tuple(b.constant(0, value.type.element) for value in values),
             tuple(slots.values()),
-            replace(body, args=(*inputs, *unread)),
+            replace(body, args=(*inputs, *(b.value("unread", value.type) for value in values))),
         )
-        return _Panels(slots, copy, dim, panel)
+        return _Packed(slots, copy, lanes)
 
-    def fill(self, b: Builder, indexing: Indexing, point: Point, spans: Spans, width: int) -> None:
-        """It follows the source's layout, since the panels are in cache and the source is not."""
+    def fill(self, b: Builder, indexing: Indexing, point: Point, spans: Spans) -> None:
+        """It follows the source's layout, since the buffer is in cache and the source is not."""
         tiler, shape = Tiler(indexing, self.copy), self.copy.footprint
         strides = shape.reads[0].strides if shape.reads else {}
-        steps = [(d, self.size if d == self.dim else 1) for d in spans if d not in shape.ordered]
+        steps = [(d, self.lanes.size(d)) for d in spans if d not in shape.ordered]
         steps.sort(key=lambda step: -abs(strides.get(step[0], 0)))
-        lanes = Lanes(
-            ((self.dim, self.size),), 1, width, strip=1 << (min(width, self.size) - 1).bit_length()
-        )
-        along = {d: spans[d] for d in shape.ordered}
-        tiler.boxes(
-            b,
-            steps,
-            spans,
-            lambda inner, corner, sizes: tiler.box(inner, lanes, corner, sizes, along),
-            point,
-        )
+
+        def copy(inner: Builder, corner: Point, sizes: Mapping[int, int]) -> None:
+            tiler.box(inner, self.lanes, corner, sizes, {d: spans[d] for d in shape.ordered})
+
+        tiler.boxes(b, steps, spans, copy, point)
 
 
 def _row(inputs: Iterable[Slot], dim: int, k: Mapping[int, int]) -> int | None:
@@ -136,17 +121,10 @@ def _row(inputs: Iterable[Slot], dim: int, k: Mapping[int, int]) -> int | None:
 def emit_contraction(
     b: Builder, indexing: Indexing, nest: Nest, schedule: ContractionSchedule
 ) -> None:
+    """The loops are Polly's: jc, pc, a copy of B, ic, a copy of A, jr, ir, and the micro-kernel."""
     m, n, tiles, k = schedule.m, schedule.n, schedule.tiles, schedule.blocks
-    packed_a = (
-        _Panels.of(b, nest, "packed_a", _side(nest, m, n), m, tiles.mc, tiles.mr, k)
-        if schedule.packs_a
-        else None
-    )
-    packed_b = (
-        _Panels.of(b, nest, "packed_b", _side(nest, n, m), n, tiles.nc, tiles.nr, k)
-        if schedule.packs_b
-        else None
-    )
+    packed_a = _Packed.of(b, nest, schedule, is_a=True) if schedule.packs_a else None
+    packed_b = _Packed.of(b, nest, schedule, is_a=False) if schedule.packs_b else None
     slots = {
         value: slot for side in (packed_a, packed_b) if side for value, slot in side.slots.items()
     }
@@ -168,7 +146,7 @@ def emit_contraction(
 
         def depth_block(inner: Builder, columns: Spans, depth: Spans) -> None:
             if packed_b:
-                packed_b.fill(inner, indexing, point, {**depth, **columns}, schedule.width)
+                packed_b.fill(inner, indexing, point, {**depth, **columns})
             tiler.blocks(
                 inner,
                 {m: tiles.mc},
@@ -179,19 +157,18 @@ def emit_contraction(
 
         def row_block(inner: Builder, block: Spans, depth: Spans) -> None:
             if packed_a:
-                packed_a.fill(inner, indexing, point, {m: block[m], **depth}, schedule.width)
+                packed_a.fill(inner, indexing, point, {m: block[m], **depth})
 
             def micro_kernel(deeper: Builder, corner: Point, sizes: Mapping[int, int]) -> None:
                 tiler.box(deeper, lanes, corner, sizes, depth)
 
-            o = -1 if os.environ.get("SWAP") else 1
             tiler.boxes(
                 inner,
-                [(n, tiles.nr), (m, tiles.mr)][::o],
+                [(n, tiles.nr), (m, tiles.mr)],
                 block,
                 micro_kernel,
                 point,
-                hints=("jr", "ir")[::o],
+                hints=("jr", "ir"),
             )
 
         tiler.blocks(outer, {n: tiles.nc}, spans, column_block, "jc")

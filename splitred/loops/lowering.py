@@ -15,16 +15,18 @@ from splitred.ir import (
     Builder,
     For,
     If,
+    Names,
     Op,
     Program,
     ScalarType,
     TensorType,
     Type,
 )
-from splitred.ir.traversal import walk
+from splitred.ir.traversal import replace_ops, walk
 from splitred.loops.bufferisation import Bufferiser, Held, Pending
 from splitred.loops.contraction import contraction_schedule, emit_contraction
 from splitred.loops.control import lower_for, lower_if
+from splitred.loops.dots import with_packed_dots
 from splitred.loops.guards import Scalars
 from splitred.loops.indexing import Indexing
 from splitred.loops.nest import Nest, Slot
@@ -65,10 +67,18 @@ def lower_to_loops(
             state.copy(b, view, view := state.fresh(b, view.shape, view.element, "out"))
         assert view.buffer
         results.append(Tensor(view.buffer, _static(type_, view.shape)))
+    b.ops = list(replace_ops(Block((), tuple(b.ops), ()), partial(_in_dots, b.names, machine)).ops)
     users = Counter(buffer for op in walk(b.ops) for buffer in _buffers(op))
     users.update(result.buffer for result in results)
     body = _Scheduler(indexing, machine, users).block(b, Block((), tuple(b.ops), ()))
     return LoopProgram(function.symbol, tuple(arguments), tuple(results), body)
+
+
+def _in_dots(names: Names, machine: Machine, op: Op) -> list[Op] | None:
+    if not isinstance(op, Pending):
+        return None
+    nests = with_packed_dots(b := Builder(names), op.nest, machine)
+    return [*b.ops, *(replace(op, nest=nest) for nest in nests)]
 
 
 def _static(type_: Type, shape: tuple[int, ...]) -> Type:

@@ -6,11 +6,12 @@ on, with values that the lowering has made safe.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from splitred.affine import AffineMap
-from splitred.ir import INDEX, Array, Block, Op, ScalarType, Type, Value
+from splitred.builders.tracing import traced
+from splitred.ir import I32, INDEX, Array, Block, Builder, Op, ScalarType, Type, Value, integer_type
 from splitred.ir.core import require, require_indices, require_types, types_of
 
 Space = Literal["argument", "constant", "heap"]
@@ -73,6 +74,25 @@ class Prefetch(Access):
     """A hint that reads nothing, so its offset may lie outside the buffer."""
 
     locality: int = 3  # 3 fills the nearest cache, and 2 the next
+
+
+@dataclass(frozen=True, slots=True)
+class PackedDot(Op):
+    """An i32, plus the products of the `parts` fields of two more.
+
+    Halves are signed. Of bytes, the first word's are unsigned and the second's signed.
+    """
+
+    parts: int  # 2 or 4
+
+    def expand(self, b: Builder) -> None:
+        """The same, in `arith`."""
+        total, *words = traced(b, self.operands)
+        part = integer_type(32 // self.parts)
+        for n in range(self.parts):
+            x, y = ((word >> n * part.bits).astype(part) for word in words)
+            total += x.op("arith.extui" if self.parts == 4 else "arith.extsi", to=I32) * y
+        b.ops[-1] = replace(b.ops[-1], results=self.results)
 
 
 @dataclass(frozen=True, slots=True)

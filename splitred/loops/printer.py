@@ -7,9 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from splitred.affine import Const
-from splitred.ir import CollapseShape, Constant, ExpandShape, ScalarType, TensorType, Value
+from splitred.ir import (
+    Block,
+    Builder,
+    CollapseShape,
+    Constant,
+    ExpandShape,
+    Names,
+    Op,
+    ScalarType,
+    TensorType,
+    Value,
+)
 from splitred.ir import printer as text
 from splitred.ir.printer import INDENT, commas
+from splitred.ir.traversal import names_in, replace_ops
 from splitred.loops.memory import buffers_in, plan_memory
 from splitred.loops.ops import (
     Access,
@@ -20,6 +32,7 @@ from splitred.loops.ops import (
     LaneBand,
     Load,
     LoopProgram,
+    PackedDot,
     Prefetch,
     Store,
     Tasks,
@@ -35,7 +48,7 @@ def print_loops(program: LoopProgram) -> str:
         line for x in buffers_in(program.body.ops) if x.space == "constant" for line in _table(x)
     ]
     lines += map(_allocation, heap)
-    lines += "".join(text.print_ops(program.body.ops)).splitlines()[1:]
+    lines += "".join(text.print_ops(_in_plain_ops(program.body).ops)).splitlines()[1:]
     lines += map(_release, memory.shared)
     lines += [line for tensor in program.results for line in _result(tensor)]
     args = commas(f"%{buffer.name}.value: {type_}" for buffer, type_ in program.arguments)
@@ -44,6 +57,18 @@ def print_loops(program: LoopProgram) -> str:
     lines.append(f"return {names} : {types}" if names else "return")
     body = "".join(f"{INDENT}{line}\n" for line in lines)
     return f"func.func {text.symbol(program.symbol)}({args}) -> ({types}) {{\n{body}}}\n"
+
+
+def _in_plain_ops(block: Block) -> Block:
+    names = Names(names_in(block))
+
+    def expanded(op: Op) -> list[Op] | None:
+        if not isinstance(op, PackedDot):
+            return None
+        op.expand(b := Builder(names))
+        return b.ops
+
+    return replace_ops(block, expanded)
 
 
 def _memref(buffer: Buffer) -> str:

@@ -7,16 +7,13 @@ order, so nothing here changes a bit.
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from splitred.plan.footprint import Footprint, Walk
 from splitred.plan.machine import Machine
 from splitred.plan.stages import THREADED_WORK
-from splitred.plan.tile_model import Tiles, cache_tiles, register_tile
-
-_E = lambda name, default: int(os.environ.get(name, default))
+from splitred.plan.tile_model import Tiles, cache_tiles, long_tiles, register_tile
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,7 @@ class ContractionSchedule:
     tasks: Mapping[int, int]  # the size of a task along each independent loop
     packs_a: bool
     packs_b: bool
+    a_in_rows: bool  # packed A keeps its rows, since a broadcast reads any layout as fast
 
 
 def find_contraction(nest: Footprint, machine: Machine) -> Contraction | None:
@@ -81,23 +79,21 @@ def schedule_contraction(
     m, n, size = found.m, found.n, nest.itemsize
     rows, columns, width = nest.extents[m], nest.extents[n], machine.width(size)
     mr, nr = register_tile(machine, width, rows, columns, len(nest.writes), max(1, kernel_cost))
-    mr, nr = _E("MR", mr), _E("NR", nr)
-    model = cache_tiles(machine, size, mr, nr)
-    blocks = _k_blocks(nest, _E("KC", model.kc))
-    kc = nest.count([]) * math.prod(blocks.values())
-    tasks = _tasks(nest, found, machine, mr, nr)
-    tiles = Tiles(
-        mr, nr, kc, _even(tasks[m], _E("MC", model.mc), mr), _even(tasks[n], _E("NC", model.nc), nr)
-    )
-    tasks[m], tasks[n] = -(-tasks[m] // tiles.mc) * tiles.mc, -(-tasks[n] // tiles.nc) * tiles.nc
-    b_walks = [walk for walk in _streamed(nest) if n in walk.strides]
+    a_walks, b_walks = ([w for w in _streamed(nest) if dim in w.strides] for dim in (m, n))
+    last = nest.ordered[-1]
+    lies_along_k = all(0 < walk.strides.get(last, 0) * walk.itemsize <= size for walk in a_walks)
+    packs_a = columns > nr and (computed[0] or not (lies_along_k or columns < 4 * nr))
     is_dense = all(walk.strides[n] == 1 for walk in b_walks)
-    is_compact = all(abs(walk.strides.get(nest.ordered[-1], 0)) <= 2 * nr for walk in b_walks)
+    is_compact = all(abs(walk.strides.get(last, 0)) <= 2 * nr for walk in b_walks)
     packs_b = rows > mr and (computed[1] or not is_dense or (not is_compact and rows >= 4 * mr))
-    packs_a = computed[0] and columns > nr
-    return ContractionSchedule(
-        m, n, tiles, width, blocks, tasks, bool(_E("PA", packs_a)), bool(_E("PB", packs_b))
-    )
+    model = (cache_tiles if packs_a and not lies_along_k else long_tiles)(machine, size, mr, nr)
+    blocks, tasks = _k_blocks(nest, model.kc, width), _tasks(nest, found, machine, mr, nr)
+    kc = math.prod(blocks.values())
+    nc = model.nc * max(1, model.kc // kc)  # a short K leaves room for more columns
+    tiles = Tiles(mr, nr, kc, _even(tasks[m], model.mc, mr), _even(tasks[n], nc, nr))
+    tasks[m], tasks[n] = -(-tasks[m] // tiles.mc) * tiles.mc, -(-tasks[n] // tiles.nc) * tiles.nc
+    a_in_rows = lies_along_k and nest.extents[last] >= width
+    return ContractionSchedule(m, n, tiles, width, blocks, tasks, packs_a, packs_b, a_in_rows)
 
 
 def _even(extent: int, limit: int, multiple: int) -> int:
@@ -106,11 +102,13 @@ def _even(extent: int, limit: int, multiple: int) -> int:
     return -(-extent // (count * multiple)) * multiple
 
 
-def _k_blocks(nest: Footprint, length: int) -> dict[int, int]:
-    blocks = {}
+def _k_blocks(nest: Footprint, length: int, width: int) -> dict[int, int]:
+    """Inner loops go whole into a block for as long as they fit. The last is cut at whole vectors."""
+    blocks: dict[int, int] = {}
     for dim in reversed(nest.ordered):
-        blocks[dim] = _even(nest.extents[dim], length, 1)
-        length = length // blocks[dim] if blocks[dim] == nest.extents[dim] else 1
+        extent = nest.extents[dim]
+        blocks[dim] = min(extent, _even(extent, length, 1 if blocks else width))
+        length = max(1, length // extent) if blocks[dim] == extent else 1
     return dict(reversed(blocks.items()))
 
 
@@ -122,7 +120,7 @@ def _tasks(
     sizes = dict.fromkeys(nest.outer_to_inner(nest.independent), 1)
     others = nest.count(dim for dim in nest.independent if dim not in (m, n))
     is_enough = others >= 4 * machine.threads or nest.work < 8 * THREADED_WORK
-    pieces = 1 if is_enough else machine.threads // math.gcd(machine.threads, others) * _E("TP", 1)
+    pieces = 1 if is_enough else machine.threads // math.gcd(machine.threads, others)
 
     def cut(down: int) -> tuple[int, int]:
         return -(-nest.extents[m] // (down * mr)) * mr, -(

@@ -20,6 +20,7 @@ class Machine:
     l1: Cache = Cache(32 << 10, 8)
     l2: Cache = Cache(256 << 10, 8)
     threads: int = 1
+    dot_parts: int = 0  # narrow integers that one instruction multiplies and sums into an i32
 
     def width(self, itemsize: int) -> int:
         """Elements in one vector register."""

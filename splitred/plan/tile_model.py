@@ -46,6 +46,16 @@ def cache_tiles(machine: Machine, itemsize: int, mr: int, nr: int) -> Tiles:
     return Tiles(mr, nr, kc, max(1, mc // mr) * mr, _NC_QUOTIENT * nr)
 
 
+def long_tiles(machine: Machine, itemsize: int, mr: int, nr: int) -> Tiles:
+    """For an A that lies along K: one micro-panel of it fills half of L1, and B's block is in L2.
+
+    K is then several times longer than Polly's, so the result is reloaded that much less often.
+    """
+    kc = max(1, machine.l1.size // (2 * mr * itemsize))
+    nc = 5 * machine.l2.size // (8 * kc * itemsize)
+    return Tiles(mr, nr, kc, mr, max(1, nc // nr) * nr)
+
+
 def register_tile(
     machine: Machine, width: int, rows: int, columns: int, states: int, cost: int
 ) -> tuple[int, int]:
