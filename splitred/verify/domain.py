@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from splitred.errors import BadArgument, Error, Trap
+from splitred.errors import BadArgument, Error, Trap, Unsupported
 from splitred.ir import Array, Program
 from splitred.ir.arithmetic import integer_range
 from splitred.reference import run_many
 from splitred.reference.effort import Meter
-from splitred.reference.tensors import Memory
 from splitred.verify import data
 from splitred.verify.data import Fill
 from splitred.verify.extents import Extents, Sizing
 from splitred.verify.survey import Survey
 
 Span = tuple[int, int]  # inclusive
-MAX_DYNAMIC_ELEMENTS = 1 << 21
+MAX_ELEMENTS = 1 << 28  # in all arguments together
+MAX_DYNAMIC_ELEMENTS = 1 << 21  # beyond what they have when every dynamic extent is short
 _LONG = 29
 _FALLBACK_SIZES = (48, 64, 240, 8, 4, 2, 1)  # for programs that reshape or slice a dynamic axis
 _SAFE_SPANS = ((1, 1), (0, 0), (2, 2))
@@ -61,8 +61,11 @@ class Domain:
         self.lengths = sorted({n for n in lengths if n < MAX_DYNAMIC_ELEMENTS // 2})
         self.long = max([_LONG, *(2 * n + 3 for n in self.lengths)])
         self.sizing = self._stretched(self.extents.reduced, self.long)
-        for shape, type_ in zip(self.sizing.shapes, self.types):
-            Memory().require(shape, type_.dtype.itemsize)
+        if self.sizing.elements > MAX_ELEMENTS:
+            raise Unsupported(
+                f"the arguments have {self.sizing.elements:,} elements,"
+                f" above the limit of {MAX_ELEMENTS:,} for generated data"
+            )
         self._floats = data.normal
         self.example = self._draw_plain()
         if self.extents.free or survey.checked_arguments:

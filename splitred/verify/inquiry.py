@@ -16,6 +16,7 @@ from splitred.verify.verdict import Difference
 # Budgets of effort, in rough seconds.
 SHRINKING = 7.0  # for all probes together
 POLISHING = 0.3  # to look for a simpler counterexample than a simplified one
+_RUNS = 300  # to shrink one probe
 _LEADS = 4  # so many probes are shrunk although they show nothing at the real precision
 
 
@@ -55,7 +56,7 @@ class Inquiry:
     def _simplest(self, trial: Trial, best: Difference | None) -> Difference | None:
         pair, start = self.pair, self.pair.meter.effort
         # A search that may find nothing leaves something for the next.
-        deadline = start + self._effort_left * (1 if best else 0.7)
+        deadline = start + min(self._effort_left * (1 if best else 0.7), _RUNS * trial.effort)
         for probe in simplifications(pair, trial, deadline):
             if best and clutter(probe.arguments) > clutter(best.probe.arguments):
                 continue

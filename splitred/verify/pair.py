@@ -22,6 +22,7 @@ from splitred.verify.survey import Survey
 from splitred.verify.widening import widen, widen_array
 
 Outcome = list[Array] | Trap  # floats are given as f64, whatever they were computed in
+MAX_WIDENED = 1 << 24  # elements held in f64 at once, unless one probe has more
 _HANDLING = 5  # copies of the arguments and results that a run is worth, to draw and compare them
 
 
@@ -33,6 +34,7 @@ class Trial:
     before: list[Array]
     after: Outcome
     contrast: float
+    effort: float
 
 
 class Side:
@@ -56,6 +58,8 @@ class Side:
 
     def wide(self, probes: Sequence[Probe], *checks: Guard) -> list[Outcome]:
         """A probe's arguments may be widened already."""
+        if len(probes) > 1 and sum(x.size for p in probes for x in p.arguments) > MAX_WIDENED:
+            return [outcome for probe in probes for outcome in self.wide([probe], *checks)]
         if checks not in self._guarded:
             self._guarded[checks] = Program.of(guarded(self.widened.body, *checks))
         batch = [self.widened.arguments(self.widen(probe), probe.junk) for probe in probes]
@@ -76,14 +80,15 @@ class Side:
     ) -> list[Outcome]:
         settled: list[Outcome] = []
         for probe, outcome in zip(probes, outcomes):
+            arrays = [*probe.arguments, *(() if isinstance(outcome, Error) else outcome)]
+            points = sum(array.size for array in arrays) + 3000 * (1 + len(arrays))
+            self.meter.effort += effort_of((), points, copies=_HANDLING)
             if isinstance(outcome, Trap):
-                settled.append(outcome.with_traceback(None))
-                continue
-            if isinstance(outcome, Error):
+                settled.append(outcome.with_traceback(None))  # which would keep its run's tensors
+            elif isinstance(outcome, Error):
                 raise outcome
-            for array in [*probe.arguments, *outcome]:
-                self.meter.effort += effort_of((), array.size + 2000, copies=_HANDLING)
-            settled.append(list(map(widen_array, outcome, self.function.result_types)))
+            else:
+                settled.append(list(map(widen_array, outcome, self.function.result_types)))
         return settled
 
 
@@ -115,7 +120,8 @@ class Pair:
         before, after = self.before.survey, self.after.survey
         shared = {value for value, _ in before.fractions} & {value for value, _ in after.fractions}
         types = {t for value, t in before.fractions | after.fractions if value not in shared}
-        types.update(*(side.widened.kept_types for side in (self.before, self.after)))
+        if self.before.widened.is_partial or self.after.widened.is_partial:
+            types |= before.float_types | after.float_types  # bits can spell any type's rounding
         return max((float(float_info(type_).eps) for type_ in types), default=0.0)
 
     def trials(self, probes: Sequence[Probe], *, strict: bool = False) -> list[Trial | None]:
@@ -124,6 +130,7 @@ class Pair:
         With `strict`, so is one that takes either program out of f64's range.
         """
         checks = (*self.domain_checks, guards.range_errors) if strict else self.domain_checks
+        start = self.meter.effort
         befores = self.before.wide(probes, *checks)
         accepted = {n: out for n, out in enumerate(befores) if not isinstance(out, Trap)}
         afters = dict(zip(accepted, self.after.wide([probes[n] for n in accepted])))
@@ -132,8 +139,9 @@ class Pair:
                 (checked,) = self.after.wide([probes[n]], guards.poles, guards.range_errors)
                 if isinstance(checked, Trap):
                     del afters[n]
+        effort = (self.meter.effort - start) / len(probes)
         return [
-            Trial(probe, accepted[n], afters[n], self.contrast(accepted[n], afters[n]))
+            Trial(probe, accepted[n], afters[n], self.contrast(accepted[n], afters[n]), effort)
             if n in afters
             else None
             for n, probe in enumerate(probes)

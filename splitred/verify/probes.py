@@ -21,6 +21,7 @@ from splitred.verify.domain import Domain
 OTHER_JUNK = (0xDA, 0xFF, 0x3C)
 EXACT, RANDOM, SPECIAL, LONE = "exact data", "random data", "special values", "lone extremes"
 SIZES, JUNK, MIXED, GIVEN = "dynamic extents", "other junk", "mixtures", "given inputs"
+SHUFFLED = "shuffles of them"
 _FIRST_POSITIONS = 12
 _PLANNED_POSITIONS = 32
 _MAX_POSITIONS = 256
@@ -125,15 +126,33 @@ def ordinary_probes(domain: Domain) -> list[Probe]:
 
 
 def overflow_probe(domain: Domain) -> Probe:
-    return _probe(domain, _Recipe(SPECIAL, "large values of alternating sign", data.alternating))
+    """The first of the largest arguments alternates, and the others leave its sum as it is."""
+    sizes = list(map(math.prod, domain.sizing.shapes))
+    fills = [constant(1)] * len(sizes)
+    if sizes:
+        fills[sizes.index(max(sizes))] = data.alternating
+    return Probe(SPECIAL, "large values of alternating sign", domain.draw(fills))
+
+
+def _shuffled(probe: Probe, rng: np.random.Generator) -> Probe:
+    """A program that accepts few inputs may well accept the given ones in another order."""
+    arguments = [rng.permutation(x.reshape(-1)).reshape(x.shape) for x in probe.arguments]
+    return Probe(SHUFFLED, f"{probe.label}, shuffled", arguments)
 
 
 def probes(
-    domain: Domain, landmarks: Sequence[int], thresholds: Sequence[float], *, has_junk: bool
+    domain: Domain,
+    landmarks: Sequence[int],
+    thresholds: Sequence[float],
+    given: Probe | None,
+    *,
+    has_junk: bool,
 ) -> Iterator[Probe]:
     """Without end, but from some point on all are extras."""
     junk = OTHER_JUNK if has_junk else ()
     yield from (_probe(domain, recipe) for recipe in _CORE)
+    if given:
+        yield from (_shuffled(given, domain.rng) for _ in range(4))
     for sizing in domain.other_sizings():
         shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape in sizing.shapes)
         for _, label, fill in (_WHOLE, _POSITIVE, _SATURATED[0]):

@@ -21,7 +21,7 @@ from splitred.verify.accuracy import measure
 from splitred.verify.domain import Domain, generator
 from splitred.verify.evidence import Evidence
 from splitred.verify.inquiry import Inquiry
-from splitred.verify.pair import Pair, Trial
+from splitred.verify.pair import MAX_WIDENED, Pair, Trial
 from splitred.verify.probes import (
     CORE_PROBES,
     GIVEN,
@@ -41,8 +41,7 @@ PROBING = 9.0  # no batch starts that is likely to end above this
 CUTOFF = 13.0  # and one that proves slower is stopped here
 
 _BATCH_PROBES = 16
-_BATCH_ELEMENTS = 1 << 19  # or, for a program that must step:
-_STEPPED_ELEMENTS = 1 << 24
+_BATCH_ELEMENTS = 1 << 19  # unless a program must step
 
 
 def verify(
@@ -166,11 +165,12 @@ class _Verification:
         """The first holds all of `opening`."""
         pair, meter = self.pair, self.pair.meter
         has_junk = pair.after.survey.has_junk
-        supply = probes(self.domain, self.landmarks, pair.thresholds, has_junk=has_junk)
+        given = opening[0] if opening[0].stage == GIVEN else None
+        supply = probes(self.domain, self.landmarks, pair.thresholds, given, has_junk=has_junk)
         elements = max(1, self.domain.sizing.elements)
         size = _BATCH_ELEMENTS // elements
         if size < _BATCH_PROBES and (pair.before.must_step or pair.after.must_step):
-            size = _STEPPED_ELEMENTS // elements
+            size = MAX_WIDENED // elements
         size = max(1, min(size, _BATCH_PROBES))
         batch = [*opening, *itertools.islice(supply, max(0, size - len(opening)))]
         done, forecast = 0, 0.0

@@ -43,7 +43,7 @@ class Widened:
 
     body: Block
     junk_types: tuple[ScalarType, ...]
-    kept_types: frozenset[ScalarType]  # of the ops that depend on their format, and so keep it
+    is_partial: bool  # some ops depend on their format, and so keep it
 
     def arguments(self, wide: Sequence[Array], junk: int) -> list[Array]:
         scalars = [Memory(junk).junk((), type_) for type_ in self.junk_types]
@@ -68,9 +68,7 @@ def widen(survey: Survey) -> Widened:
 
     junk_args = [("junk", to_double(type_)) for type_ in junk_types]
     wide = Builder().block([*_wide_args(body), *junk_args], build)
-    ops = [op for op in survey.ops if isinstance(op, ScalarOp) and op.result.name in pinned]
-    kept = frozenset(t.element.part for op in ops for t in op.types if not t.element.is_integer)
-    return Widened(wide, junk_types, kept)
+    return Widened(wide, junk_types, bool(pinned))
 
 
 def _wide(type_: Type) -> Type:
