@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,15 @@ import numpy as np
 from splitred import limits
 from splitred.backends import engine, pool
 from splitred.backends.emitter import emit
+from splitred.backends.entry import MISMATCH, entry_function
 from splitred.backends.function import PARALLEL, Module
 from splitred.backends.targets import Target
 from splitred.errors import Trap, Unsupported
-from splitred.ir import F16, Array
+from splitred.ir import F16
 from splitred.ir.traversal import walk
 from splitred.loops.memory import plan_memory
 from splitred.loops.ops import LoopProgram
+from splitred.reference.arguments import Results
 
 
 def llvm_module(program: LoopProgram, target: Target) -> tuple[str, Module]:
@@ -35,29 +37,8 @@ def llvm_module(program: LoopProgram, target: Target) -> tuple[str, Module]:
     return f"{emit(program, module)}\n\n{attributes}\n", module
 
 
-def _entry(count: int) -> str:
-    """Takes a tuple of arrays, since ctypes needs a microsecond to give each one's address.
-
-    A tuple's items follow its header, and an array's first field is its data pointer
-    (`PyArrayObject_fields`, which NumPy's ABI fixes).
-    """
-    lines = [f"  %table = alloca [{count} x ptr]"]
-    for n in range(count):
-        item = tuple.__basicsize__ + n * tuple.__itemsize__
-        lines += [
-            f"  %item{n} = getelementptr i8, ptr %arrays, i64 {item}",
-            f"  %array{n} = load ptr, ptr %item{n}",
-            f"  %field{n} = getelementptr i8, ptr %array{n}, i64 {object.__basicsize__}",
-            f"  %data{n} = load ptr, ptr %field{n}",
-            f"  %slot{n} = getelementptr ptr, ptr %table, i64 {n}",
-            f"  store ptr %data{n}, ptr %slot{n}",
-        ]
-    body = "\n".join([*lines, "  %failed = call i64 @kernel(ptr %table)", "  ret i64 %failed"])
-    return f"define i64 @entry(ptr %arrays) nounwind {{\n{body}\n}}\n"
-
-
 class Executable:
-    """Call it only with C-contiguous arrays of the program's argument types."""
+    """Machine code for one set of argument shapes."""
 
     def __init__(self, program: LoopProgram, target: Target) -> None:
         text, module = llvm_module(program, target)
@@ -72,7 +53,9 @@ class Executable:
         with engine.LOCK:
             if PARALLEL in text:
                 pool.install()
-            self._code = engine.load(text + _entry(len(memory.passed) + 1), target)
+            self._code = engine.load(
+                text + entry_function(program.arguments, len(memory.passed) + 1), target
+            )
         # CFUNCTYPE releases the GIL; the tuple keeps every array alive meanwhile.
         self._entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object)(
             self._code.address("entry")
@@ -81,18 +64,24 @@ class Executable:
         self._constants = tuple(
             buffer.data for buffer in memory.passed if buffer.space == "constant"
         )
+        self._arity = len(program.arguments)
         self._checks = module.checks
-        self._idle_workspaces: list[Array] = []  # one for each call that ran at the same time
+        self._idle_workspaces: list[tuple[Any, ...]] = []  # one for each concurrent call
 
-    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        results: list[Any] = [np.empty(shape, dtype) for shape, dtype in self._results]
+    def run(self, arguments: tuple[Any, ...]) -> Results | None:
+        """None, unless the arguments are C-contiguous arrays of exactly the kernel's types."""
+        if len(arguments) != self._arity:
+            return None
+        results = tuple(starmap(np.empty, self._results))
         try:
             workspace = self._idle_workspaces.pop()
         except IndexError:
-            workspace = np.empty(self.workspace_bytes, np.uint8)
-        failed = self._entry((*arguments, *results, *self._constants, workspace))
+            workspace = (*self._constants, np.empty(self.workspace_bytes, np.uint8))
+        failed = self._entry(arguments + results + workspace)
         self._idle_workspaces.append(workspace)
-        if failed:
-            check = self._checks[failed - 1]
-            raise Trap(check.message, check.place)
-        return results
+        if not failed:
+            return results[0] if len(results) == 1 else results
+        if failed == MISMATCH:
+            return None
+        check = self._checks[failed - 1]
+        raise Trap(check.message, check.place)

@@ -16,7 +16,7 @@ from splitred.ir.types import static_shape
 from splitred.loops.lowering import lower_to_loops
 from splitred.loops.sizing import sizing_arguments
 from splitred.plan.planner import planned
-from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.reference.arguments import Results, checked_arguments
 from splitred.transforms.legalisation import libm_calls
 
 CACHED_SHAPES = 32  # of a program with dynamic extents
@@ -39,26 +39,23 @@ class Kernel:
         )
         types = program.function.arg_types
         shapes = [shape for type_ in types if (shape := static_shape(type_)) is not None]
-        self._only: Executable | None = None
-        self._expected = [(shape, type_.element.dtype) for shape, type_ in zip(shapes, types)]
+        self._latest: Executable | None = None  # tried first, since it checks its own arguments
         if len(shapes) == len(types) and not self._sizing:
-            self._only = self._specialised((tuple(shapes), ()))
+            self._latest = self._specialised((tuple(shapes), ()))
 
     def __call__(self, *arrays: Any) -> Results:
-        if self._only and len(arrays) == len(self._expected):
-            for array, (shape, dtype) in zip(arrays, self._expected):
-                if type(array) is not np.ndarray or array.dtype is not dtype:
-                    break
-                if array.shape != shape or not array.flags.c_contiguous:
-                    break
-            else:
-                results = self._only(arrays)
-                return results[0] if len(results) == 1 else tuple(results)
-        checked = [
-            np.asarray(x, order="C") for x in checked_arguments(self.program.function, arrays)
-        ]
+        latest = self._latest
+        if latest is not None and (results := latest.run(arrays)) is not None:
+            return results
+        function = self.program.function
+        checked = tuple(
+            np.asarray(x, order="C").view(type_.element.dtype)
+            for x, type_ in zip(checked_arguments(function, arrays), function.arg_types)
+        )
         key = tuple(x.shape for x in checked), tuple(checked[n].tobytes() for n in self._sizing)
-        return as_results(self._specialised(key)(checked))
+        executable = self._specialised(key)
+        self._latest = None if self._sizing else executable
+        return executable.run(checked)
 
     def __repr__(self) -> str:
         function = self.program.function

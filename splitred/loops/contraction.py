@@ -132,7 +132,10 @@ def emit_contraction(
     kernel = replace(
         nest, inputs=tuple(inputs.values()), body=replace(body, args=(*inputs, *nest.accumulators))
     )
-    tiler, lanes = Tiler(indexing, kernel), Lanes(((m, tiles.mr), (n, tiles.nr)), 1, schedule.width)
+    tiler, lanes = (
+        Tiler(indexing, kernel, ahead=nest.ahead(schedule.prefetches)),
+        Lanes(((m, tiles.mr), (n, tiles.nr)), 1, schedule.width),
+    )
 
     def task(outer: Builder, at: list[Expr]) -> None:
         starts = {dim: index * size for (dim, size), index in zip(schedule.tasks.items(), at)}

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from splitred.affine import Expr
+from splitred.errors import Place
 from splitred.ir import (
     Array,
     Block,
@@ -33,8 +34,9 @@ from splitred.loops.nest import Nest, Slot
 from splitred.loops.ops import Access, Buffer, LoopProgram, Tensor
 from splitred.loops.tiles import Tiler
 from splitred.loops.views import View
+from splitred.plan.contraction import ContractionSchedule
 from splitred.plan.machine import Machine
-from splitred.plan.stages import Member, Stage, form_stages
+from splitred.plan.stages import Stage, form_stages
 
 
 def lower_to_loops(
@@ -70,8 +72,10 @@ def lower_to_loops(
     b.ops = list(replace_ops(Block((), tuple(b.ops), ()), partial(_in_dots, b.names, machine)).ops)
     users = Counter(buffer for op in walk(b.ops) for buffer in _buffers(op))
     users.update(result.buffer for result in results)
-    body = _Scheduler(indexing, machine, users).block(b, Block((), tuple(b.ops), ()))
-    return LoopProgram(function.symbol, tuple(arguments), tuple(results), body)
+    scheduler = _Scheduler(indexing, machine, users)
+    body = scheduler.block(b, Block((), tuple(b.ops), ()))
+    contractions = tuple(scheduler.contractions)
+    return LoopProgram(function.symbol, tuple(arguments), tuple(results), body, contractions)
 
 
 def _in_dots(names: Names, machine: Machine, op: Op) -> list[Op] | None:
@@ -110,24 +114,18 @@ def _touched(nest: Nest) -> set[Buffer]:
     return {slot.buffer for slot in slots if isinstance(slot, Slot)} | nest.gathered
 
 
-def _ahead(nest: Nest, member: Member) -> list[tuple[Slot, int]]:
-    return [
-        (replace(nest.inputs[n], offset=nest.inputs[n].offset + distance), locality)
-        for n, distance, locality in member.prefetches
-    ]
-
-
 class _Scheduler:
     """Replaces each run of pending nests by its stages."""
 
     def __init__(self, indexing: Indexing, machine: Machine, users: Counter[Buffer]) -> None:
         self.indexing, self.machine, self.users = indexing, machine, users
+        self.contractions: list[tuple[Place | None, ContractionSchedule]] = []
 
     def block(self, outer: Builder, block: Block) -> Block:
-        b, waiting = Builder(outer.names), list[Nest]()
+        b, waiting = Builder(outer.names), list[Pending]()
         for op in block.ops:
             if isinstance(op, Pending):
-                waiting.append(op.nest)
+                waiting.append(op)
                 continue
             # Plain scalar ops need no nest, so they can go ahead of those that wait.
             if op.regions or isinstance(op, Access):
@@ -141,12 +139,14 @@ class _Scheduler:
         self.run(b, waiting)
         return replace(block, ops=tuple(b.ops))
 
-    def run(self, b: Builder, nests: Sequence[Nest]) -> None:
+    def run(self, b: Builder, pending: Sequence[Pending]) -> None:
+        nests = [op.nest for op in pending]
         schedules = [contraction_schedule(nest, self.machine) for nest in nests]
         footprints = [nest.footprint for nest in nests]
         for stage in form_stages(footprints, self.machine, list(map(bool, schedules))):
             first = stage.members[0].position
             if schedule := schedules[first]:
+                self.contractions.append((pending[first].place, schedule))
                 emit_contraction(b, self.indexing, nests[first], schedule)
             else:
                 self.stage(b, stage, nests)
@@ -169,7 +169,7 @@ class _Scheduler:
             for member, nest in zip(stage.members, members):
                 assert member.dim is not None
                 spans = {member.dim: (at[0] * member.tile, member.tile)}
-                Tiler(self.indexing, nest, windows, _ahead(nest, member)).emit(
+                Tiler(self.indexing, nest, windows, nest.ahead(member.prefetches)).emit(
                     inner, member.lanes, spans
                 )
 

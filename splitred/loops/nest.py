@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from splitred.affine import Expr, linear_form
@@ -11,6 +11,7 @@ from splitred.ir import INDEX, Block, Builder, For, If, LoopIndex, Op, Value
 from splitred.ir.traversal import walk
 from splitred.loops.ops import Buffer, Load
 from splitred.plan.footprint import IRREGULAR, Footprint, Walk
+from splitred.plan.prefetch import Prefetching
 from splitred.transforms.fusion import cost
 
 
@@ -63,6 +64,13 @@ class Nest:
             any(isinstance(op, For | If) for op in self.body.ops),
             self.is_in_place or bool(self.gathered),
         )
+
+    def ahead(self, prefetches: Iterable[Prefetching]) -> list[tuple[Slot, int]]:
+        """Where to prefetch, and into which cache."""
+        return [
+            (replace(self.inputs[n], offset=self.inputs[n].offset + distance), locality)
+            for n, distance, locality in prefetches
+        ]
 
     def loops_read(self) -> dict[str, frozenset[int]]:
         """For each value of the body, the loops that it varies with; accumulators vary with all."""

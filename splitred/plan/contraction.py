@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from splitred.plan.footprint import Footprint, Walk
 from splitred.plan.machine import Machine
+from splitred.plan.prefetch import AHEAD, Prefetching
 from splitred.plan.stages import THREADED_WORK
 from splitred.plan.tile_model import Tiles, cache_tiles, long_tiles, register_tile
 
@@ -34,6 +35,7 @@ class ContractionSchedule:
     tasks: Mapping[int, int]  # the size of a task along each independent loop
     packs_a: bool
     packs_b: bool
+    prefetches: tuple[Prefetching, ...]
     a_in_rows: bool  # packed A keeps its rows, since a broadcast reads any layout as fast
 
 
@@ -85,15 +87,25 @@ def schedule_contraction(
     packs_a = columns > nr and (computed[0] or not (lies_along_k or columns < 4 * nr))
     is_dense = all(walk.strides[n] == 1 for walk in b_walks)
     is_compact = all(abs(walk.strides.get(last, 0)) <= 2 * nr for walk in b_walks)
-    packs_b = rows > mr and (computed[1] or not is_dense or (not is_compact and rows >= 4 * mr))
+    packs_b = rows > mr and (computed[1] or not is_dense or rows >= (12 if is_compact else 4) * mr)
     model = (cache_tiles if packs_a and not lies_along_k else long_tiles)(machine, size, mr, nr)
     blocks, tasks = _k_blocks(nest, model.kc, width), _tasks(nest, found, machine, mr, nr)
     kc = math.prod(blocks.values())
     nc = model.nc * max(1, model.kc // kc)  # a short K leaves room for more columns
     tiles = Tiles(mr, nr, kc, _even(tasks[m], model.mc, mr), _even(tasks[n], nc, nr))
     tasks[m], tasks[n] = -(-tasks[m] // tiles.mc) * tiles.mc, -(-tasks[n] // tiles.nc) * tiles.nc
+    # An operand that is read once and in place, a cache line or so for each step.
+    streams = [
+        Prefetching(slot, 2 * AHEAD // walk.itemsize, 3)
+        for slot, walk in enumerate(nest.reads)
+        if nest.bytes_touched(walk) > machine.l2.size and rows <= 4 * mr and columns <= 4 * nr
+        if 32 <= walk.strides.get(last, 0) * walk.itemsize <= AHEAD // 2
+        if not (packs_b if n in walk.strides else packs_a)
+    ]
     a_in_rows = lies_along_k and nest.extents[last] >= width
-    return ContractionSchedule(m, n, tiles, width, blocks, tasks, packs_a, packs_b, a_in_rows)
+    return ContractionSchedule(
+        m, n, tiles, width, blocks, tasks, packs_a, packs_b, tuple(streams), a_in_rows
+    )
 
 
 def _even(extent: int, limit: int, multiple: int) -> int:
@@ -103,7 +115,7 @@ def _even(extent: int, limit: int, multiple: int) -> int:
 
 
 def _k_blocks(nest: Footprint, length: int, width: int) -> dict[int, int]:
-    """Inner loops go whole into a block for as long as they fit. The last is cut at whole vectors."""
+    """Inner loops go whole into a block while they fit. The last is cut at whole vectors."""
     blocks: dict[int, int] = {}
     for dim in reversed(nest.ordered):
         extent = nest.extents[dim]

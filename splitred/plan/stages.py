@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from splitred.plan.footprint import Footprint, Walk
@@ -140,21 +140,11 @@ def _sized(group: _Group, nests: Sequence[Footprint], machine: Machine) -> Stage
     if work < THREADED_WORK or size >= units:
         whole = (Member(n, None, 0, choose_lanes(nests[n], machine)) for n, _, _ in group.members)
         return Stage(tuple(whole), 1, {})
+    cuts = [(n, dim, int(size * rate)) for n, dim, rate in group.members if dim is not None]
+    ahead = plan_prefetches([(nests[n], d, t) for n, d, t in cuts], group.written, machine)
     members = [
-        Member(n, dim, int(size * rate), choose_lanes(nests[n], machine, {dim: int(size * rate)}))
-        for n, dim, rate in group.members
-        if dim is not None
-    ]
-    members = [
-        replace(m, prefetches=p)
-        for m, p in zip(
-            members,
-            plan_prefetches(
-                [(nests[m.position], m.dim, m.tile, m.lanes) for m in members],
-                set(group.written),
-                machine,
-            ),
-        )
+        Member(n, dim, tile, choose_lanes(nests[n], machine, {dim: tile}), own)
+        for (n, dim, tile), own in zip(cuts, ahead)
     ]
     shares = {buffer: int(size * share) for buffer, share in group.written.items() if share}
     return Stage(tuple(members), math.ceil(units / size), shares)

@@ -20,6 +20,7 @@ def test_json(splitred):
             "iterator_types": ["parallel", "reduction"],
             "extents": [None, None],
             "refusal": None,
+            "tiles": None,
             "combiner": "sum",
             "neutral": "-0.0",
             "exact": False,
@@ -33,3 +34,17 @@ def test_a_refusal_is_a_result_and_not_a_failure(splitred):
     assert done.exit_code == 0
     assert row["refusal"]["code"] == "order-dependent"
     assert "depends on the order" in row["refusal"]["message"]
+
+
+def test_a_contraction_shows_its_tiles(splitred):
+    t = "tensor<500x500xf32>"
+    text = f"""func.func @main(%a: {t}, %b: {t}) -> {t} {{
+      %c = linalg.matmul ins(%a, %b : {t}, {t}) outs(%a : {t}) -> {t}
+      return %c : {t}
+    }}"""
+
+    tiles = json.loads(splitred("explain - --json", text).stdout)[0]["tiles"]
+
+    assert tiles["mc"] % tiles["mr"] == tiles["nc"] % tiles["nr"] == 0
+    assert "B" in tiles["packed"]
+    assert f"Kc={tiles['kc']}" in splitred("explain -", text).stdout
