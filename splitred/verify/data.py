@@ -124,6 +124,11 @@ def near_unit(rng: np.random.Generator, shape: Dims, type_: ScalarType) -> Array
     return cast(sizes * _signs(rng, shape), type_)
 
 
+def past_one(_: np.random.Generator, shape: Dims, type_: ScalarType) -> Array:
+    step = 2 if type_.is_integer else max(2.0**-14, float(float_info(type_).eps))
+    return np.full(shape, scalar(1 + step, type_))
+
+
 def alternating(_: np.random.Generator, shape: Dims, type_: ScalarType) -> Array:
     """In order, the sum stays in range even in f16. In two lanes it does not."""
     size = 1 if type_.is_integer else min(4e4, 0.6 * float(float_info(type_).max))

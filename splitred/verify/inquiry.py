@@ -17,6 +17,7 @@ from splitred.verify.verdict import Difference
 SHRINKING = 7.0  # for all probes together
 POLISHING = 0.3  # to look for a simpler counterexample than a simplified one
 _RUNS = 300  # to shrink one probe
+_OBVIOUS = 0.1  # a contrast that is followed up even when the verdict is in doubt already
 _LEADS = 4  # so many probes are shrunk although they show nothing at the real precision
 
 
@@ -31,7 +32,8 @@ class Inquiry:
         suspects = [trial for trial in trials if trial.contrast]
         suspects.sort(key=lambda trial: (trial.probe.junk != DEFAULT_JUNK, -trial.contrast))
         for trial in suspects:
-            is_faint = trial.contrast < APPROXIMATION_ULPS * self.pair.approximation
+            faint = _OBVIOUS if self.doubts else APPROXIMATION_ULPS * self.pair.approximation
+            is_faint = trial.contrast < faint
             if (is_faint and not self._leads_left) or not is_steady(self.pair, trial, self.rng):
                 continue
             if difference := self._investigate(trial):

@@ -126,12 +126,16 @@ def ordinary_probes(domain: Domain) -> list[Probe]:
 
 
 def overflow_probe(domain: Domain) -> Probe:
-    """The first of the largest arguments alternates, and the others leave its sum as it is."""
+    arguments = _draw_apart(domain, data.alternating, constant(1))
+    return Probe(SPECIAL, "large values of alternating sign", arguments)
+
+
+def _draw_apart(domain: Domain, largest: Fill, others: Fill) -> list[Array]:
+    """One fill for the first of the largest arguments, and another for the rest, inits included."""
     sizes = list(map(math.prod, domain.sizing.shapes))
-    fills = [constant(1)] * len(sizes)
-    if sizes:
-        fills[sizes.index(max(sizes))] = data.alternating
-    return Probe(SPECIAL, "large values of alternating sign", domain.draw(fills))
+    return domain.draw(
+        [largest if n == sizes.index(max(sizes)) else others for n in range(len(sizes))]
+    )
 
 
 def _shuffled(probe: Probe, rng: np.random.Generator) -> Probe:
@@ -162,6 +166,10 @@ def probes(
     if thresholds:
         common.append(_Recipe(SPECIAL, "the programs' own constants", choice([*thresholds, 1])))
     yield from (_probe(domain, recipe) for recipe in (*common, *_ENDS))
+    # A product stays in range even if such an init goes into thousands of partials.
+    yield Probe(
+        EXACT, "ones, and inits just above", _draw_apart(domain, constant(1), data.past_one)
+    )
     places = _places(domain, landmarks)
     first, rest = places[:_FIRST_POSITIONS], places[_FIRST_POSITIONS:_PLANNED_POSITIONS]
     yield from (_marked(domain, mark, place) for place in first for mark in _DECISIVE)

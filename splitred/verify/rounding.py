@@ -50,6 +50,8 @@ def is_steady(pair: Pair, trial: Trial, rng: np.random.Generator) -> bool:
 
 
 def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
+    if pair.after.survey.has_junk and (difference := _of_junk(pair, probe)):
+        return difference
     (trial,) = pair.trials([probe], strict=True)
     if trial is None or not trial.contrast:
         return "rounding"
@@ -77,18 +79,51 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
         if F64 in pair.before.survey.float_types:
             suspect = suspect & is_plain
         errors = [_error(x, exact, type_) for x, exact in zip(real, wide)]
-        shown = distance(*real, signed_zeros=pair.signed_zeros) > 0
-        with np.errstate(over="ignore"):
-            confirmed = suspect & shown & (gap > _MARGIN * (errors[0] + errors[1]))
-        if confirmed.any():
-            at = int(confirmed.argmax())
-            was, now = (number(cast(x.flat[at], type_)) for x in real)
-            where = f"out{n}{subscript(at, confirmed.shape)}"
-            return Difference(probe, f"{where} is {was} before and {now} after")
+        shown = distance(*real, signed_zeros=pair.signed_zeros)
+        is_clear = gap > _MARGIN * (errors[0] + errors[1])
+        if not pair.approximation:
+            # A result that is off by a large factor is wrong however much it is rounded too.
+            is_gross = (gap > 0.9 * magnitude(*wide)) & (shown > 0.9 * magnitude(*real))
+            is_clear = is_clear | is_gross & (_MARGIN * errors[0] < np.minimum(gap, shown))
+        if (confirmed := suspect & (shown > 0) & is_clear).any():
+            return _first(probe, n, confirmed, real, type_)
         # Where the original overflows at its real precision, f64 says nothing about it.
         if not pair.approximation and (suspect & is_plain & np.isfinite(errors[0])).any():
             finding = "unseen"
     return finding
+
+
+def _of_junk(pair: Pair, probe: Probe) -> Difference | None:
+    """A result that follows the junk is wrong, even where the junk makes it overflow."""
+    (trial,) = pair.trials([probe])
+    if trial is None or isinstance(trial.after, Trap):
+        return None
+    sides, probes = (pair.before, pair.after), (probe, _with_other_junk(probe))
+    outcomes = [side.real([either])[0] for either in probes for side in sides]
+    runs = [run for run in outcomes if not isinstance(run, Trap)]
+    if len(runs) < 4 or any(_structural(probe, trial.before, run) for run in [*runs, trial.after]):
+        return None
+    for n, (before, after, before_again, after_again) in enumerate(zip(*runs)):
+        shown = significant(trial.before[n], trial.after[n], signed_zeros=False) > 0
+        shown = shown & (distance(before, after) > 0) & (distance(after, after_again) > 0)
+        if (confirmed := shown & (distance(before, before_again) == 0)).any():
+            type_ = pair.before.function.result_types[n].element
+            return _first(probe, n, confirmed, (before, after), type_)
+    return None
+
+
+def _with_other_junk(probe: Probe) -> Probe:
+    return replace(probe, junk=next(byte for byte in reversed(OTHER_JUNK) if byte != probe.junk))
+
+
+def _first(
+    probe: Probe, n: int, differs: Array, results: Sequence[Array], type_: ScalarType
+) -> Difference:
+    at = int(differs.argmax())
+    was, now = (number(cast(result.flat[at], type_)) for result in results)
+    return Difference(
+        probe, f"out{n}{subscript(at, differs.shape)} is {was} before and {now} after"
+    )
 
 
 def _structural(probe: Probe, before: Sequence[Array], after: Outcome) -> Difference | None:
@@ -130,8 +165,7 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
         return list(map(distance, trial.before, moved))
 
     if pair.before.survey.has_junk:  # what the original leaves undefined may be anything
-        junk = next(byte for byte in OTHER_JUNK if byte != trial.probe.junk)
-        masks = [m & (move == 0) for m, move in zip(masks, moves(replace(trial.probe, junk=junk)))]
+        masks = [m & (move == 0) for m, move in zip(masks, moves(_with_other_junk(trial.probe)))]
     if all(type_.element.is_integer for type_ in pair.before.function.arg_types):
         nudges = 0
     deadline = pair.meter.effort + _NUDGING_EFFORT

@@ -107,7 +107,7 @@ def test_a_difference_that_the_real_precision_cannot_show_is_inconclusive():
         def step(x, acc):
             return acc + np.minimum(abs(x), 1) + 1
 
-        return program(lambda b, x: fold(b, step, x, start), "2x700xbf16")
+        return program(lambda b, x: fold(b, step, x, start), "1x600xbf16")
 
     verdict = sr.verify(count(0), count(1))
     assert verdict.status == "inconclusive"
