@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,3 +93,12 @@ class BadArgument(Error):
 
 class Trap(BadArgument):
     """The program failed on these inputs: an assertion, an index or a division by zero."""
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """The user's program is valid by now, so an invalid op is one of ours that passed a limit."""
+    try:
+        yield
+    except InvalidProgram as error:
+        raise Unsupported(f"cannot compile this: {error.message}", error.place) from error

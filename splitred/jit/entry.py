@@ -19,9 +19,9 @@ def compile(
     it changes no bit. With `plan=False` reductions are not split, so the arithmetic keeps the
     program's own order. Dynamic extents are compiled for each shape, when it is first seen.
     """
-    from splitred.jit.kernel import compile_program
+    from splitred.jit.kernel import Kernel, host_target
 
-    return compile_program(program, target, threads, plan)
+    return Kernel(program, host_target(target, threads), plan=plan)
 
 
 def lower(program: Program, *, to: str = "affine", target: str = "cpu", plan: bool = True) -> str:

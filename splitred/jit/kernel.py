@@ -12,8 +12,9 @@ from splitred.backends.cpu import Executable
 from splitred.backends.targets import Target, host, thread_count
 from splitred.errors import BadArgument
 from splitred.ir import Array, Program
+from splitred.ir.inlining import inline_calls
 from splitred.ir.types import static_shape
-from splitred.loops.lowering import lower_to_loops
+from splitred.loops.lowering import check_shapes, lower_to_loops
 from splitred.loops.sizing import sizing_arguments
 from splitred.plan.planner import planned
 from splitred.reference.arguments import Results, checked_arguments
@@ -30,12 +31,13 @@ class Kernel:
     on any CPU and any number of threads, unless `libm_calls` names a C library function.
     """
 
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(self, source: Program, target: Target, *, plan: bool) -> None:
+        program = planned(source, reorder=plan)
         self.program = program
         self.libm_calls = libm_calls(program.function.body)
         self._sizing = sizing_arguments(program.function.body)
         self._specialised = lru_cache(CACHED_SHAPES)(
-            partial(_specialise, program, target, self._sizing)
+            partial(_specialise, source, program, target, self._sizing)
         )
         types = program.function.arg_types
         shapes = [shape for type_ in types if (shape := static_shape(type_)) is not None]
@@ -66,13 +68,17 @@ class Kernel:
         return f"<Kernel @{function.symbol}: {types}{caveat}>"
 
 
-def _specialise(program: Program, target: Target, sizing: tuple[int, ...], key: _Key) -> Executable:
+def _specialise(
+    source: Program, program: Program, target: Target, sizing: tuple[int, ...], key: _Key
+) -> Executable:
     shapes, contents = key
     types = program.function.arg_types
     fixed: dict[int, Array] = {
         n: np.frombuffer(data, types[n].element.dtype).reshape(shapes[n])
         for n, data in zip(sizing, contents)
     }
+    if any(None in type_.shape for type_ in types):
+        check_shapes(Program.of(inline_calls(source)).function, shapes, fixed)
     return Executable(lower_to_loops(program, shapes, target.machine, fixed), target)
 
 
@@ -80,8 +86,3 @@ def host_target(target: str, threads: int | None) -> Target:
     if target != "cpu":
         raise BadArgument(f'target should be "cpu", not {target!r}')
     return replace(host(), machine=replace(host().machine, threads=thread_count(threads)))
-
-
-def compile_program(program: Program, target: str, threads: int | None, plan: bool) -> Kernel:
-    chosen = host_target(target, threads)
-    return Kernel(planned(program, reorder=plan), chosen)

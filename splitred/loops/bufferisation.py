@@ -17,7 +17,6 @@ from splitred.affine import Const, Expr, linear_form, simplify_within, value_ran
 from splitred.builders.tracing import Traced, where
 from splitred.errors import Error, Trap, Unsupported
 from splitred.ir import (
-    AffineApply,
     Block,
     Builder,
     Cast,
@@ -35,11 +34,13 @@ from splitred.ir import (
     TensorType,
     Value,
 )
+from splitred.ir.arithmetic import signed, wrap
 from splitred.ir.simplification import tidy
 from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
 from splitred.ir.traversal import captured, uses
 from splitred.ir.types import shapes_agree
 from splitred.loops.guards import Scalars, check
+from splitred.loops.intervals import Interval, interval
 from splitred.loops.nest import Nest, Slot, copy_nest
 from splitred.loops.ops import Buffer
 from splitred.loops.views import View
@@ -135,31 +136,26 @@ class Bufferiser:
             self.bind(op.results, self.handlers[type(op)](b, op))
         elif isinstance(op, Constant) and isinstance(op.result.type, TensorType):
             self.bind(op.results, [self.constant(b, op.array, op.result.type.element, op.is_splat)])
-        elif (
-            isinstance(op, AffineApply) and (bounds := self._bounds(op)) and bounds[0] == bounds[1]
-        ):
+        elif (bounds := self._interval(op)) and bounds[0] == bounds[1]:
+            type_ = op.result.type.element
             self.bind(
-                op.results, [self.scalars.constant(b, np.array(bounds[0]), op.result.type.element)]
+                op.results, [self.scalars.constant(b, wrap(np.array(bounds[0]), type_), type_)]
             )
         else:
             self.scalars.copy(b, op)
-            if isinstance(op, AffineApply) and (bounds := self._bounds(op)):
+            if bounds:
                 self.ranges[self.scalars[op.result].name] = bounds
 
-    def _range(self, value: Value) -> tuple[int, int] | None:
+    def _range(self, value: Value) -> Interval | None:
+        if not isinstance(value.type, ScalarType) or not value.type.is_integer:
+            return None
         name = self.scalars[value].name
         known = self.scalars.known.get(name)
-        return self.ranges.get(name) if known is None else (int(known), int(known))
+        return self.ranges.get(name) if known is None else (int(signed(known, value.type)),) * 2
 
-    def _bounds(self, op: AffineApply) -> tuple[int, int] | None:
-        """It is how `min(tile, n - i)` turns out to be `tile` on all trips but the last."""
+    def _interval(self, op: Op) -> Interval | None:
         ranges = [found for value in op.operands if (found := self._range(value))]
-        if len(ranges) < len(op.operands) or not all(r.is_pure_affine for r in op.map.results):
-            return None
-        symbols = loops(len(ranges))[op.map.num_dims :]
-        lows, highs = zip(*(value_range(r.substitute((), symbols), ranges) for r in op.map.results))
-        pick = max if op.kind == "max" else min
-        return pick(lows), pick(highs)
+        return interval(op, ranges) if len(ranges) == len(op.operands) else None
 
     def constant(self, b: Builder, array: Any, element: ScalarType, is_splat: bool = False) -> View:
         if is_splat and array.size:

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitred.errors import Unsupported
-from splitred.ir import Block, Builder, For, If, Value
+from splitred.errors import Trap, Unsupported
+from splitred.ir import I1, Assert, Block, Builder, For, If, ScalarType, Value
 from splitred.ir.arithmetic import wrap
+from splitred.ir.types import static_shape
 from splitred.limits import MAX_UNROLLED_TRIPS
 from splitred.loops.bufferisation import Bufferiser, Held, UnknownSize
+from splitred.loops.ops import Buffer
 from splitred.loops.views import View
 from splitred.reference.scalars import loop_bounds
 
@@ -70,11 +72,12 @@ def _loop(
     def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
         if span and not op.is_unsigned:
             state.ranges[args[0].name] = span
+        carried = _mix(homes, args[1:])
         owned = [home.buffer for home in homes if home and home.buffer]
         return _deliver(
             state,
             inner,
-            state.block(inner, op.body, [args[0], *_mix(homes, args[1:])], owned),
+            _reached(state, inner, op.body, [args[0], *carried], carried, owned),
             homes,
         )
 
@@ -92,7 +95,7 @@ def lower_if(state: Bufferiser, b: Builder, op: If) -> Sequence[Held]:
 
     def branch(block: Block) -> Block:
         def build(inner: Builder, _: tuple[Value, ...]) -> list[Value]:
-            held = state.block(inner, block, ())
+            held = _reached(state, inner, block, (), _placeholders(inner, op.results))
             homes[:] = homes or [_home(state, b, value) for value in held]
             return _deliver(state, inner, held, homes)
 
@@ -103,6 +106,33 @@ def lower_if(state: Bufferiser, b: Builder, op: If) -> Sequence[Held]:
     results = b.values("chosen", types) if types else ()
     b.ops.append(replace(op, operands=(condition,), results=results, regions=regions))
     return _mix(homes, results)
+
+
+def _reached(
+    state: Bufferiser,
+    b: Builder,
+    block: Block,
+    args: Sequence[Held],
+    instead: Sequence[Held] | None,
+    owned: Sequence[Buffer] = (),
+) -> Sequence[Held]:
+    """A block that may never run. If it must fail, that is reported only when it does run."""
+    try:
+        return state.block(b, block, args, owned)
+    except Trap as trap:
+        if instead is None:
+            raise
+        b.ops.append(Assert((b.constant(0, I1),), (), trap.message, place=trap.place))
+        return instead
+
+
+def _placeholders(b: Builder, values: Sequence[Value]) -> list[Held] | None:
+    shapes = [shape for value in values if (shape := static_shape(value.type)) is not None]
+    held: list[Held] = [
+        b.constant(0, type_) if isinstance(type_, ScalarType) else View(shape, type_.element)
+        for (_, type_), shape in zip(values, shapes)
+    ]
+    return held if len(shapes) == len(values) else None
 
 
 def _home(state: Bufferiser, b: Builder, held: Held) -> View | None:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from splitred.affine import Expr
-from splitred.errors import Place
+from splitred.errors import Place, Unsupported, compiling
 from splitred.ir import (
     Array,
     Block,
     Builder,
     For,
+    Function,
     If,
     Names,
     Op,
@@ -39,6 +41,7 @@ from splitred.plan.machine import Machine
 from splitred.plan.stages import Stage, form_stages
 
 
+@compiling()
 def lower_to_loops(
     program: Program,
     shapes: Sequence[tuple[int, ...]],
@@ -46,7 +49,36 @@ def lower_to_loops(
     fixed: Mapping[int, Array] | None = None,
 ) -> LoopProgram:
     """`fixed` holds the values of the arguments that sizes depend on."""
-    function, b, indexing, views = program.function, Builder(), Indexing(), dict[str, View]()
+    b, indexing = Builder(), Indexing()
+    arguments, results = bufferise(b, indexing, program.function, shapes, fixed or {})
+    b.ops = list(replace_ops(Block((), tuple(b.ops), ()), partial(_in_dots, b.names, machine)).ops)
+    users = Counter(buffer for op in walk(b.ops) for buffer in _buffers(op))
+    users.update(result.buffer for result in results)
+    scheduler = _Scheduler(indexing, machine, users)
+    body = scheduler.block(b, Block((), tuple(b.ops), ()))
+    contractions = tuple(scheduler.contractions)
+    return LoopProgram(
+        program.function.symbol, tuple(arguments), tuple(results), body, contractions
+    )
+
+
+def check_shapes(
+    function: Function, shapes: Sequence[tuple[int, ...]], fixed: Mapping[int, Array]
+) -> None:
+    """Raise if the shapes do not fit. A plan may have dropped the operand that would show it."""
+    with suppress(Unsupported), compiling():
+        bufferise(Builder(), Indexing(), function, shapes, fixed)
+
+
+def bufferise(
+    b: Builder,
+    indexing: Indexing,
+    function: Function,
+    shapes: Sequence[tuple[int, ...]],
+    fixed: Mapping[int, Array],
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Append the function's ops, with its nests pending. Returns its arguments and results."""
+    views: dict[str, View] = {}
     state = Bufferiser(Scalars(indexing, views, {}, {}), views)
     state.handlers.update({For: partial(lower_for, state), If: partial(lower_if, state)})
     arguments, args = list[Tensor](), list[Held]()
@@ -55,7 +87,7 @@ def lower_to_loops(
         assert view.buffer
         view = replace(view, buffer=(buffer := replace(view.buffer, space="argument")))
         arguments.append(Tensor(buffer, _static(type_, shape)))
-        args.append(_argument(state, b, view, type_, (fixed or {}).get(n)))
+        args.append(_argument(state, b, view, type_, fixed.get(n)))
     results: list[Tensor] = []
     for held, type_ in zip(state.block(b, function.body, args), function.result_types):
         view = held if isinstance(held, View) else View((), held.type.element, splat=held)
@@ -69,13 +101,7 @@ def lower_to_loops(
             state.copy(b, view, view := state.fresh(b, view.shape, view.element, "out"))
         assert view.buffer
         results.append(Tensor(view.buffer, _static(type_, view.shape)))
-    b.ops = list(replace_ops(Block((), tuple(b.ops), ()), partial(_in_dots, b.names, machine)).ops)
-    users = Counter(buffer for op in walk(b.ops) for buffer in _buffers(op))
-    users.update(result.buffer for result in results)
-    scheduler = _Scheduler(indexing, machine, users)
-    body = scheduler.block(b, Block((), tuple(b.ops), ()))
-    contractions = tuple(scheduler.contractions)
-    return LoopProgram(function.symbol, tuple(arguments), tuple(results), body, contractions)
+    return arguments, results
 
 
 def _in_dots(names: Names, machine: Machine, op: Op) -> list[Op] | None:

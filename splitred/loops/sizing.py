@@ -10,6 +10,8 @@ from splitred.ir import (
     For,
     GenericOp,
     If,
+    Insert,
+    InsertSlice,
     Op,
     Size,
     TensorType,
@@ -44,4 +46,24 @@ def _sizes(op: Op) -> tuple[Size, ...]:
         return op.window[1]
     # Which way these go can decide a result's shape.
     is_dynamic = any(isinstance(r.type, TensorType) and None in r.type.shape for r in op.results)
-    return op.operands[:1] if isinstance(op, If) and is_dynamic else ()
+    return op.operands[: 3 if isinstance(op, For) else 1] if is_dynamic and _reshapes(op) else ()
+
+
+def _reshapes(op: Op) -> bool:
+    """A loop keeps a tensor's shape if it is only updated, as the init of one op after another."""
+    if not isinstance(op, For):
+        return isinstance(op, If)
+    origin = {arg.name: arg.name for arg in op.body.args}
+    for inner in op.body.ops:
+        inits = (
+            inner.inits
+            if isinstance(inner, GenericOp)
+            else inner.operands[1:2]
+            if isinstance(inner, Insert | InsertSlice)
+            else ()
+        )
+        origin.update((r.name, origin.get(init.name, "")) for r, init in zip(inner.results, inits))
+    carried = zip(op.body.args[1:], op.body.yields)
+    return any(
+        None in arg.type.shape and origin.get(last.name) != arg.name for arg, last in carried
+    )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from splitred.affine import Expr
+from splitred.affine import Expr, simplify_within
 from splitred.ir import ScalarType, Value
 from splitred.loops.ops import Buffer
-from splitred.transforms.passes import flat_index, unflatten
+from splitred.transforms.passes import flat_index, loops, unflatten
 
 
 @dataclass(frozen=True)
@@ -18,29 +18,29 @@ class View:
     shape: tuple[int, ...]
     element: ScalarType
     buffer: Buffer | None = None
-    locate: Callable[[Sequence[Expr]], Expr] | None = None  # None: all of the buffer, row-major
+    layout: Expr | None = None  # the offset, of the indices; None: all of the buffer, row-major
     splat: Value | None = None
 
     def offset(self, indices: Sequence[Expr]) -> Expr:
-        return self.locate(indices) if self.locate else flat_index(indices, self.shape)
+        if self.layout is None:
+            return flat_index(indices, self.shape)
+        return self.layout.substitute(indices)
 
     @property
     def is_whole(self) -> bool:
-        return self.buffer is not None and self.locate is None
+        return self.buffer is not None and self.layout is None
+
+    def _seen_as(self, shape: tuple[int, ...], indices: Sequence[Expr]) -> View:
+        layout = simplify_within(self.offset(indices), [(0, max(0, n - 1)) for n in shape])
+        return replace(self, shape=shape, layout=layout)
 
     def reshaped(self, shape: tuple[int, ...]) -> View:
-        if self.locate is None or not all(shape):
-            return replace(self, shape=shape, locate=None)
-        return replace(
-            self,
-            shape=shape,
-            locate=lambda at: self.offset(unflatten(flat_index(at, shape), self.shape)),
-        )
+        if self.layout is None or not all(shape):
+            return replace(self, shape=shape, layout=None)
+        return self._seen_as(shape, unflatten(flat_index(loops(len(shape)), shape), self.shape))
 
     def sliced(
         self, offsets: Sequence[Expr], sizes: tuple[int, ...], strides: Sequence[Expr]
     ) -> View:
-        def locate(at: Sequence[Expr]) -> Expr:
-            return self.offset([start + i * step for start, i, step in zip(offsets, at, strides)])
-
-        return replace(self, shape=sizes, locate=locate)
+        at = zip(offsets, loops(len(sizes)), strides)
+        return self._seen_as(sizes, [start + i * step for start, i, step in at])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from splitred.errors import compiling
 from splitred.ir import Block, Program
 from splitred.ir.inlining import inline_calls
 from splitred.plan.splits import chain_block, split_for_speed
@@ -17,11 +18,13 @@ from splitred.transforms.passes import rebuild
 def planned(program: Program, *, reorder: bool) -> Program:
     """Without `reorder`, the arithmetic keeps the program's own order."""
     executable_body(program)
-    block = _fused(inline_calls(program))
-    if reorder:
-        block = _fused(split_chains(block, chain_block))
-        block = contract_multiply_add(split_for_speed(block))
-    block = drop_dead(legalise(drop_dead(block)))
+    block = inline_calls(program)
+    with compiling():
+        block = _fused(block)
+        if reorder:
+            block = _fused(split_chains(block, chain_block))
+            block = contract_multiply_add(split_for_speed(block))
+        block = drop_dead(legalise(drop_dead(block)))
     return Program.of(rebuild(block, lambda *_: None), program.function.symbol)
 
 

@@ -6,17 +6,22 @@ The choice reads shapes and types alone, so the bits are the same on every machi
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from splitred.affine import Dim, Expr, linear_form
+from splitred.affine import linear_form
 from splitred.errors import Refused
 from splitred.ir import Block, Builder, GenericOp, Op, Value
 from splitred.ir.traversal import captured
 from splitred.ir.types import Size
+from splitred.transforms.coalescing import coalesced
 from splitred.transforms.draft import Draft, Operand
 from splitred.transforms.loop_split import Form, Layout, Merging, Results, split_loop
-from splitred.transforms.passes import flat_index, loops, rebuild, reindexed, unflatten
+from splitred.transforms.passes import (
+    rebuild,
+    row_major_strides,
+)
 from splitred.transforms.split import analyse
 from splitred.transforms.staging import reduce_by_rules
 
@@ -24,6 +29,7 @@ VECTOR_BYTES = 64  # the widest vectors; narrower CPUs use several registers
 STEPS = 512  # in one accumulator's chain: it bounds both the rounding error and a task's size
 MERGE_STEPS = 16  # the same among partials, which makes their merge a tree
 _DYNAMIC_EXTENT = 1 << 12  # stands in for an unknown extent
+_DYNAMIC_LEVELS = 4  # of blocks; the tree stays shallow enough up to some millions of steps
 _LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
 _SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for the threads
 _CHAIN_BYTES = 1 << 17  # a shorter row is still in cache when a second reduction reads it
@@ -91,10 +97,13 @@ def _read_inputs(op: Draft) -> list[Operand]:
 
 def _strides(operand: Operand) -> dict[int, int]:
     value, indexing = operand
-    form = linear_form(
-        flat_index(indexing.results, [max(1, _assumed(n)) for n in value.type.shape])
-    )
-    return dict(form.coefficients) if form else dict.fromkeys(indexing.used_dims, 1)
+    strides = Counter[int]()
+    axes = row_major_strides([max(1, _assumed(extent)) for extent in value.type.shape])
+    for result, stride in zip(indexing.results, axes):
+        form = linear_form(result)
+        steps = form.coefficients if form else dict.fromkeys(result.used_dims, 1)
+        strides.update({dim: step * stride for dim, step in steps.items()})
+    return {dim: stride for dim, stride in strides.items() if stride}
 
 
 def chain_block(first: GenericOp) -> int | None:
@@ -114,7 +123,7 @@ def split_for_speed(block: Block) -> Block:
             return None
         b.place = op.place
         draft = Draft.of(b, op)
-        if _next_split(_coalesced(b, draft), STEPS, frozenset()) is None:
+        if _next_split(coalesced(b, draft), _Allowance(STEPS)) is None:
             return None
         try:
             may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
@@ -123,51 +132,62 @@ def split_for_speed(block: Block) -> Block:
             return None
 
         def reduce(states: Draft, merging: Merging) -> Results:
-            return _split(b, _coalesced(b, states), merging, STEPS, frozenset())
+            return _split(b, coalesced(b, states), merging, _Allowance(STEPS))
 
         return reduce_by_rules(b, draft, found.body, found.parts, found.places, reduce)
 
     return rebuild(block, visit)
 
 
-def _split(b: Builder, op: Draft, merging: Merging, steps: int, done: frozenset[Form]) -> Results:
-    """`done` holds the forms that made this op, so that none is applied to its own result."""
-    layout = _next_split(op, steps, done)
+@dataclass(frozen=True)
+class _Allowance:
+    """What may still be done to an op, so that no split is applied to its own result."""
+
+    steps: int
+    blocks: int = (
+        _DYNAMIC_LEVELS  # a static extent shrinks to nothing, but a dynamic one never does
+    )
+    lanes: bool = True
+
+
+def _split(
+    b: Builder, op: Draft, merging: Merging, allowance: _Allowance, hint: str = "merged"
+) -> Results:
+    layout = _next_split(op, allowance)
     if layout is None:
-        return op.emit(b, "partial" if done else "merged")
-    in_any_order = Merging(merging.neutral, merging.merge, steps_in_order=False)
-    is_lanes = layout.form is Form.INNER_PARALLEL
-    is_dynamic = isinstance(op.extents[layout.dim], Value)
-    both = frozenset(Form)
-    # Blocks of a dynamic extent cannot be merged in a tree of unknown depth: lanes do that.
-    merged = both if is_lanes else frozenset({Form.SCALING}) if is_dynamic else frozenset()
+        return op.emit(b, hint)
+    in_any_order = replace(merging, steps_in_order=False)
+    if layout.form is Form.INNER_PARALLEL:
+        inside = above = replace(allowance, blocks=0, lanes=False)
+    else:
+        inside = replace(allowance, blocks=0)
+        is_dynamic = isinstance(op.extents[layout.dim], Value)
+        above = _Allowance(MERGE_STEPS, allowance.blocks - is_dynamic)
     return split_loop(
         b,
         op,
         merging,
         layout,
-        emit_partial=lambda partial: _split(b, partial, merging, steps, done | {layout.form}),
-        emit_merge=lambda merge: _split(b, merge, in_any_order, MERGE_STEPS, merged),
-        emit_tail=lambda tail: _split(
-            b, tail, merging, steps, both if is_lanes else done | {layout.form}
-        ),
+        emit_partial=lambda partial: _split(b, partial, merging, inside, "partial"),
+        emit_merge=lambda merge: _split(b, merge, in_any_order, above),
+        emit_tail=lambda tail: _split(b, tail, merging, inside, "tail"),
     )
 
 
-def _next_split(op: Draft, steps: int, done: frozenset[Form]) -> Layout | None:
+def _next_split(op: Draft, allowance: _Allowance) -> Layout | None:
     shape = _Shape.of(op)
     if not shape.reductions:
         return None
     rank = min(len(value.type.shape) for value, _ in op.outputs)
     is_contraction = shape.is_contraction
-    lanes = None if is_contraction or Form.INNER_PARALLEL in done else _lanes(shape, rank)
-    if Form.SCALING in done:
+    lanes = None if is_contraction or not allowance.lanes else _lanes(shape, rank)
+    if not allowance.blocks:
         return lanes
     if is_contraction:
         length, outputs = shape.count(shape.reductions), shape.count(shape.parallels)
         is_starved = outputs <= _SMALL_OUTPUT and length >= 64 * math.isqrt(outputs)
         return _blocks(op, shape, max(2 * STEPS, length // 64), rank) if is_starved else None
-    return _blocks(op, shape, steps * (lanes.factor if lanes else 1), rank) or lanes
+    return _blocks(op, shape, allowance.steps * (lanes.factor if lanes else 1), rank) or lanes
 
 
 def _lanes(shape: _Shape, rank: int) -> Layout | None:
@@ -193,16 +213,3 @@ def _blocks(op: Draft, shape: _Shape, length: int, rank: int) -> Layout | None:
             inside = shape.inner_to_outer.index(dim) - (len(outer_to_inner) - 1 - n)
             return Layout(Form.SCALING, chunk, dim, 0 if is_outermost else max(0, rank - inside))
     return None
-
-
-def _coalesced(b: Builder, op: Draft) -> Draft:
-    """Join neighbouring reduction loops that walk every operand as one. The order stays."""
-    for dim in reversed(range(len(op.extents) - 1)):
-        extents = [extent for extent in op.extents if isinstance(extent, int)]
-        if op.iterators[dim : dim + 2] != ("reduction",) * 2 or len(extents) < len(op.extents):
-            continue
-        pair, new = extents[dim : dim + 2], loops(len(extents) - 1)
-        old: list[Expr] = [*new[:dim], *unflatten(Dim(dim), pair), *new[dim + 1 :]]
-        extents[dim : dim + 2] = [math.prod(pair)]
-        op = reindexed(b, op, old, op.iterators[:dim] + op.iterators[dim + 1 :], extents) or op
-    return op

@@ -68,6 +68,8 @@ class _Blocks:
         self.b, self.link, self.size = b, chain.link, size
         self.sum, self.dim = chain.link.total, chain.link.total.dim
         self.is_variance = chain.link.kind == "arith.addf"
+        # A masked block has weights of 1 of its own. Summing to at most 1, they cannot overflow.
+        self.is_weighted = any(self.sum.varies(factor) for _, factor in self.link.factors)
         moved = [self.after_split(chain.loops[d]) for d in range(len(chain.loops))]
         moved.insert(chain.first.dim + 1, Dim(self.dim + 1))
         count = len(self.sum.op.extents) + 1
@@ -99,6 +101,8 @@ class _Blocks:
                 shift = self.centre(statistic) - centre
                 return [(sums[0] + shift * (2.0 * sums[1] + shift * float(self.size))).value]
             result = sums[0] * apply("exp", statistic - centre)
+            if self.is_weighted:
+                result *= float(self.size)
             for name, factor in self.link.factors:
                 if not self.sum.varies(factor):
                     result = result.op(name, self.sum.compute(inner, factor, (), given))
@@ -148,7 +152,8 @@ class _Blocks:
         def body(b: Builder, ins: Sequence[Value], *_: object) -> list[Value]:
             given = {op.body.args[n]: value for n, value in zip(slots, ins)}
             data = self.sum.compute(b, self.link.data, (), given)
-            return [apply("exp", data - self.centre(Traced(b, ins[-1]))).value]
+            weight = apply("exp", data - self.centre(Traced(b, ins[-1])))
+            return [(weight * (1 / self.size) if self.is_weighted else weight).value]
 
         operands = [*(partial.inputs[n] for n in slots), self.statistic]
         inputs = [Operand(v, m.substitute(renumbering, num_dims=len(dims))) for v, m in operands]

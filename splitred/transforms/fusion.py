@@ -14,7 +14,9 @@ from splitred.ir import (
     CollapseShape,
     Constant,
     ExpandShape,
+    ExtractSlice,
     GenericOp,
+    InsertSlice,
     Op,
     ScalarOp,
     ScalarType,
@@ -22,7 +24,7 @@ from splitred.ir import (
 )
 from splitred.ir.generic import PARALLEL
 from splitred.ir.simplification import is_total, tidy
-from splitred.ir.traversal import captured, walk
+from splitred.ir.traversal import captured, replace_ops, walk
 from splitred.ir.types import static_shape
 from splitred.transforms.draft import Draft, Indices, Operand
 from splitred.transforms.passes import (
@@ -85,14 +87,16 @@ def fuse(block: Block) -> Block:
         if isinstance(op, GenericOp) and op.name == "linalg.fill":
             keep(b, new := op)
         elif isinstance(op, GenericOp):
-            draft = Draft.of(b, op, tidy(op.body, constants))
+            draft = Draft.of(b, op, tidy(_without_tables(b, op.body), constants))
             chosen = [
                 worthwhile(b, o.value, is_read_once=_is_read_once(op, o.map)) for o in draft.inputs
             ]
             new = emit_tidily(b, absorbed(draft, chosen), old.result.name)
-        elif isinstance(op, ExpandShape | CollapseShape):
+        elif isinstance(op, InsertSlice) and 0 in op.sizes:  # MLIR rejects one at the very end
+            return op.operands[1:2]
+        elif isinstance(op, ExpandShape | CollapseShape | ExtractSlice):
             producer = worthwhile(b, op.operands[0], is_read_once=True)
-            if not (reshaped := _reshaped(b, producer, op.result) if producer else None):
+            if not (reshaped := _viewed(b, producer, op) if producer else None):
                 return None
             new, is_sole = reshaped, producers[op.operands[0].name][2]
         else:
@@ -102,6 +106,18 @@ def fuse(block: Block) -> Block:
         return new.results
 
     return rebuild(block, visit)
+
+
+def _without_tables(b: Builder, body: Block) -> Block:
+    """Tensor constants move out of a body, which then holds scalar code alone."""
+
+    def moved(op: Op) -> list[Op] | None:
+        if isinstance(op, Constant) and not isinstance(op.result.type, ScalarType):
+            b.ops.append(op)
+            return []
+        return None
+
+    return replace_ops(body, moved)
 
 
 def _is_read_once(op: GenericOp, indexing: AffineMap) -> bool:
@@ -167,13 +183,22 @@ def emit_tidily(b: Builder, op: Draft, hint: str) -> GenericOp:
     return tidied
 
 
-def _reshaped(b: Builder, producer: GenericOp, result: Value) -> GenericOp | None:
-    """The producer, computed in the shape that its result is about to be given."""
+def _viewed(b: Builder, producer: GenericOp, view: Op) -> GenericOp | None:
+    """The producer, computed only as a reshape or a slice of its result will see it."""
+    result = view.result
     old, new = static_shape(producer.result.type), static_shape(result.type)
     reads_init = producer.accumulators[0] in captured(replace(producer.body, args=()))
-    if old is None or new is None or not is_filled(old) or reads_init:
+    if old is None or new is None or not is_filled(old + new) or reads_init or view.operands[1:]:
         return None
-    axes = unflatten(flat_index(loops(len(new)), new), old)
+    flat = flat_index(loops(len(new)), new)
+    if isinstance(view, ExtractSlice):
+        within = unflatten(flat, [size or 0 for size in view.sizes])
+        axes = [
+            i * (step or 0) + (start or 0)
+            for i, start, step in zip(within, view.offsets, view.strides)
+        ]
+    else:
+        axes = unflatten(flat, old)
     at = [axes[producer.output_maps[0].results.index(dim)] for dim in loops(len(old))]
     draft = reindexed(b, replace(Draft.of(b, producer), outputs=()), at, [PARALLEL] * len(new), new)
     if draft is None:

@@ -136,3 +136,12 @@ def test_a_reduction_that_cannot_be_split_runs_in_order():
         want = (want * 31 + element) % 2**64
 
     assert int(sr.compile(program)(np.arange(100_000), 7)) % 2**64 == want
+
+
+def test_huge_values_under_a_mask_do_not_reach_attention_s_result():
+    keys, values = np.zeros((LENGTH, 64), "f4"), np.ones((LENGTH, 64), "f4")
+    keys[30000:], values[30000:] = -1e7, 1e36
+
+    got = sr.compile(resized("attention", 32768, LENGTH))(np.ones(64, "f4"), keys, values)
+
+    np.testing.assert_allclose(got, 1, rtol=1e-6)

@@ -11,7 +11,6 @@ import splitred as sr
 from splitred.backends.targets import host
 from splitred.jit.kernel import Kernel
 from splitred.plan.machine import Cache, Machine
-from splitred.plan.planner import planned
 from tests.support.random_ops import assert_same
 
 TINY_CACHES = Machine(128, 16, l1=Cache(1024, 4), l2=Cache(4096, 4))
@@ -54,7 +53,7 @@ def small_thresholds():
 def kernel_for(program, machine, threads, plan=True):
     """Scheduled for `machine`; LLVM fits its vectors to this CPU."""
     target = replace(host(), machine=replace(machine, threads=threads))
-    return Kernel(planned(program, reorder=plan), target)
+    return Kernel(program, target, plan=plan)
 
 
 def checked(kernel, *arguments):
