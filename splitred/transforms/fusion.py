@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from splitred.affine import AffineMap, Dim, Expr
+from splitred.affine import AffineMap, Const, Dim, Expr
 from splitred.ir import (
     AffineApply,
     Block,
@@ -34,6 +34,7 @@ from splitred.transforms.passes import (
     loops,
     rebuild,
     reindexed,
+    trimmed,
     unflatten,
 )
 
@@ -57,7 +58,14 @@ def is_elementwise(op: Op | None) -> bool:
         return False
     axes, count = op.output_maps[0].results, len(op.iterator_types)
     is_permutation = len(axes) == count and set(axes) == set(loops(count))
-    return is_permutation and all(is_total(o) or _is_pure_affine(o) for o in op.body.ops)
+    # Composed with another map, a compound index may become a lone loop, which needs `trimmed`.
+    is_plain = all(isinstance(r, Dim | Const) for m in op.input_maps for r in m.results)
+    is_static = all(None not in value.type.shape for value in op.operands)
+    return (
+        is_permutation
+        and (is_plain or is_static)
+        and all(is_total(o) or _is_pure_affine(o) for o in op.body.ops)
+    )
 
 
 def _is_pure_affine(op: Op) -> bool:
@@ -174,7 +182,7 @@ def emit_tidily(b: Builder, op: Draft, hint: str) -> GenericOp:
         values = [next(rest) if is_tensor else o.value for o, is_tensor in zip(op.inputs, tensors)]
         return op.body(inner, values, accs, at)
 
-    kept = tuple(operand for operand, is_tensor in zip(op.inputs, tensors) if is_tensor)
+    kept = tuple(trimmed(b, o, op.extents) for o, is_tensor in zip(op.inputs, tensors) if is_tensor)
     replace(op, inputs=kept, body=body).emit(b, hint)
     new = b.ops.pop()
     tidied = b.copy(replace(new, regions=(tidy(new.body),)), {})

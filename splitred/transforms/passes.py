@@ -85,6 +85,20 @@ def is_filled(shape: Shape) -> bool:
     return all(shape)
 
 
+def trimmed(b: Builder, operand: Operand, extents: Sequence[Size]) -> Operand:
+    """An index that has simplified to a lone loop must span its axis, so a longer axis is cut."""
+    value, indexing = operand
+    spans = [extents[r.position] if isinstance(r, Dim) else None for r in indexing.results]
+    cuts = [
+        span if isinstance(span, int) and size is not None and span < size else None
+        for span, size in zip(spans, value.type.shape)
+    ]
+    if all(cut is None for cut in cuts):
+        return operand
+    sizes = [b.extent(value, axis) if cut is None else cut for axis, cut in enumerate(cuts)]
+    return Operand(b.slice(value, [0] * len(sizes), sizes), indexing)
+
+
 def reindexed(
     b: Builder,
     op: Draft,
@@ -102,15 +116,14 @@ def reindexed(
         value, indexing = operand
         results = [simplify_within(r.substitute(old_loops), ranges) for r in indexing.results]
         if all(linear_form(result) for result in results):
-            return Operand(value, AffineMap.of(len(extents), *results))
+            return trimmed(b, Operand(value, AffineMap.of(len(extents), *results)), extents)
         shape = static_shape(value.type)
         if shape is None or not linear_form(
             flat := simplify_within(flat_index(results, shape), ranges)
         ):
             return None
-        return Operand(
-            b.collapse(value, (tuple(range(len(shape))),)), AffineMap.of(len(extents), flat)
-        )
+        collapsed = b.collapse(value, (tuple(range(len(shape))),))
+        return trimmed(b, Operand(collapsed, AffineMap.of(len(extents), flat)), extents)
 
     def old_index(inner: Builder, at: Indices, dim: int) -> Size:
         expr = simplify_within(old_loops[dim], ranges)
