@@ -47,16 +47,16 @@ def with_packed_dots(b: Builder, nest: Nest, machine: Machine) -> list[Nest]:
 
     def body(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
         x, y = traced(inner, args[:parts]), traced(inner, args[parts:-1])
-        words = _word(x, rows, parts), _word(y, columns, parts)
+        first, second = _word(x, rows, parts), _word(y, columns, parts)
         # The instruction for bytes takes one side unsigned, so that side is raised by the bias.
-        second = words[1] ^ 0x80808080 if parts == 4 else words[1]
+        raised = first ^ 0x80808080 if parts == 4 else first
         result = inner.value("dot", I32)
-        return [inner.add(PackedDot((args[-1], second.value, words[0].value), (result,), parts))]
+        return [inner.add(PackedDot((args[-1], raised.value, second.value), (result,), parts))]
 
     inputs = [_moved(f.slot, nest, dim, parts, n) for f in (rows, columns) for n in range(parts)]
     block = b.block([*(("x", slot.buffer.element) for slot in inputs), ("acc", I32)], body)
     main = replace(_shortened(nest, dim, steps), inputs=tuple(inputs), body=block)
-    nests = _unbiased(b, main, rows.slot, nest, dim, steps * parts) if parts == 4 else [main]
+    nests = _unbiased(b, main, columns.slot, nest, dim, steps * parts) if parts == 4 else [main]
     if rest:
         last = tuple(_moved(slot, nest, dim, 1, steps * parts) for slot in nest.inputs)
         nests.append(_resumed(replace(_shortened(nest, dim, rest), inputs=last)))
@@ -102,9 +102,11 @@ def _resumed(nest: Nest) -> Nest:
     return replace(nest, inits=nest.outputs)
 
 
-def _unbiased(b: Builder, main: Nest, rows: Slot, whole: Nest, dim: int, length: int) -> list[Nest]:
-    """Start each row of the result lower, by what the bias will add to it."""
-    kept = [d for d in whole.independent if d in rows.offset.used_dims]
+def _unbiased(
+    b: Builder, main: Nest, columns: Slot, whole: Nest, dim: int, length: int
+) -> list[Nest]:
+    """Start each column of the result lower, by what the bias will add to it."""
+    kept = [d for d in whole.independent if d in columns.offset.used_dims]
     shape = [whole.extents[d] for d in kept]
     buffer = Buffer(b.names.fresh("bias"), I32, whole.footprint.count(kept))
     starts = Slot(buffer, flat_index([Dim(d) for d in kept], shape))
@@ -121,7 +123,7 @@ def _unbiased(b: Builder, main: Nest, rows: Slot, whole: Nest, dim: int, length:
     sums = Nest(
         tuple(1 if d in whole.independent and d not in kept else n for d, n in enumerate(extents)),
         whole.independent,
-        (rows,),
+        (columns,),
         (init if isinstance(init, Value) else b.constant(0, I32),),
         (starts,),
         b.block([("x", I8), ("acc", I32)], lowered),

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from splitred.affine import linear_form
 from splitred.errors import Refused
-from splitred.ir import Block, Builder, GenericOp, Op, Value
+from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, Value
 from splitred.ir.traversal import captured
 from splitred.ir.types import Size
 from splitred.transforms.coalescing import coalesced
@@ -30,6 +30,8 @@ STEPS = 512  # in one accumulator's chain: it bounds both the rounding error and
 MERGE_STEPS = 16  # the same among partials, which makes their merge a tree
 _DYNAMIC_EXTENT = 1 << 12  # stands in for an unknown extent
 _DYNAMIC_LEVELS = 4  # of blocks; the tree stays shallow enough up to some millions of steps
+_ENOUGH_BLOCKS = 32  # for threads to share
+_LEAST_ROWS = 64  # in a block of a column reduction, whose partials take one row each
 _LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
 _SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for the threads
 _CHAIN_BYTES = 1 << 17  # a shorter row is still in cache when a second reduction reads it
@@ -112,7 +114,12 @@ def chain_block(first: GenericOp) -> int | None:
     extent, itemsize = shape.extents[dim], first.result.type.element.dtype.itemsize
     if extent * itemsize < _CHAIN_BYTES or shape.inner_to_outer[0] != dim:
         return None
-    return min(STEPS * shape.lanes, 1 << (extent // 32).bit_length() - 1)
+    # A variance does so little for each element that its second pass must come from L1.
+    is_sum = any(isinstance(op, ScalarOp) and op.name == "arith.addf" for op in first.body.ops[-1:])
+    return min(
+        STEPS * shape.lanes // (4 if is_sum else 1),
+        1 << (extent // _ENOUGH_BLOCKS).bit_length() - 1,
+    )
 
 
 def split_for_speed(block: Block) -> Block:
@@ -187,7 +194,11 @@ def _next_split(op: Draft, allowance: _Allowance) -> Layout | None:
         length, outputs = shape.count(shape.reductions), shape.count(shape.parallels)
         is_starved = outputs <= _SMALL_OUTPUT and length >= 64 * math.isqrt(outputs)
         return _blocks(op, shape, max(2 * STEPS, length // 64), rank) if is_starved else None
-    return _blocks(op, shape, allowance.steps * (lanes.factor if lanes else 1), rank) or lanes
+    length = allowance.steps * (lanes.factor if lanes else 1)
+    if lanes is None and shape.inner_to_outer[-1] in shape.reductions:
+        # Blocks of whole rows are the only tasks that read memory in order, so have enough.
+        length = min(length, max(_LEAST_ROWS, shape.count(shape.reductions) // _ENOUGH_BLOCKS))
+    return _blocks(op, shape, length, rank) or lanes
 
 
 def _lanes(shape: _Shape, rank: int) -> Layout | None:

@@ -17,7 +17,7 @@ from splitred.plan.machine import Machine
 from splitred.plan.prefetch import Prefetching, plan_prefetches
 
 THREADED_WORK = 1 << 17  # below this, waking a worker costs more than it saves
-_TASK_WORK = 1 << 18
+_TASK_WORK = 1 << 17
 _TASKS_PER_THREAD = 4
 _LARGE_INPUT = 1 << 18  # bytes; worth reading once for two nests that have nothing else in common
 
