@@ -23,7 +23,6 @@ from splitred.verify.sparsity import number, subscript
 from splitred.verify.verdict import Difference
 from splitred.verify.widening import widen_array
 
-NUDGE = 2.0**-20  # relative; enough to change how a sum of 2**32 terms rounds in f64
 APPROXIMATION_ULPS = 8
 _MARGIN = 4  # a difference is at least this many times the rounding around it
 _DOUBLE_NOISE = 2.0**-46  # the relative change of inputs that rounding in f64 can amount to
@@ -39,7 +38,7 @@ class _Steady:
     """For each result, where the programs differ however the inputs are nudged."""
 
     masks: list[Array]
-    drifts: list[Array]  # the furthest that a nudge moved the original's result
+    drifts: list[Array]  # how far the original's result moves, per relative change of the inputs
 
 
 def is_steady(pair: Pair, trial: Trial, rng: np.random.Generator) -> bool:
@@ -148,8 +147,8 @@ def _allowance(pair: Pair, wide: Sequence[Array], drift: Array, type_: ScalarTyp
     if not pair.approximation or type_.is_integer:
         return 0.0
     relative = min(0.25, APPROXIMATION_ULPS * pair.approximation)
-    sensitivity = np.where(np.isfinite(drift), drift, 0) / NUDGE
-    return relative * (magnitude(*wide) + sensitivity) + float(float_info(type_).smallest_normal)
+    scale: Array = magnitude(*wide) + np.where(np.isfinite(drift), drift, 0)
+    return relative * scale + float(float_info(type_).smallest_normal)
 
 
 def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> _Steady | None:
@@ -168,7 +167,7 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
         masks = [m & (move == 0) for m, move in zip(masks, moves(_with_other_junk(trial.probe)))]
     if all(type_.element.is_integer for type_ in pair.before.function.arg_types):
         nudges = 0
-    deadline = pair.meter.effort + _NUDGING_EFFORT
+    size, deadline = _nudge_size(trial.probe), pair.meter.effort + _NUDGING_EFFORT
     for count in range(nudges):
         if not any(mask.any() for mask in masks) or (count > 1 and pair.meter.effort > deadline):
             break
@@ -179,11 +178,11 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
             continue
         for n, (old, new) in enumerate(zip(results, zip(nudged.before, nudged.after))):
             masks[n] = masks[n] & _same_gap(old, new, gaps[n], pair.signed_zeros)
-            drifts[n] = np.maximum(drifts[n], distance(old[0], new[0]))
+            drifts[n] = np.maximum(drifts[n], distance(old[0], new[0]) / size)
     if nudges > 1 and any(mask.any() for mask in masks):
         # Equal huge values can cancel exactly and leave what they absorbed; unequal ones cannot.
         for n, move in enumerate(moves(_nudged(pair, trial.probe, rng, keeps_ties=False))):
-            noise = np.where(np.isfinite(move), move, 0) * (_DOUBLE_NOISE / NUDGE)
+            noise = np.where(np.isfinite(move), move, 0) * (_DOUBLE_NOISE / size)
             masks[n] = masks[n] & (gaps[n] > noise)
     return _Steady(masks, drifts) if any(mask.any() for mask in masks) else None
 
@@ -198,6 +197,12 @@ def _same_gap(old: Sequence[Array], new: Sequence[Array], gap: Array, signed_zer
     with np.errstate(all="ignore"):
         change = np.abs((new[1] - new[0]) - (old[1] - old[0]))
     return np.where(np.isinf(gap), jumps, change <= gap / _MARGIN)
+
+
+def _nudge_size(probe: Probe) -> float:
+    """Relative: it changes how the elements' sum rounds in f64, but hardly their product."""
+    elements = max((array.size for array in probe.arguments), default=0)
+    return 1 / min(max(16 * elements, 1 << 20), 1 << 26)
 
 
 def _nudged(pair: Pair, probe: Probe, rng: np.random.Generator, *, keeps_ties: bool) -> Probe:
@@ -215,7 +220,7 @@ def _nudged(pair: Pair, probe: Probe, rng: np.random.Generator, *, keeps_ties: b
             share = ((bits ^ (bits >> np.uint64(32))) * multiplier) * 2.0**-64
         else:
             share = rng.random(x.shape)
-        moved = np.where(np.isin(x, thresholds), x, x * (1 - NUDGE * share))
+        moved = np.where(np.isin(x, thresholds), x, x * (1 - _nudge_size(probe) * share))
         # What comes only of a negative zero, such as the sign of 1 / sum, is no difference either.
         return moved if pair.signed_zeros else np.asarray(moved + 0.0)
 

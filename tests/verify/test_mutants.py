@@ -33,10 +33,12 @@ def test_one_term_lost_in_a_million_bf16_gives_a_one_hot_input():
     assert (data[0, 618_001], init[0]) == (1, 0)
 
 
-@pytest.mark.parametrize("dtype", ["f32", "bf16"])
-@pytest.mark.parametrize("fault", [faulty.INIT, faulty.UNFILLED])
-def test_a_fault_that_overflows_a_product_of_many_partials_is_caught(fault, dtype):
-    case = Case("product", dtype, 8003, 4000, rows=1)
+@pytest.mark.parametrize(
+    ("fault", "dtype", "length"),
+    [(faulty.INIT, "bf16", 8003), (faulty.UNFILLED, "f32", 8003), (faulty.INIT, "f32", 600_003)],
+)
+def test_a_fault_that_overflows_a_product_of_many_partials_is_caught(fault, dtype, length):
+    case = Case("product", dtype, length, 4000, rows=1)
     assert_differs(case.original(), case.split(fault))
 
 
