@@ -11,17 +11,24 @@ if TYPE_CHECKING:
 
 
 def compile(
-    program: Program, *, target: str = "cpu", threads: int | None = None, plan: bool = True
+    program: Program,
+    *,
+    target: str = "cpu",
+    threads: int | None = None,
+    plan: bool = True,
+    batch_invariant: bool = False,
 ) -> Kernel:
     """Native code for a program, on vector lanes and threads.
 
     `threads` defaults to `SPLITRED_NUM_THREADS`, or else to the cores that the process may use;
     it changes no bit. With `plan=False` reductions are not split, so the arithmetic keeps the
-    program's own order. Dynamic extents are compiled for each shape, when it is first seen.
+    program's own order. With `batch_invariant=True`, an output element's bits do not depend on
+    how many others are computed with it. Dynamic extents are compiled for each shape, when it is
+    first seen.
     """
     from splitred.jit.kernel import Kernel, host_target
 
-    return Kernel(program, host_target(target, threads), plan=plan)
+    return Kernel(program, host_target(target, threads), plan=plan, batch_invariant=batch_invariant)
 
 
 def lower(program: Program, *, to: str = "affine", target: str = "cpu", plan: bool = True) -> str:

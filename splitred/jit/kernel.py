@@ -31,8 +31,10 @@ class Kernel:
     on any CPU and any number of threads, unless `libm_calls` names a C library function.
     """
 
-    def __init__(self, source: Program, target: Target, *, plan: bool) -> None:
-        program = planned(source, reorder=plan)
+    def __init__(
+        self, source: Program, target: Target, *, plan: bool, batch_invariant: bool = False
+    ) -> None:
+        program = planned(source, reorder=plan, batch_invariant=batch_invariant)
         self.program = program
         self.libm_calls = libm_calls(program.function.body)
         self._sizing = sizing_arguments(program.function.body)

@@ -11,19 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from splitred.affine import linear_form
-from splitred.errors import Refused
-from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, Value
+from splitred.ir import Block, Builder, GenericOp, ScalarOp, Value
 from splitred.ir.traversal import captured
 from splitred.ir.types import Size
-from splitred.transforms.coalescing import coalesced
 from splitred.transforms.draft import Draft, Operand
-from splitred.transforms.loop_split import Form, Layout, Merging, Results, split_loop
+from splitred.transforms.loop_split import Form, Layout
 from splitred.transforms.passes import (
-    rebuild,
     row_major_strides,
 )
-from splitred.transforms.split import analyse
-from splitred.transforms.staging import reduce_by_rules
 
 VECTOR_BYTES = 64  # the widest vectors; narrower CPUs use several registers
 STEPS = 512  # in one accumulator's chain: it bounds both the rounding error and a task's size
@@ -122,66 +117,30 @@ def chain_block(first: GenericOp) -> int | None:
     )
 
 
-def split_for_speed(block: Block) -> Block:
-    """A reduction that cannot be split stays as it is."""
-
-    def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
-        if not isinstance(op, GenericOp) or not op.reduction_dims or 0 in op.extents:
-            return None
-        b.place = op.place
-        draft = Draft.of(b, op)
-        if _next_split(coalesced(b, draft), _Allowance(STEPS)) is None:
-            return None
-        try:
-            may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
-            found = analyse(op, {}, keeps_order=False, may_be_empty=may_be_empty)
-        except Refused:
-            return None
-
-        def reduce(states: Draft, merging: Merging) -> Results:
-            return _split(b, coalesced(b, states), merging, _Allowance(STEPS))
-
-        return reduce_by_rules(b, draft, found.body, found.parts, found.places, reduce)
-
-    return rebuild(block, visit)
-
-
 @dataclass(frozen=True)
-class _Allowance:
+class Allowance:
     """What may still be done to an op, so that no split is applied to its own result."""
 
     steps: int
-    blocks: int = (
-        _DYNAMIC_LEVELS  # a static extent shrinks to nothing, but a dynamic one never does
-    )
+    blocks: int = _DYNAMIC_LEVELS  # a static extent shrinks to nothing; a dynamic one never does
     lanes: bool = True
 
+    @staticmethod
+    def full() -> Allowance:
+        return Allowance(STEPS)
 
-def _split(
-    b: Builder, op: Draft, merging: Merging, allowance: _Allowance, hint: str = "merged"
-) -> Results:
-    layout = _next_split(op, allowance)
-    if layout is None:
-        return op.emit(b, hint)
-    in_any_order = replace(merging, steps_in_order=False)
-    if layout.form is Form.INNER_PARALLEL:
-        inside = above = replace(allowance, blocks=0, lanes=False)
-    else:
-        inside = replace(allowance, blocks=0)
-        is_dynamic = isinstance(op.extents[layout.dim], Value)
-        above = _Allowance(MERGE_STEPS, allowance.blocks - is_dynamic)
-    return split_loop(
-        b,
-        op,
-        merging,
-        layout,
-        emit_partial=lambda partial: _split(b, partial, merging, inside, "partial"),
-        emit_merge=lambda merge: _split(b, merge, in_any_order, above),
-        emit_tail=lambda tail: _split(b, tail, merging, inside, "tail"),
-    )
+    def inside(self, layout: Layout) -> Allowance:
+        """For the partial op and the tail."""
+        return replace(self, blocks=0, lanes=self.lanes and layout.form is not Form.INNER_PARALLEL)
+
+    def above(self, op: Draft, layout: Layout) -> Allowance:
+        """For the merge."""
+        if layout.form is Form.INNER_PARALLEL:
+            return self.inside(layout)
+        return Allowance(MERGE_STEPS, self.blocks - isinstance(op.extents[layout.dim], Value))
 
 
-def _next_split(op: Draft, allowance: _Allowance) -> Layout | None:
+def fastest_split(op: Draft, allowance: Allowance) -> Layout | None:
     shape = _Shape.of(op)
     if not shape.reductions:
         return None
@@ -199,6 +158,23 @@ def _next_split(op: Draft, allowance: _Allowance) -> Layout | None:
         # Blocks of whole rows are the only tasks that read memory in order, so have enough.
         length = min(length, max(_LEAST_ROWS, shape.count(shape.reductions) // _ENOUGH_BLOCKS))
     return _blocks(op, shape, length, rank) or lanes
+
+
+def invariant_split(op: Draft, allowance: Allowance, *, is_product: bool) -> Layout | None:
+    """A choice that no parallel extent and no layout can sway.
+
+    A sum of products gets no lanes, because in a larger batch it may be a matmul.
+    """
+    dims, rank = op.dims("reduction"), min(len(value.type.shape) for value, _ in op.outputs)
+    extents, lanes = [_assumed(op.extents[dim]) for dim in dims], _Shape.of(op).lanes
+    length = allowance.steps * (_LEAST_TILE if is_product else lanes)
+    chunk = max(1, length // math.prod(extents[1:]))
+    if allowance.blocks and (isinstance(op.extents[dims[0]], Value) or extents[0] >= 2 * chunk):
+        return Layout(Form.SCALING, chunk, dims[0], 0)
+    if allowance.lanes and not is_product and extents[-1] >= 2 * lanes:
+        is_last = _Shape.of(op).inner_to_outer[0] in dims
+        return Layout(Form.INNER_PARALLEL, lanes, dims[-1], rank if is_last else max(0, rank - 1))
+    return None
 
 
 def _lanes(shape: _Shape, rank: int) -> Layout | None:

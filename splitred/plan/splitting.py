@@ -1,0 +1,81 @@
+"""Applying the planner's splits: to an op, then to its partial op, its merge and its tail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from splitred.errors import Refused
+from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, Value
+from splitred.plan.splits import Allowance, fastest_split, invariant_split
+from splitred.transforms.coalescing import coalesced
+from splitred.transforms.draft import Draft
+from splitred.transforms.loop_split import Layout, Merging, Results, split_loop
+from splitred.transforms.passes import (
+    rebuild,
+)
+from splitred.transforms.rewriting import Constants
+from splitred.transforms.split import analyse
+from splitred.transforms.staging import reduce_by_rules
+
+Policy = Callable[[Draft, Allowance], Layout | None]
+
+
+def split_for_speed(block: Block, *, batch_invariant: bool = False) -> Block:
+    """A reduction that cannot be split stays as it is."""
+
+    def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
+        if not isinstance(op, GenericOp) or not op.reduction_dims:
+            return None
+        b.place = op.place
+        try:
+            return split_as_planned(b, op, {}, batch_invariant=batch_invariant)
+        except Refused:
+            return None
+
+    return rebuild(block, visit)
+
+
+def split_as_planned(
+    b: Builder, op: GenericOp, constants: Constants, *, batch_invariant: bool = False
+) -> Results | None:
+    """None if the op is better left whole."""
+    policy: Policy = fastest_split
+    prepared: Callable[[Draft], Draft] = partial(coalesced, b)
+    # Integers give the same result in any order, so they can always take the fastest split.
+    if batch_invariant and not all(init.type.element.is_integer for init in op.inits):
+        policy, prepared = partial(invariant_split, is_product=_is_product(op)), lambda draft: draft
+    draft = Draft.of(b, op)
+    if 0 in op.extents or policy(prepared(draft), Allowance.full()) is None:
+        return None
+    may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
+    found = analyse(op, constants, keeps_order=False, may_be_empty=may_be_empty)
+
+    def split(states: Draft, merging: Merging, allowance: Allowance, hint: str) -> Results:
+        if (layout := policy(states, allowance)) is None:
+            return states.emit(b, hint)
+        inside, above = allowance.inside(layout), allowance.above(states, layout)
+        in_any_order = replace(merging, steps_in_order=False)
+        return split_loop(
+            b,
+            states,
+            merging,
+            layout,
+            emit_partial=lambda draft: split(draft, merging, inside, "partial"),
+            emit_merge=lambda draft: split(draft, in_any_order, above, "merged"),
+            emit_tail=lambda draft: split(draft, merging, inside, "tail"),
+        )
+
+    def reduce(states: Draft, merging: Merging) -> Results:
+        return split(prepared(states), merging, Allowance.full(), "merged")
+
+    return reduce_by_rules(b, draft, found.body, found.parts, found.places, reduce)
+
+
+def _is_product(op: GenericOp) -> bool:
+    """Of two different values; a sum of squares is never a matmul."""
+    fused = (
+        inner for inner in op.body.ops if isinstance(inner, ScalarOp) and inner.name == "math.fma"
+    )
+    return any(inner.operands[0] != inner.operands[1] for inner in fused)
