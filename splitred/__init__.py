@@ -5,6 +5,7 @@ from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
 from splitred.ir import Program
 from splitred.jit.entry import compile, lower
+from splitred.jit.tuning import tune
 from splitred.parser import affine_map, load, parse
 from splitred.reference import run
 from splitred.transforms.explain import explain
@@ -39,5 +40,6 @@ __all__ = [
     "split_reduction",
     "split_reduction_by_scaling",
     "split_reductions",
+    "tune",
     "verify",
 ]

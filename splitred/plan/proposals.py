@@ -1,0 +1,96 @@
+"""Which single splits are worth measuring: each form, by a few factors that suit the extents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from splitred.ir import Builder, GenericOp, Program
+from splitred.plan.splits import _Shape
+from splitred.transforms.draft import Draft
+from splitred.transforms.explain import explain
+from splitred.transforms.loop_split import Form
+from splitred.transforms.split import Split, for_op, split_where_possible
+
+# How many partials to try. Scaling has the order of a contiguous split, so it tries other counts.
+_COUNTS = {
+    Form.CONTIGUOUS: (4, 16, 64, 256),
+    Form.INNER_PARALLEL: (4, 16, 64, 256),
+    Form.SCALING: (8, 32, 512, 4096),
+}
+_SHORTEST = 4  # two partials of two elements
+_MOST_PARTIALS = 1 << 24  # elements; more would take much memory, and could not be fast
+
+
+@dataclass(frozen=True)
+class Proposal:
+    program: Program
+    form: str
+    factor: int | None
+
+
+def tunable(program: Program, op: int | None) -> tuple[list[GenericOp], list[str]]:
+    """The reductions that run and can be split, and why each other one that runs cannot."""
+    is_chosen = for_op(program, op, Split(ratio=2))
+    running = set(map(id, replace(program, entry=program.function.symbol).reductions))
+    ops, notes = [], []
+    for row, own in zip(explain(program), program.reductions):
+        if not is_chosen(own) or (id(own) not in running and op is None):
+            continue
+        if id(own) not in running:
+            notes.append(f"op {row.op} stays unsplit: @{program.function.symbol} does not run it")
+        elif row.refusal:
+            notes.append(f"op {row.op} stays unsplit: {row.refusal.message}")
+        elif all((n := own.extents[d]) is not None and n < _SHORTEST for d in own.reduction_dims):
+            notes.append(f"op {row.op} stays unsplit: no reduction loop has {_SHORTEST} steps")
+        else:
+            ops.append(own)
+    return ops, notes if ops or notes else [f"@{program.function.symbol} has no reduction"]
+
+
+def proposals(program: Program, ops: Sequence[GenericOp], dynamic: int | None) -> list[Proposal]:
+    """The program itself, then its splits. `dynamic` stands in for the unknown extents.
+
+    The op with the most work sets the factors. The others follow it, where they are long enough.
+    """
+    found = [Proposal(program, "unsplit", None)]
+    if not ops:
+        return found
+    shapes = {id(op): _shape(op, dynamic) for op in ops}
+    heaviest = max(shapes.values(), key=lambda shape: math.prod(shape.extents))
+    for form in Form:
+        for factor in _factors(heaviest, form):
+            splits = {id(op): _split(op, shapes[id(op)], form, factor) for op in ops}
+            split, refusals = split_where_possible(program, lambda op, s=splits: s.get(id(op)))
+            if len(refusals) < sum(map(bool, splits.values())):
+                found.append(Proposal(split, form.name.lower(), factor))
+    return found
+
+
+def _shape(op: GenericOp, dynamic: int | None) -> _Shape:
+    shape = _Shape.of(Draft.of(Builder(), op))
+    extents = [(dynamic or n) if own is None else n for own, n in zip(op.extents, shape.extents)]
+    return replace(shape, extents=extents)
+
+
+def _factors(shape: _Shape, form: Form) -> list[int]:
+    extent = max(shape.extents[dim] for dim in shape.reductions)
+    most = min(extent // 2, _MOST_PARTIALS // shape.count(shape.parallels))
+    counts = [count for count in _COUNTS[form] if count <= most] or [2]
+    if form is not Form.SCALING:
+        return counts
+    return sorted({1 << max(2, extent // count).bit_length() - 1 for count in counts})
+
+
+def _split(op: GenericOp, shape: _Shape, form: Form, factor: int) -> Split | None:
+    order = shape.inner_to_outer
+    dims = [d for d in order if d in shape.reductions and shape.extents[d] >= 2 * factor]
+    if not dims:
+        return None
+    dim = dims[0 if form is Form.INNER_PARALLEL else -1]
+    rank = min(len(init.type.shape) for init in op.inits)
+    index = max(0, rank - order.index(dim)) if form is Form.INNER_PARALLEL else 0
+    if form is Form.SCALING:
+        return Split(chunk=factor, dim=dim, index=index)
+    return Split(ratio=factor, inner_parallel=form is Form.INNER_PARALLEL, dim=dim, index=index)
