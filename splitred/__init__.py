@@ -1,5 +1,9 @@
 """Split the reductions of MLIR Linalg programs, check each split, and run the result fast."""
 
+import importlib
+import types
+import typing
+
 from splitred.affine import insert_parallel_dim, scale_reduction_dim
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
@@ -17,6 +21,16 @@ from splitred.transforms.split import (
 )
 from splitred.verify import Verdict, assert_equivalent, verify
 
+if typing.TYPE_CHECKING:
+    from splitred import display
+else:
+
+    def __getattr__(name: str) -> types.ModuleType:
+        if name != "display":
+            raise AttributeError(f"module 'splitred' has no attribute {name!r}")
+        return importlib.import_module("splitred.display")
+
+
 __all__ = [
     "BadArgument",
     "Combiner",
@@ -30,6 +44,7 @@ __all__ = [
     "affine_map",
     "assert_equivalent",
     "compile",
+    "display",
     "explain",
     "insert_parallel_dim",
     "load",

@@ -11,6 +11,8 @@ from splitred.ir.program import require_program
 from splitred.transforms.rewriting import Constants, captured_constants
 from splitred.transforms.split import analyse, longest_reduction
 
+HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "split")
+
 
 @dataclass(frozen=True)
 class Row:
@@ -33,10 +35,14 @@ class Explanation(tuple[Row, ...]):
     def __repr__(self) -> str:
         if not self:
             return "no reductions"
-        heading = ("op", "line", "name", "loops", "combiner", "neutral", "split")
-        lines = table([heading, *map(_cells, self)])
+        lines = table([HEADING, *map(cells, self)])
         notes = [f"op {row.op}: {row.refusal.message}" for row in self if row.refusal]
         return "\n".join([*lines, *([""] if notes else []), *notes])
+
+    def _repr_html_(self) -> str:
+        from splitred.display.html import explanation_html
+
+        return explanation_html(self)
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -44,7 +50,7 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _cells(row: Row) -> tuple[str, ...]:
+def cells(row: Row) -> tuple[str, ...]:
     loops = zip(row.iterator_types, row.extents)
     verdict = "bit-exact" if row.exact else "reorders rounding"
     return (

@@ -57,16 +57,21 @@ class Verdict:
         return self.status == "equal"
 
     def __str__(self) -> str:
-        return "\n  ".join([f"{self.status}: {self.reason}", *self._details()])
+        return "\n  ".join(map(": ".join, [(self.status, self.reason), *self._details()]))
 
     __repr__ = __str__
 
-    def _details(self) -> Iterator[str]:
+    def _repr_html_(self) -> str:
+        from splitred.display.html import verdict_html
+
+        return verdict_html(self)
+
+    def _details(self) -> Iterator[tuple[str, str]]:
         for n, array in enumerate(self.counterexample or ()):
-            yield f"in{n}: {described(array)}"
+            yield f"in{n}", described(array)
         if self.tried and self.status != "differs":
-            yield "tried: " + ", ".join(f"{stage} ({count})" for stage, count in self.tried.items())
+            yield "tried", ", ".join(f"{stage} ({count})" for stage, count in self.tried.items())
         if self.accuracy:
-            yield f"rounding: {self.accuracy}"
-        yield from (f"note: {note}" for note in self.notes)
-        yield from (f"warning: {warning}" for warning in self.warnings)
+            yield "rounding", str(self.accuracy)
+        yield from (("note", note) for note in self.notes)
+        yield from (("warning", warning) for warning in self.warnings)

@@ -1,0 +1,116 @@
+"""Charts of what a split does to error and to time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from splitred.display.canvas import add_legend, chart
+from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, RED
+from splitred.errors import BadArgument
+from splitred.ir import Program
+from splitred.ir.program import require_program
+from splitred.jit.tuning import Tuning
+from splitred.reference import run
+from splitred.transforms.split import split_reduction
+from splitred.verify.accuracy import errors_in_ulps
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Markers differ too, for readers who cannot tell the colours apart.
+_FORMS = {
+    "unsplit": (GREY, "D"),
+    "contiguous": (BLUE, "o"),
+    "inner_parallel": (ORANGE, "s"),
+    "scaling": (GREEN, "^"),
+}
+_ERROR = "worst error (ulps)"
+_DYNAMIC_EXTENT = 1024  # what the default ratios take a dynamic extent to be
+
+
+def error_against_ratio(
+    program: Program, *arrays: Any, ratios: Iterable[int] | None = None, partial_type: Any = None
+) -> Figure:
+    """The error on these arguments, in ulps against a run in f64, unsplit and at each ratio.
+
+    Every reduction is split. `ratios` are by default the powers of two below the longest
+    reduction loop. `partial_type` is that of `split_reduction`.
+    """
+    require_program(program)
+    if not isinstance(ratios, Iterable | None):
+        raise BadArgument(f"ratios should be a list of whole numbers, not {ratios!r}")
+    tried = _default_ratios(program) if ratios is None else list(ratios)
+    if not tried or not program.reductions:
+        raise BadArgument("there is nothing to plot without a reduction and a ratio")
+    figure, axes = chart("ratio (number of partials)", _ERROR)
+    splits = [
+        split_reduction(program, ratio, inner_parallel=strided, partial_type=partial_type)
+        for strided in (False, True)
+        for ratio in tried
+    ]
+    unsplit, *errors = _errors(program, [program, *splits], arrays)
+    axes.axhline(unsplit, color=GREY, linestyle="--", label=f"unsplit ({unsplit:.3g})")
+    for n, form in enumerate(("contiguous", "inner_parallel")):
+        colour, marker = _FORMS[form]
+        points = sorted(zip(tried, errors[n * len(tried) :]))
+        axes.plot(*zip(*points), color=colour, marker=marker, markersize=4, label=form)
+    axes.set_xscale("log", base=2)
+    axes.set_yscale("symlog", linthresh=1, linscale=0.5)
+    axes.set_ylim(_error_limits([unsplit, *errors]))
+    axes.yaxis.set_major_formatter("{x:g}")
+    add_legend(figure)
+    return figure
+
+
+def _default_ratios(program: Program) -> list[int]:
+    extents = [op.extents[dim] for op in program.reductions for dim in op.reduction_dims]
+    longest = max((_DYNAMIC_EXTENT if n is None else n for n in extents), default=0)
+    return [1 << power for power in range(1, max(2, (longest - 1).bit_length()))]
+
+
+def _errors(exact: Program, programs: Sequence[Program], arrays: Sequence[Any]) -> list[float]:
+    outcomes = [run(program, *arrays) for program in programs]
+    errors = errors_in_ulps(exact, arrays, *(x if isinstance(x, tuple) else (x,) for x in outcomes))
+    if None in errors:
+        raise BadArgument("an error is measured against f64, so it needs a narrower float result")
+    return [error or 0.0 for error in errors]
+
+
+def _error_limits(errors: Iterable[float]) -> tuple[float, float]:
+    """Room for an error of zero, and above the largest one that is finite."""
+    return -0.15, 2 * max([1.0, *filter(math.isfinite, errors)])
+
+
+def time_against_error(tuning: Tuning) -> Figure:
+    """Each candidate of `sr.tune`, labelled with its factor. The best is ringed.
+
+    A candidate whose error cannot be measured, as for integers, is drawn at zero.
+    """
+    if not isinstance(tuning, Tuning):
+        raise BadArgument(f"expected the result of sr.tune, not {type(tuning).__name__}")
+    figure, axes = chart(_ERROR, "time (ms)")
+    for form, (colour, marker) in _FORMS.items():
+        members = [candidate for candidate in tuning.candidates if candidate.form == form]
+        points = [(candidate.error or 0.0, candidate.time * 1e3) for candidate in members]
+        if points:
+            axes.plot(*zip(*points), marker, color=colour, label=form)
+        for candidate, point in zip(members, points):
+            if form != "unsplit":
+                axes.annotate(
+                    str(candidate.factor),
+                    point,
+                    (7, 2),
+                    textcoords="offset points",
+                    color=colour,
+                    size=8,
+                )
+    best = tuning.best.error or 0.0, tuning.best.time * 1e3
+    axes.plot(*best, "o", color=RED, markersize=13, fillstyle="none", label="best")
+    axes.set_xscale("symlog", linthresh=1, linscale=0.5)
+    axes.set_xlim(_error_limits(candidate.error or 0.0 for candidate in tuning.candidates))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_yscale("log")
+    add_legend(figure)
+    return figure
