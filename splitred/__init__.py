@@ -5,6 +5,9 @@ import types
 import typing
 
 from splitred.affine import insert_parallel_dim, scale_reduction_dim
+from splitred.builders.einsum import from_einsum
+from splitred.builders.generic import generic
+from splitred.builders.reduce import from_einops
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
 from splitred.ir import Program
@@ -46,6 +49,9 @@ __all__ = [
     "compile",
     "display",
     "explain",
+    "from_einops",
+    "from_einsum",
+    "generic",
     "insert_parallel_dim",
     "load",
     "lower",

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from splitred.builders.elements import DType, Element
 from splitred.errors import BadArgument
 from splitred.ir import F32, F64, I1, I64, Block, Builder, ScalarType, Value
 from splitred.ir.scalar_table import SCALAR_OPS
@@ -180,6 +181,14 @@ class Traced:
     def type(self) -> ScalarType:
         return self.value.type.element
 
+    @property
+    def real(self) -> Traced:
+        return self.op("complex.re") if self.type.kind == "complex" else self
+
+    @property
+    def imag(self) -> Traced:
+        return self.op("complex.im") if self.type.kind == "complex" else self.like(0)
+
     def like(self, operand: Operand, type_: ScalarType | None = None) -> Traced:
         """A number or a traced value, in this one's type or in `type_`."""
         type_ = type_ or self.type
@@ -197,24 +206,30 @@ class Traced:
         result = self.builder.scalar(name, self.value, *rest, to=to, predicate=predicate or None)
         return Traced(self.builder, result)
 
-    def astype(self, to: ScalarType) -> Traced:
-        return self if to is self.type else _convert(self, to)
+    def astype(self, to: ScalarType | DType, *, unsigned: bool = False) -> Traced:
+        """`unsigned` says how to read this value, if it is an integer."""
+        type_ = to if isinstance(to, ScalarType) else Element.of(to).type
+        return self if type_ is self.type else _convert(self, type_, unsigned)
 
 
-def _convert(x: Traced, to: ScalarType) -> Traced:
-    """As NumPy converts: integers are signed, but a boolean is 0 or 1."""
-    source, sign = x.type, "u" if x.type is I1 else "s"
+def _convert(x: Traced, to: ScalarType, unsigned: bool) -> Traced:
+    """As NumPy converts: a boolean is 0 or 1."""
+    source, sign = x.type, "u" if unsigned or x.type is I1 else "s"
     if to is I1:
         return x != 0
     if to.kind == "complex":
-        parts = [x.op("complex.re"), x.op("complex.im")] if source.kind == "complex" else [x, 0]
+        parts = (
+            [x.real, x.imag]
+            if source.kind == "complex"
+            else [x.astype(to.part, unsigned=unsigned), 0]
+        )
         real, imaginary = (x.like(part, to.part) for part in parts)
         return real.op("complex.create", imaginary)
     if source.kind == "complex":
         return x.op("complex.re").astype(to)
     if "index" in (source.kind, to.kind):
         if source.is_integer and to.is_integer:
-            return x.op("arith.index_castui" if source is I1 else "arith.index_cast", to=to)
+            return x.op("arith.index_castui" if sign == "u" else "arith.index_cast", to=to)
         return x.astype(I64).astype(to)
     if source.kind != to.kind:
         return x.op(f"arith.{sign}itofp" if source.is_integer else "arith.fptosi", to=to)

@@ -1,0 +1,251 @@
+"""The reductions that have names, each written as plain ops that the planner can split."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from splitred.affine import as_expr
+from splitred.builders.elements import Element
+from splitred.builders.labelled import (
+    Labelled,
+    Labels,
+    converted,
+    loops_of,
+    mapped,
+    reduced,
+    size_of,
+)
+from splitred.builders.tracing import Traced, apply, where
+from splitred.errors import BadArgument
+from splitred.ir import F64, I1, I64, Builder, Size
+from splitred.ir.arithmetic import float_info, integer_range
+from splitred.ir.scalar_ops import Number
+
+_BOOLEAN = Element(I1, True)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A tensor to reduce. Its elements take the types of `route` in turn; the last accumulates."""
+
+    b: Builder
+    x: Labelled
+    kept: Labels
+    route: tuple[Element, ...]
+
+    @property
+    def total(self) -> Element:
+        return self.route[-1]
+
+    @property
+    def real(self) -> Element:
+        return Element(self.total.type.part)
+
+    @property
+    def sizes(self) -> list[Size]:
+        """Those of the reduction loops."""
+        labels = loops_of([self.x], self.kept)[len(self.kept) :]
+        return [size_of(self.b, [self.x], label) for label in labels]
+
+    def read(self, element: Traced) -> Traced:
+        return converted(element, self.x.element, *self.route)
+
+    def fold(
+        self,
+        hint: str,
+        start: tuple[Number, Element],
+        step: Callable[..., Traced],
+        *others: Labelled,
+    ) -> Labelled:
+        """`step` takes an element, one of each of `others`, and the accumulator."""
+
+        def body(x: Traced, *rest: Traced) -> list[Traced]:
+            return [step(self.read(x), *rest)]
+
+        return reduced(self.b, [self.x, *others], self.kept, [start], body, hint)[0]
+
+    def finish(self, hint: str, function: Callable[..., Traced], *inputs: Labelled) -> Labelled:
+        return mapped(self.b, inputs, self.kept, inputs[0].element, function, hint)
+
+    def averaged(self, hint: str, total: Labelled) -> Labelled:
+        count = self.b.affine(lambda *sizes: math.prod(sizes, start=as_expr(1)), *self.sizes)
+        wide = Element(total.element.type.part).widened.type  # f16 cannot hold a large count
+
+        def divided(x: Traced) -> Traced:
+            divisor = x.like(count if isinstance(count, int) else Traced(x.builder, count), wide)
+            if x.type.kind == "complex":
+                return (x.real / divisor).op("complex.create", x.imag / divisor)
+            return (x / divisor).astype(x.type)
+
+        return self.finish(hint, divided, total)
+
+
+def _monoid(ufunc: str, neutral: Number, hint: str, job: _Job) -> Labelled:
+    return job.fold(hint, (neutral, job.total), lambda x, total: apply(ufunc, total, x))
+
+
+_sum = partial(_monoid, "add", 0, "sum")
+
+
+def _mean(job: _Job) -> Labelled:
+    return job.averaged("mean", _sum(job))
+
+
+def _variance(job: _Job) -> Labelled:
+    def step(x: Traced, mean: Traced, total: Traced) -> Traced:
+        gap = x - mean
+        if gap.type.kind == "complex":
+            return total + (gap.real * gap.real + gap.imag * gap.imag)
+        return total + gap * gap
+
+    return job.averaged("variance", job.fold("squares", (0, job.real), step, _mean(job)))
+
+
+def _log_sum_exp(job: _Job) -> Labelled:
+    lowest = _worst(job.real, "max"), job.real
+    top = job.fold("max", lowest, lambda x, top: apply("maximum", top, x.real))
+    shift = job.finish("shift", lambda top: where(apply("isfinite", top), top, 0), top)
+    total = job.fold("sum", (0, job.total), lambda x, m, total: total + apply("exp", x - m), shift)
+    return job.finish("logsumexp", lambda total, m: apply("log", total) + m, total, shift)
+
+
+def _worst(element: Element, goal: str) -> Number:
+    """The value that beats no other."""
+    type_, side = element.type, goal == "min"
+    if type_.is_integer:
+        return integer_range(type_, is_signed=not element.is_unsigned)[side]
+    infinity = math.inf if side else -math.inf
+    if type_.kind == "complex":
+        return complex(infinity, infinity)
+    has_infinity = math.isinf(type_.dtype.type(math.inf))
+    return (
+        infinity
+        if has_infinity
+        else float(float_info(type_).max if side else float_info(type_).min)
+    )
+
+
+def _beats(x: Traced, best: Traced, element: Element, goal: str) -> Traced:
+    """NumPy's order: the first NaN wins, and complex numbers compare by real part first."""
+    strictly = {"max": "gt", "min": "lt"}[goal]
+    if x.type.is_integer:
+        return x.op(f"arith.cmpi:{'u' if element.is_unsigned else 's'}{strictly}", best)
+    if x.type.kind == "float":
+        return x.op(f"arith.cmpf:u{strictly}", best) & best.op("arith.cmpf:ord", best)
+    order = f"arith.cmpf:o{strictly}"
+    is_ahead = x.real.op(order, best.real) | (x.real == best.real) & x.imag.op(order, best.imag)
+    return (is_ahead | (x != x)) & (best == best)
+
+
+def _extremum(goal: str, job: _Job) -> Labelled:
+    def step(x: Traced, best: Traced) -> Traced:
+        if x.type.kind == "complex":
+            return where(_beats(x, best, job.total, goal), x, best)
+        if job.total.is_unsigned and x.type is not I1:
+            return best.op(f"arith.{goal}ui", x)
+        return apply(f"{goal}imum", best, x)
+
+    return job.fold(goal, (_worst(job.total, goal), job.total), step)
+
+
+def _position(goal: str, job: _Job) -> Labelled:
+    """Several reduced axes count as one, flattened in the order of their labels."""
+    sizes = job.sizes
+
+    def step(element: Traced, best: Traced, at: Traced) -> list[Traced]:
+        b, x = element.builder, job.read(element)
+        indices = [Traced(b, b.loop_index(len(job.kept) + n)) for n in range(len(sizes))]
+        here = indices[0] if indices else at.like(0)
+        for index, size in zip(indices[1:], sizes[1:]):
+            here = here * (size if isinstance(size, int) else Traced(b, size)) + index
+        here, wins = here.astype(I64), _beats(x, best, job.total, goal)
+        return [where(wins, x, best), where(wins, here, at)]
+
+    starts = [(_worst(job.total, goal), job.total), (0, Element(I64))]
+    return reduced(job.b, [job.x], job.kept, starts, step, f"arg{goal}")[1]
+
+
+def _same(element: Element) -> Element:
+    return element
+
+
+def _counting(element: Element) -> Element:
+    is_unsigned = element.is_unsigned and element.type is not I1
+    return Element(I64, is_unsigned) if element.type.is_integer else element
+
+
+def _inexact(element: Element) -> Element:
+    return Element(F64) if element.type.is_integer else element
+
+
+@dataclass(frozen=True)
+class Reduction:
+    name: str
+    build: Callable[[_Job], Labelled]
+    promote: Callable[[Element], Element]  # from the elements' type to the one NumPy computes in
+    needs_elements: bool = False
+    is_ordered: bool = False  # whether the result tells in which order the axes were walked
+    is_in_einops: bool = True  # einops skips these where a pattern reduces no axis
+
+    @staticmethod
+    def named(name: str) -> Reduction:
+        if not isinstance(name, str) or name not in _REDUCTIONS:
+            raise BadArgument(
+                f"the reduction should be one of {', '.join(_REDUCTIONS)}, not {name!r}"
+            )
+        return _REDUCTIONS[name]
+
+    def working_type(self, element: Element, requested: Element | None, rank: int) -> Element:
+        """What elements are converted to, if `rank` axes are reduced."""
+        if requested is None:
+            is_skipped = not rank and self.is_in_einops and self.promote is not _inexact
+            return element if is_skipped else self.promote(element)
+        if self.promote is not _truth:
+            element.require_fits(requested)
+        if self.promote is not _counting and self.promote(requested) != requested:
+            raise BadArgument(f"cannot compute {self.name} in {requested.dtype}")
+        return requested
+
+    def emit(self, b: Builder, x: Labelled, kept: Labels, route: Sequence[Element]) -> Labelled:
+        job = _Job(b, x, kept, tuple(route))
+        if self.needs_elements and 0 in job.sizes:
+            raise BadArgument(f"cannot take the {self.name} of no elements")
+        if self.is_in_einops and not job.sizes:
+            return mapped(b, [x], kept, job.total, job.read, "rearranged")
+        return self.build(job)
+
+
+def _truth(_: Element) -> Element:
+    return _BOOLEAN
+
+
+_REDUCTIONS = {
+    row.name: row
+    for row in (
+        Reduction("sum", _sum, _counting),
+        Reduction("mean", _mean, _inexact),
+        Reduction("prod", partial(_monoid, "multiply", 1, "product"), _counting),
+        Reduction("any", partial(_monoid, "bitwise_or", 0, "any"), _truth),
+        Reduction("all", partial(_monoid, "bitwise_and", 1, "all"), _truth),
+        *(
+            Reduction(goal, partial(_extremum, goal), _same, needs_elements=True)
+            for goal in ("max", "min")
+        ),
+        *(
+            Reduction(
+                f"arg{goal}",
+                partial(_position, goal),
+                _same,
+                needs_elements=True,
+                is_ordered=True,
+                is_in_einops=False,
+            )
+            for goal in ("max", "min")
+        ),
+        Reduction("var", _variance, _inexact, is_in_einops=False),
+        Reduction("logsumexp", _log_sum_exp, _inexact, is_in_einops=False),
+    )
+}
