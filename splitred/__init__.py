@@ -11,6 +11,7 @@ from splitred.builders.reduce import from_einops
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
 from splitred.ir import Program
+from splitred.jit.dropins import einsum, reduce
 from splitred.jit.entry import compile, lower
 from splitred.jit.tuning import tune
 from splitred.parser import affine_map, load, parse
@@ -48,6 +49,7 @@ __all__ = [
     "assert_equivalent",
     "compile",
     "display",
+    "einsum",
     "explain",
     "from_einops",
     "from_einsum",
@@ -56,6 +58,7 @@ __all__ = [
     "load",
     "lower",
     "parse",
+    "reduce",
     "run",
     "scale_reduction_dim",
     "split_reduction",

@@ -1,0 +1,86 @@
+"""From the arrays that `einsum` and `reduce` are given to those that a kernel takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from splitred.builders.elements import Element
+from splitred.builders.labelled import Labelled, Labels
+from splitred.errors import BadArgument
+from splitred.ir import Array, Builder, TensorType
+
+Extents = tuple[int, ...]
+Signature = tuple[Extents, Extents, np.dtype[Any]]  # an array's shape, strides and dtype
+
+
+def as_array(given: Any) -> Array:
+    """Every operand that is not exactly an `ndarray` passes through here."""
+    if hasattr(given, "mask") and isinstance(given, np.ndarray):
+        raise BadArgument("a masked array's mask would be ignored; fill it first")
+    try:
+        is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
+        return np.from_dlpack(given) if is_foreign else np.asarray(given)
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise BadArgument(f"cannot read a {type(given).__name__} as an array: {error}") from None
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An operand as a kernel sees it: transposed to `order`, and then reshaped to `shape`."""
+
+    order: Labels
+    shape: Extents
+    labels: Labels
+    element: Element
+
+    @staticmethod
+    def of(signature: Signature, labels: Labels, *, follows_memory: bool) -> Stored:
+        shape, _, dtype = signature
+        order = _memory_order(signature) if follows_memory else tuple(range(len(shape)))
+        return Stored(
+            order,
+            tuple(shape[n] for n in order),
+            tuple(labels[n] for n in order),
+            Element.of(dtype),
+        )
+
+    def joined(self, may_join: Callable[[int, int], bool]) -> Stored:
+        """With each run of axes as one, under its first label. `may_join` takes two neighbours."""
+        shape, labels = list(self.shape[:1]), list(self.labels[:1])
+        for previous, label, extent in zip(self.labels, self.labels[1:], self.shape[1:]):
+            if may_join(previous, label):
+                shape[-1] *= extent
+            else:
+                shape.append(extent)
+                labels.append(label)
+        return Stored(self.order, tuple(shape), tuple(labels), self.element)
+
+    def argument(self, b: Builder) -> Labelled:
+        value = b.value("x", TensorType(self.shape, self.element.type))
+        return Labelled(value, self.labels, self.element.is_unsigned)
+
+    def adapter(self) -> Callable[[Array], Array]:
+        """The function that gives the kernel's array. It copies only what it must."""
+        order, shape = self.order, self.shape
+        native, signless = self.element.dtype, self.element.type.dtype
+        return lambda x: np.asarray(x.transpose(order), native, "C").reshape(shape).view(signless)
+
+
+def _memory_order(signature: Signature) -> Labels:
+    """The transposition that makes an array contiguous; none if it has to be copied anyway."""
+    shape, strides, dtype = signature
+    moving = [n for n, extent in enumerate(shape) if extent > 1]
+    outer_to_inner = sorted(moving, key=lambda n: -strides[n])
+    if not _is_dense([(shape[n], strides[n]) for n in outer_to_inner], dtype.itemsize):
+        return tuple(range(len(shape)))
+    moved = dict(zip(moving, outer_to_inner))
+    return tuple(moved.get(n, n) for n in range(len(shape)))
+
+
+def _is_dense(axes: Sequence[tuple[int, int]], itemsize: int) -> bool:
+    spans = [extent * stride for extent, stride in axes[1:]] + [itemsize]
+    return all(stride == span for (_, stride), span in zip(axes, spans))
