@@ -26,6 +26,8 @@ _FORMS = {
     "inner_parallel": (ORANGE, "s"),
     "scaling": (GREEN, "^"),
 }
+# In points. Forms with the same time and error are common, so each labels another side.
+_LABEL_OFFSETS = {"contiguous": (-13, -3), "inner_parallel": (0, -15), "scaling": (0, 8)}
 _ERROR = "worst error (ulps)"
 _DYNAMIC_EXTENT = 1024  # what the default ratios take a dynamic extent to be
 
@@ -97,20 +99,25 @@ def time_against_error(tuning: Tuning) -> Figure:
         if points:
             axes.plot(*zip(*points), marker, color=colour, label=form)
         for candidate, point in zip(members, points):
-            if form != "unsplit":
+            if form in _LABEL_OFFSETS:
                 axes.annotate(
                     str(candidate.factor),
                     point,
-                    (7, 2),
+                    _LABEL_OFFSETS[form],
                     textcoords="offset points",
                     color=colour,
                     size=8,
+                    ha="center",
                 )
     best = tuning.best.error or 0.0, tuning.best.time * 1e3
     axes.plot(*best, "o", color=RED, markersize=13, fillstyle="none", label="best")
     axes.set_xscale("symlog", linthresh=1, linscale=0.5)
     axes.set_xlim(_error_limits(candidate.error or 0.0 for candidate in tuning.candidates))
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_yscale("log")
+    axes.set_yscale("log", subs=(2, 5))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:g}")
+    times = [candidate.time * 1e3 for candidate in tuning.candidates]
+    axes.set_ylim(min(times) / 1.6, max(times) * 1.6)  # wide enough for a tick
     add_legend(figure)
     return figure

@@ -1,0 +1,142 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.image import imread
+
+import splitred as sr
+from splitred.display.dataflow import Element, first_result
+from splitred.display.groupings import owners_by_form
+
+OPS = Path(__file__).parents[2] / "ops"
+quick = settings(derandomize=True, deadline=None, max_examples=25)
+
+
+def vector_sum(extent, element="f32"):
+    x, total = f"tensor<{extent}x{element}>", f"tensor<{element}>"
+    add = "arith.addi" if element[0] == "i" else "arith.addf"
+    return sr.parse(
+        f"""func.func @main(%x: {x}, %init: {total}) -> {total} {{
+          %sum = linalg.reduce {{ {add} }} ins(%x : {x}) outs(%init : {total}) dimensions = [0]
+          return %sum : {total}
+        }}"""
+    )
+
+
+def pixels(figure):
+    return imread(io.BytesIO(figure._repr_png_()))
+
+
+def lines(figure):
+    return {line.get_label(): line.get_xydata().tolist() for line in figure.axes[0].lines}
+
+
+@quick
+@given(st.integers(1, 64), st.integers(2, 9))
+def test_each_element_goes_to_the_partial_that_the_docs_name(extent, factor):
+    covered = range(extent - extent % factor)
+    tail = [None] * (extent % factor)
+
+    contiguous, strided, scaling = owners_by_form(extent, factor).values()
+
+    assert contiguous == [k // (extent // factor) for k in covered] + tail
+    assert strided == [k % factor for k in covered] + tail
+    assert scaling == [k // factor for k in covered] + tail
+
+
+@quick
+@given(st.integers(1, 60), st.lists(st.tuples(st.integers(2, 6), st.booleans()), max_size=2))
+def test_adding_along_the_tree_gives_the_bits_of_the_program(extent, splits):
+    program = vector_sum(extent)
+    for ratio, strided in splits:
+        program = sr.split_reduction(program, ratio, inner_parallel=strided)
+    rng = np.random.default_rng(extent)
+    arrays = (rng.normal(size=extent) * 10 ** rng.uniform(0, 3, extent)).astype("f4"), np.float32(1)
+
+    def value(node):
+        if isinstance(node, Element):
+            return arrays[node.argument][node.index]
+        return sum(map(value, node.sources), np.float32(0))
+
+    assert value(first_result(program)) == sr.run(program, *arrays)
+
+
+def test_a_tree_names_its_leaves_and_counts_its_longest_chain():
+    (axes,) = sr.display.summation_tree(
+        sr.split_reduction(vector_sum(7), 2, inner_parallel=True)
+    ).axes
+
+    assert " ".join(text.get_text() for text in axes.texts) == "b a0 a2 a4 a1 a3 a5 a6"
+    assert axes.get_title() == "the longest chain has 6 steps"  # 3 in a partial, 2 to merge, a tail
+
+
+@pytest.mark.parametrize("path", sorted(OPS.glob("*.mlir")), ids=lambda path: path.stem)
+def test_any_program_is_drawn_or_refused(path):
+    try:
+        figure = sr.display.summation_tree(sr.load(path))
+    except sr.Unsupported as error:
+        assert "picture" in str(error) or "draw" in str(error) or "tree" in str(error)
+    else:
+        assert figure.axes[0].texts
+
+
+def test_errors_are_those_of_a_stalled_sum():
+    # In f16, 2048 + 1 rounds to 2048. The true sum is 8192, where an ulp is 8.
+    figure = sr.display.error_against_ratio(
+        vector_sum(8192, "f16"), np.ones(8192, "f2"), 0.0, ratios=[4, 2]
+    )
+
+    assert lines(figure) == {
+        "unsplit (768)": [[0, 768], [1, 768]],
+        "contiguous": [[2, 512], [4, 0]],
+        "inner_parallel": [[2, 512], [4, 0]],
+    }
+
+
+def test_ratios_are_by_default_the_powers_of_two_below_the_extent():
+    figure = sr.display.error_against_ratio(vector_sum(32), np.ones(32, "f4"), 0.0)
+
+    assert [ratio for ratio, _ in lines(figure)["contiguous"]] == [2, 4, 8, 16]
+
+
+def test_a_tuning_is_plotted_in_milliseconds_with_the_best_ringed(tuning):
+    drawn = lines(sr.display.time_against_error(tuning))
+
+    assert drawn["unsplit"] == [[70, 8]]
+    assert drawn["scaling"] == [[0, 2]]
+    assert drawn["best"] == drawn["inner_parallel"] == [[3, 1]]
+
+
+def test_pictures_have_ink_on_a_clear_background(tuning):
+    for figure in (
+        sr.display.partials(3, 4),
+        sr.display.summation_tree(vector_sum(1)),
+        sr.display.error_against_ratio(vector_sum(8, "f16"), np.full(8, 7e3, "f2"), 0.0),
+        sr.display.time_against_error(tuning),
+    ):
+        opacity = pixels(figure)[..., 3]
+        assert np.median(opacity) == 0
+        assert opacity.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "error", "message"),
+    [
+        ("partials", (65, 4), sr.BadArgument, "from 1 to 64"),
+        ("partials", (8.0, 4), sr.BadArgument, "whole number"),
+        ("partials", (8, 1), sr.BadArgument, "ratio"),
+        ("summation_tree", ("text",), sr.BadArgument, "expected a Program"),
+        ("summation_tree", (vector_sum(100),), sr.Unsupported, "up to 64 elements"),
+        ("summation_tree", (vector_sum(10**9),), sr.Unsupported, "up to 10,000 steps"),
+        ("summation_tree", (vector_sum("?"),), sr.Unsupported, "static shapes"),
+        ("error_against_ratio", (vector_sum(2, "i32"), [1, 2], 0), sr.BadArgument, "float"),
+        ("error_against_ratio", (vector_sum(2),), sr.BadArgument, "takes 2 argument"),
+        ("time_against_error", ([],), sr.BadArgument, "result of sr.tune"),
+    ],
+)
+def test_bad_arguments_are_named(name, arguments, error, message):
+    with pytest.raises(error, match=message):
+        getattr(sr.display, name)(*arguments)
