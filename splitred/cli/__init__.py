@@ -9,7 +9,7 @@ import click
 
 from splitred.cli.reporting import failures_reported
 
-COMMANDS = ("split", "opt", "explain", "verify", "run", "lower")
+COMMANDS = ("split", "opt", "explain", "verify", "run", "lower", "tune")
 
 
 class _Commands(click.Group):

@@ -13,6 +13,7 @@ from splitred.cli.files import read_program, shown, write_text
 from splitred.cli.reporting import VERDICT_STATUS, Status, fail, say
 from splitred.errors import Unsupported
 from splitred.ir import Program
+from splitred.plan.choice import split_by_plan
 from splitred.transforms.split import Split, for_op, split_where_possible
 
 
@@ -21,7 +22,7 @@ from splitred.transforms.split import Split, for_op, split_where_possible
 @click.option("--ratio", type=int, metavar="N", help="Make N partial reductions.")
 @click.option("--inner-parallel", is_flag=True, help="Give each partial every Nth element.")
 @click.option("--chunk", type=int, metavar="N", help="Make partials of N elements each.")
-@click.option("--index", default=0, metavar="I", help="The new axis of the partial tensor [0].")
+@click.option("--index", type=int, metavar="I", help="The new axis of the partial tensor [0].")
 @click.option("--op", type=int, metavar="K", help="Split only op K of `splitred explain`.")
 @click.option(
     "--dim",
@@ -36,14 +37,18 @@ from splitred.transforms.split import Split, for_op, split_where_possible
 def command(
     file: str, op: int | None, verify: bool, entry: str | None, output: str, **how: Any
 ) -> None:
-    """Split reductions into partial reductions and a merge."""
-    if (how["ratio"] is None) == (how["chunk"] is None):
-        raise click.UsageError("Give either --ratio N or --chunk N.")
-    if how["inner_parallel"] and how["ratio"] is None:
-        raise click.UsageError("--inner-parallel goes with --ratio; chunks are contiguous.")
-    split = Split(**how)
+    """Split reductions into partial reductions and a merge.
+
+    With neither --ratio nor --chunk, the splits are those that the planner would choose.
+    """
+    split = _requested({name: value for name, value in how.items() if value is not None})
     before = read_program(file, entry)
-    after, refusals = split_where_possible(before, for_op(before, op, split))
+    if split:
+        after, refusals = split_where_possible(before, for_op(before, op, split))
+    else:
+        after, refusals, choices = split_by_plan(before, op, how["partial_type"])
+        for choice in choices:
+            say("note", choice)
     for refusal in refusals:
         say("warning", refusal)
     if not before.reductions:
@@ -54,6 +59,20 @@ def command(
     if status is not Status.DIFFERS:
         write_text(after, output)
     sys.exit(status.value)
+
+
+def _requested(how: dict[str, Any]) -> Split | None:
+    """None if the choice is the planner's."""
+    if "ratio" in how and "chunk" in how:
+        raise click.UsageError("Give either --ratio N or --chunk N, not both.")
+    if how["inner_parallel"] and "ratio" not in how:
+        raise click.UsageError("--inner-parallel goes with --ratio.")
+    if "ratio" in how or "chunk" in how:
+        return Split(**how)
+    for name in ("index", "dim"):
+        if name in how:
+            raise click.UsageError(f"--{name} goes with --ratio or --chunk.")
+    return None
 
 
 def _verified(before: Program, after: Program) -> Status:

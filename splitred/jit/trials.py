@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from splitred.backends.targets import Target
-from splitred.errors import BadArgument
-from splitred.ir import Array, Program
+from splitred.errors import BadArgument, Unsupported, compiling
+from splitred.ir import Array, Builder, Function, GenericOp, Program, Shape, Type
+from splitred.ir.traversal import walk
+from splitred.ir.types import shapes_agree
 from splitred.jit.kernel import Kernel, host_target
 from splitred.jit.timing import median_times, progress
 from splitred.jit.tuning import Candidate, Tuning
-from splitred.loops.lowering import lower_to_loops
+from splitred.loops.bufferisation import Pending
+from splitred.loops.indexing import Indexing
+from splitred.loops.lowering import bufferise, lower_to_loops
 from splitred.loops.memory import plan_memory
 from splitred.loops.sizing import sizing_arguments
 from splitred.plan.proposals import proposals, tunable
@@ -23,6 +29,7 @@ from splitred.verify import errors_in_ulps
 from splitred.verify.comparison import distance
 from splitred.verify.domain import Domain, generator
 from splitred.verify.survey import Survey
+from splitred.verify.widening import widen_array
 
 _DYNAMIC_LENGTH = 1 << 17  # a dynamic reduction is made twice as long, if memory allows
 
@@ -34,17 +41,12 @@ def measured(
     ops, notes = tunable(program, op)
     survey = Survey(program)
     arguments = _generated(survey) if inputs is None else _given(program, inputs)
-    dynamic = [
-        size
-        for array, type_ in zip(arguments, program.function.arg_types)
-        for size, declared in zip(array.shape, type_.shape)
-        if declared is None
-    ]
-    if dynamic and inputs is None:
+    types = program.function.arg_types
+    if inputs is None and any(None in type_.shape for type_ in types):
         shapes = ", ".join(str(array.shape) for array in arguments)
         notes.append(f"the extents are dynamic; give inputs to tune for other shapes than {shapes}")
 
-    tried = proposals(program, ops, max(dynamic, default=None))
+    tried = proposals(program, _with_extents(survey, ops, arguments))
     kernels, results = [], []
     for proposal in progress(tried, "compiling"):
         kernels.append(Kernel(proposal.program, target, plan=False))
@@ -63,9 +65,7 @@ def measured(
             time=time,
             error=error,
             workspace=_workspace(kernel.program, arguments, target),
-            changes_bits=any(
-                distance(a, b, signed_zeros=True).any() for a, b in zip(own, results[0])
-            ),
+            changes_bits=_differ(own, results[0], program.function.result_types),
         )
         for proposal, kernel, time, error, own in zip(tried, kernels, times, errors, results)
     ]
@@ -88,7 +88,41 @@ def _given(program: Program, inputs: Sequence[Any]) -> list[Array]:
     return [np.asarray(array, order="C") for array in checked_arguments(program.function, inputs)]
 
 
+def _with_extents(
+    survey: Survey, ops: Sequence[GenericOp], arguments: Sequence[Array]
+) -> list[tuple[GenericOp, Shape]]:
+    """Dynamic extents become those of the op's largest run on these arguments, where known."""
+    b, function = Builder(), Program.of(survey.body).function
+    if any(None in op.extents for op in ops):
+        with suppress(Unsupported), compiling():
+            bufferise(b, Indexing(), function, *_specialisation(function, arguments))
+    runs = [(op.place, op.nest.extents) for op in walk(b.ops) if isinstance(op, Pending)]
+
+    def extents(op: GenericOp) -> Shape:
+        own = [found for at, found in runs if at is op.place and shapes_agree(op.extents, found)]
+        largest = max(own, key=math.prod, default=None)
+        return op.extents if largest is None else largest
+
+    return [(op, extents(op)) for op in ops]
+
+
+def _specialisation(
+    function: Function, arguments: Sequence[Array]
+) -> tuple[list[tuple[int, ...]], dict[int, Array]]:
+    """The shapes, and the arguments that sizes depend on."""
+    fixed = {n: arguments[n] for n in sizing_arguments(function.body)}
+    return [array.shape for array in arguments], fixed
+
+
+def _differ(ours: Sequence[Array], theirs: Sequence[Array], types: Sequence[Type]) -> bool:
+    """In any bit, except that all NaNs count alike."""
+    return any(
+        distance(widen_array(a, type_), widen_array(b, type_), signed_zeros=True).any()
+        for a, b, type_ in zip(ours, theirs, types)
+    )
+
+
 def _workspace(plan: Program, arguments: Sequence[Array], target: Target) -> int:
-    fixed = {n: arguments[n] for n in sizing_arguments(plan.function.body)}
-    loops = lower_to_loops(plan, [array.shape for array in arguments], target.machine, fixed)
+    shapes, fixed = _specialisation(plan.function, arguments)
+    loops = lower_to_loops(plan, shapes, target.machine, fixed)
     return plan_memory(loops).workspace_bytes(target.machine.threads)

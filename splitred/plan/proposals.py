@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from splitred.ir import Builder, GenericOp, Program
-from splitred.plan.splits import _Shape
+from splitred.ir import Builder, GenericOp, Program, Shape
+from splitred.plan.splits import LoopShape
 from splitred.transforms.draft import Draft
 from splitred.transforms.explain import explain
 from splitred.transforms.loop_split import Form
@@ -42,39 +43,47 @@ def tunable(program: Program, op: int | None) -> tuple[list[GenericOp], list[str
             notes.append(f"op {row.op} stays unsplit: @{program.function.symbol} does not run it")
         elif row.refusal:
             notes.append(f"op {row.op} stays unsplit: {row.refusal.message}")
-        elif all((n := own.extents[d]) is not None and n < _SHORTEST for d in own.reduction_dims):
-            notes.append(f"op {row.op} stays unsplit: no reduction loop has {_SHORTEST} steps")
+        elif not _is_worth_splitting(own, own.extents):
+            notes.append(f"op {row.op} stays unsplit: it is empty, or its reduction is too short")
         else:
             ops.append(own)
     return ops, notes if ops or notes else [f"@{program.function.symbol} has no reduction"]
 
 
-def proposals(program: Program, ops: Sequence[GenericOp], dynamic: int | None) -> list[Proposal]:
-    """The program itself, then its splits. `dynamic` stands in for the unknown extents.
+def _is_worth_splitting(op: GenericOp, extents: Shape) -> bool:
+    lengths = [extents[dim] for dim in op.reduction_dims]
+    return 0 not in extents and any(n is None or n >= _SHORTEST for n in lengths)
+
+
+def proposals(program: Program, ops: Sequence[tuple[GenericOp, Shape]]) -> list[Proposal]:
+    """The program itself, then its splits. Each op comes with the extents that it will run with.
 
     The op with the most work sets the factors. The others follow it, where they are long enough.
     """
     found = [Proposal(program, "unsplit", None)]
-    if not ops:
+    shapes = [(op, _shape(op, extents)) for op, extents in ops if _is_worth_splitting(op, extents)]
+    if not shapes:
         return found
-    shapes = {id(op): _shape(op, dynamic) for op in ops}
-    heaviest = max(shapes.values(), key=lambda shape: math.prod(shape.extents))
+    heaviest = max((shape for _, shape in shapes), key=lambda shape: math.prod(shape.extents))
     for form in Form:
         for factor in _factors(heaviest, form):
-            splits = {id(op): _split(op, shapes[id(op)], form, factor) for op in ops}
-            split, refusals = split_where_possible(program, lambda op, s=splits: s.get(id(op)))
+            splits = {id(op): _split(op, shape, form, factor) for op, shape in shapes}
+            split, refusals = split_where_possible(program, partial(_looked_up, splits))
             if len(refusals) < sum(map(bool, splits.values())):
                 found.append(Proposal(split, form.name.lower(), factor))
     return found
 
 
-def _shape(op: GenericOp, dynamic: int | None) -> _Shape:
-    shape = _Shape.of(Draft.of(Builder(), op))
-    extents = [(dynamic or n) if own is None else n for own, n in zip(op.extents, shape.extents)]
-    return replace(shape, extents=extents)
+def _looked_up(splits: Mapping[int, Split | None], op: GenericOp) -> Split | None:
+    return splits.get(id(op))
 
 
-def _factors(shape: _Shape, form: Form) -> list[int]:
+def _shape(op: GenericOp, extents: Shape) -> LoopShape:
+    shape = LoopShape.of(Draft.of(Builder(), op))
+    return replace(shape, extents=[n or assumed for n, assumed in zip(extents, shape.extents)])
+
+
+def _factors(shape: LoopShape, form: Form) -> list[int]:
     extent = max(shape.extents[dim] for dim in shape.reductions)
     most = min(extent // 2, _MOST_PARTIALS // shape.count(shape.parallels))
     counts = [count for count in _COUNTS[form] if count <= most] or [2]
@@ -83,12 +92,16 @@ def _factors(shape: _Shape, form: Form) -> list[int]:
     return sorted({1 << max(2, extent // count).bit_length() - 1 for count in counts})
 
 
-def _split(op: GenericOp, shape: _Shape, form: Form, factor: int) -> Split | None:
+def _split(op: GenericOp, shape: LoopShape, form: Form, factor: int) -> Split | None:
+    """Interleaved partials lie as their elements do, to fill vectors; runs go outermost."""
     order = shape.inner_to_outer
     dims = [d for d in order if d in shape.reductions and shape.extents[d] >= 2 * factor]
     if not dims:
         return None
     dim = dims[0 if form is Form.INNER_PARALLEL else -1]
+    count = shape.extents[dim] // factor if form is Form.SCALING else factor
+    if count > max(2, _MOST_PARTIALS // shape.count(shape.parallels)):
+        return None
     rank = min(len(init.type.shape) for init in op.inits)
     index = max(0, rank - order.index(dim)) if form is Form.INNER_PARALLEL else 0
     if form is Form.SCALING:

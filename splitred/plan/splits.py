@@ -33,7 +33,7 @@ _CHAIN_BYTES = 1 << 17  # a shorter row is still in cache when a second reductio
 
 
 @dataclass(frozen=True)
-class _Shape:
+class LoopShape:
     """How an op walks memory."""
 
     extents: list[int]
@@ -42,13 +42,13 @@ class _Shape:
     lanes: int
 
     @staticmethod
-    def of(op: Draft) -> _Shape:
+    def of(op: Draft) -> LoopShape:
         extents = [_assumed(extent) for extent in op.extents]
         read = [_strides(operand) for operand in _read_inputs(op)]
         read.sort(key=lambda strides: -math.prod(extents[dim] for dim in strides))
         widest = max(value.type.element.part.dtype.itemsize for value, _ in op.outputs)
         reductions = [dim for dim in op.dims("reduction") if extents[dim] > 1]
-        return _Shape(extents, reductions, [s for s in read if s], VECTOR_BYTES // widest)
+        return LoopShape(extents, reductions, [s for s in read if s], VECTOR_BYTES // widest)
 
     def count(self, dims: Sequence[int]) -> int:
         return math.prod(self.extents[dim] for dim in dims)
@@ -105,7 +105,7 @@ def _strides(operand: Operand) -> dict[int, int]:
 
 def chain_block(first: GenericOp) -> int | None:
     """The block size for a chain of dependent reductions, if its rows outgrow the cache."""
-    shape, (dim,) = _Shape.of(Draft.of(Builder(), first)), first.reduction_dims
+    shape, (dim,) = LoopShape.of(Draft.of(Builder(), first)), first.reduction_dims
     extent, itemsize = shape.extents[dim], first.result.type.element.dtype.itemsize
     if extent * itemsize < _CHAIN_BYTES or shape.inner_to_outer[0] != dim:
         return None
@@ -141,7 +141,7 @@ class Allowance:
 
 
 def fastest_split(op: Draft, allowance: Allowance) -> Layout | None:
-    shape = _Shape.of(op)
+    shape = LoopShape.of(op)
     if not shape.reductions:
         return None
     rank = min(len(value.type.shape) for value, _ in op.outputs)
@@ -166,18 +166,18 @@ def invariant_split(op: Draft, allowance: Allowance, *, is_product: bool) -> Lay
     A sum of products gets no lanes, because in a larger batch it may be a matmul.
     """
     dims, rank = op.dims("reduction"), min(len(value.type.shape) for value, _ in op.outputs)
-    extents, lanes = [_assumed(op.extents[dim]) for dim in dims], _Shape.of(op).lanes
+    extents, lanes = [_assumed(op.extents[dim]) for dim in dims], LoopShape.of(op).lanes
     length = allowance.steps * (_LEAST_TILE if is_product else lanes)
     chunk = max(1, length // math.prod(extents[1:]))
     if allowance.blocks and (isinstance(op.extents[dims[0]], Value) or extents[0] >= 2 * chunk):
         return Layout(Form.SCALING, chunk, dims[0], 0)
     if allowance.lanes and not is_product and extents[-1] >= 2 * lanes:
-        is_last = _Shape.of(op).inner_to_outer[0] in dims
+        is_last = LoopShape.of(op).inner_to_outer[0] in dims
         return Layout(Form.INNER_PARALLEL, lanes, dims[-1], rank if is_last else max(0, rank - 1))
     return None
 
 
-def _lanes(shape: _Shape, rank: int) -> Layout | None:
+def _lanes(shape: LoopShape, rank: int) -> Layout | None:
     """Make the elements that are adjacent in memory go to different accumulators."""
     order = shape.inner_to_outer
     dim = next(d for d in order if d in shape.reductions)
@@ -188,7 +188,7 @@ def _lanes(shape: _Shape, rank: int) -> Layout | None:
     return Layout(Form.INNER_PARALLEL, factor, dim, max(0, rank - order.index(dim)))
 
 
-def _blocks(op: Draft, shape: _Shape, length: int, rank: int) -> Layout | None:
+def _blocks(op: Draft, shape: LoopShape, length: int, rank: int) -> Layout | None:
     """Cut the outermost long reduction loop so that a block has about `length` elements."""
     outer_to_inner = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
     for n, dim in enumerate(outer_to_inner):

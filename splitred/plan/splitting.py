@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from splitred.errors import Refused
-from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, Value
+from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
 from splitred.plan.splits import Allowance, fastest_split, invariant_split
 from splitred.transforms.coalescing import coalesced
 from splitred.transforms.draft import Draft
@@ -38,9 +38,15 @@ def split_for_speed(block: Block, *, batch_invariant: bool = False) -> Block:
 
 
 def split_as_planned(
-    b: Builder, op: GenericOp, constants: Constants, *, batch_invariant: bool = False
+    b: Builder,
+    op: GenericOp,
+    constants: Constants,
+    *,
+    batch_invariant: bool = False,
+    partial_type: ScalarType | None = None,
+    log: list[tuple[str, Layout]] | None = None,
 ) -> Results | None:
-    """None if the op is better left whole."""
+    """None if the op is better left whole. `log` gets each split, and the role of what it split."""
     policy: Policy = fastest_split
     prepared: Callable[[Draft], Draft] = partial(coalesced, b)
     # Integers give the same result in any order, so they can always take the fastest split.
@@ -50,11 +56,15 @@ def split_as_planned(
     if 0 in op.extents or policy(prepared(draft), Allowance.full()) is None:
         return None
     may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
-    found = analyse(op, constants, keeps_order=False, may_be_empty=may_be_empty)
+    found = analyse(
+        op, constants, keeps_order=False, may_be_empty=may_be_empty, partial_type=partial_type
+    )
 
     def split(states: Draft, merging: Merging, allowance: Allowance, hint: str) -> Results:
         if (layout := policy(states, allowance)) is None:
             return states.emit(b, hint)
+        if log is not None:
+            log.append((hint, layout))
         inside, above = allowance.inside(layout), allowance.above(states, layout)
         in_any_order = replace(merging, steps_in_order=False)
         return split_loop(

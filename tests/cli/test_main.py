@@ -36,9 +36,10 @@ def test_the_manual_has_every_command_and_option(splitred):
         assert [option for option in options if option not in synopsis] == []
 
 
-def test_split_starts_without_the_code_generator(splitred):
-    done = process(SPLIT, "-X", "importtime")
-    assert done.stdout.decode() == splitred(SPLIT).stdout
+@pytest.mark.parametrize("line", [SPLIT, "split ops/matmul.mlir"])
+def test_split_starts_without_the_code_generator(splitred, line):
+    done = process(line, "-X", "importtime")
+    assert done.stdout.decode() == splitred(line).stdout
     assert b"splitred.transforms.split" in done.stderr
     assert b"llvmlite" not in done.stderr
 

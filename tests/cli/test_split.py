@@ -41,6 +41,20 @@ def test_one_op_can_be_chosen(splitred, choice):
     assert extents(done) == [(4, 6, 64), (2, 4, 16), (2, 4)]
 
 
+def test_without_a_factor_the_planner_chooses_and_the_rest_keeps_its_text(splitred):
+    text = joined(a="moving_average", b="row_sum", c="matmul")
+    done = splitred("split - --verify", text)
+    assert done.exit_code == 0
+    assert done.stdout.startswith(joined(a="moving_average"))
+    assert extents(done)[:3] == [(4, 16), (4, 2, 16), (4, 16)]
+    first, second, warning = done.stderr.splitlines()[:3]
+    assert first.endswith("the planner's choice is lanes (inner-parallel ratio 16)")
+    assert second.startswith("note: op 2 (linalg.matmul): ")
+    assert warning.startswith("warning: <stdin>:")
+    assert extents(splitred("split - --op 1", text)) == [(4, 16), (4, 2, 16), (4, 16), (4, 6, 64)]
+    assert splitred("split - --op 0", text).exit_code == 3
+
+
 def test_refused_ops_stay_with_a_warning_each(splitred):
     done = splitred(
         "split - --ratio 2", joined(a="moving_average", b="row_sum", c="moving_average")
@@ -65,7 +79,10 @@ def test_nothing_split_is_status_3_and_no_output(splitred, functions, choice):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("", "either --ratio N or --chunk N"),
+        ("--inner-parallel", "--inner-parallel goes with --ratio"),
+        ("--index 0", "--index goes with --ratio or --chunk"),
+        ("--dim 2", "--dim goes with --ratio or --chunk"),
+        ("--partial-type float", "an element type"),
         ("--ratio 2 --chunk 2", "either --ratio N or --chunk N"),
         ("--chunk 2 --inner-parallel", "--inner-parallel goes with --ratio"),
         ("--ratio 1", "from 2 up"),

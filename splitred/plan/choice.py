@@ -1,0 +1,74 @@
+"""The planner's splits as a rewrite of the user's own text, for when no factor is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from splitred.errors import InvalidProgram, Refused
+from splitred.ir import Builder, GenericOp, Program, scalar_type
+from splitred.plan.splitting import split_as_planned
+from splitred.transforms.loop_split import Form, Layout, Results
+from splitred.transforms.rewriting import Constants, rewrite_reductions
+from splitred.transforms.split import Split, for_op, longest_reduction, require_splittable, split_op
+
+_MODEST_RATIOS = (4, 3, 2)
+_WORDS = {Form.SCALING: "blocks (chunk {})", Form.INNER_PARALLEL: "lanes (inner-parallel ratio {})"}
+
+
+def split_by_plan(
+    program: Program, op: int | None = None, partial_type: str | None = None
+) -> tuple[Program, list[Refused], list[str]]:
+    """As `split_where_possible`, and what was chosen for each op that was split.
+
+    An op that the planner would leave whole gets one modest split, since one was asked for.
+    """
+    control = for_op(program, op, Split(ratio=2, partial_type=partial_type))
+    positions = {id(own): n for n, own in enumerate(program.reductions)}
+    refusals, choices = list[Refused](), list[str]()
+
+    def rewrite(b: Builder, own: GenericOp, constants: Constants) -> Results | None:
+        if (options := control(own)) is None:
+            return None
+        try:
+            results, choice = _planned(b, own, constants, options) or _modest(
+                b, own, constants, options
+            )
+        except Refused as refusal:
+            refusal.locate(own.place)
+            refusals.append(refusal)
+            return None
+        choices.append(f"op {positions[id(own)]} ({own.name}): {choice}")
+        return results
+
+    return rewrite_reductions(program, rewrite), refusals, choices
+
+
+def _planned(
+    b: Builder, op: GenericOp, constants: Constants, options: Split
+) -> tuple[Results, str] | None:
+    require_splittable(op)
+    applied: list[tuple[str, Layout]] = []
+    partial_type = scalar_type(options.partial_type) if options.partial_type else None
+    try:
+        results = split_as_planned(b, op, constants, partial_type=partial_type, log=applied)
+    except InvalidProgram:  # the stack of splits is past a limit that a single one may be within
+        return None
+    return (results, _described(applied)) if results and applied else None
+
+
+def _described(applied: Sequence[tuple[str, Layout]]) -> str:
+    """The first split and those of its partial op; the rest are of merges and tails."""
+    own = [applied[0], *takewhile(lambda entry: entry[0] == "partial", applied[1:])]
+    splits = " of ".join(_WORDS[layout.form].format(layout.factor) for _, layout in own)
+    return f"the planner's choice is {splits}"
+
+
+def _modest(b: Builder, op: GenericOp, constants: Constants, options: Split) -> tuple[Results, str]:
+    """Where it can, with no tail and with two elements or more in each partial."""
+    extent = op.extents[longest_reduction(op)]
+    fitting = [ratio for ratio in _MODEST_RATIOS if extent is None or extent >= 2 * ratio] or [2]
+    ratio = next((ratio for ratio in fitting if not (extent or 0) % ratio), fitting[0])
+    results = split_op(b, op, constants, replace(options, ratio=ratio))
+    return results, f"the planner would leave it whole, so it gets a contiguous ratio of {ratio}"
