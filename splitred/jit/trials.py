@@ -8,30 +8,25 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from splitred.backends.targets import Target
-from splitred.errors import BadArgument, Unsupported, compiling
+from splitred.errors import Unsupported, compiling
 from splitred.ir import Array, Builder, Function, GenericOp, Program, Shape, Type
 from splitred.ir.traversal import walk
 from splitred.ir.types import shapes_agree
 from splitred.jit.kernel import Kernel, host_target
 from splitred.jit.timing import median_times, progress
 from splitred.jit.tuning import Candidate, Tuning
+from splitred.jit.workload import generated_arguments, given_arguments
 from splitred.loops.bufferisation import Pending
 from splitred.loops.indexing import Indexing
 from splitred.loops.lowering import bufferise, lower_to_loops
 from splitred.loops.memory import plan_memory
 from splitred.loops.sizing import sizing_arguments
 from splitred.plan.proposals import proposals, tunable
-from splitred.reference.arguments import checked_arguments
 from splitred.verify import errors_in_ulps
 from splitred.verify.comparison import distance
-from splitred.verify.domain import Domain, generator
 from splitred.verify.survey import Survey
 from splitred.verify.widening import widen_array
-
-_DYNAMIC_LENGTH = 1 << 17  # a dynamic reduction is made twice as long, if memory allows
 
 
 def measured(
@@ -40,7 +35,7 @@ def measured(
     target = host_target("cpu", threads)
     ops, notes = tunable(program, op)
     survey = Survey(program)
-    arguments = _generated(survey) if inputs is None else _given(program, inputs)
+    arguments = generated_arguments(survey) if inputs is None else given_arguments(program, inputs)
     types = program.function.arg_types
     if inputs is None and any(None in type_.shape for type_ in types):
         shapes = ", ".join(str(array.shape) for array in arguments)
@@ -70,22 +65,6 @@ def measured(
         for proposal, kernel, time, error, own in zip(tried, kernels, times, errors, results)
     ]
     return Tuning(tuple(candidates), tuple(notes))
-
-
-def _generated(survey: Survey) -> list[Array]:
-    domain = Domain(survey, generator(0), [_DYNAMIC_LENGTH])
-    if domain.failure:
-        raise BadArgument(
-            f"found no arguments that the program accepts, so give inputs: {domain.failure}"
-        )
-    return _given(survey.program, domain.example)
-
-
-def _given(program: Program, inputs: Sequence[Any]) -> list[Array]:
-    """Contiguous, so that no copy is timed."""
-    if not isinstance(inputs, list | tuple):
-        raise BadArgument("inputs should be a list with an array for each argument")
-    return [np.asarray(array, order="C") for array in checked_arguments(program.function, inputs)]
 
 
 def _with_extents(

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 import splitred as sr
 from splitred.jit import timing
+from splitred.jit.workload import generated_arguments
 from splitred.plan.proposals import proposals, tunable
+from splitred.verify.survey import Survey
 from tests.support.sums import summing
 
 GALLERY = Path(__file__).parents[2] / "ops"
@@ -136,6 +138,21 @@ def test_generated_dynamic_extents_are_long_and_are_reported():
     tuning = sr.tune(sr.parse(summing(["?"])))
     assert "(262147,), ()" in str(tuning)
     assert max(c.factor for c in tuning.candidates if c.form == "contiguous") == 256
+
+
+def test_extents_that_agree_only_through_arithmetic_are_long_too():
+    program = sr.parse("""
+    func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>, %out: tensor<f32>) -> tensor<f32> {
+      %c0 = arith.constant 0 : index
+      %m = tensor.dim %x, %c0 : tensor<?xf32>
+      %n = tensor.dim %y, %c0 : tensor<?xf32>
+      %fits = arith.cmpi sle, %m, %n : index
+      cf.assert %fits, "y is too short"
+      %r = linalg.reduce { arith.addf } ins(%x : tensor<?xf32>) outs(%out : tensor<f32>)
+           dimensions = [0]
+      return %r : tensor<f32>
+    }""")
+    assert [x.shape for x in generated_arguments(Survey(program))] == [(4096,), (4096,), ()]
 
 
 @pytest.mark.parametrize(
