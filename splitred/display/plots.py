@@ -53,7 +53,7 @@ def error_against_ratio(
         for ratio in tried
     ]
     unsplit, *errors = _errors(program, [program, *splits], arrays)
-    axes.axhline(unsplit, color=GREY, linestyle="--", label=f"unsplit ({unsplit:.3g})")
+    axes.axhline(unsplit, color=GREY, linestyle="--", label=f"unsplit ({unsplit:.4g})")
     for n, form in enumerate(("contiguous", "inner_parallel")):
         colour, marker = _FORMS[form]
         points = sorted(zip(tried, errors[n * len(tried) :]))
