@@ -58,15 +58,17 @@ def _is_worth_splitting(op: GenericOp, extents: Shape) -> bool:
 def proposals(program: Program, ops: Sequence[tuple[GenericOp, Shape]]) -> list[Proposal]:
     """The program itself, then its splits. Each op comes with the extents that it will run with.
 
-    The op with the most work sets the factors. The others follow it, where they are long enough.
+    Of the ops with much work, the longest sets the factors. The others follow where they fit.
     """
     found = [Proposal(program, "unsplit", None)]
     shapes = [(op, _shape(op, extents)) for op, extents in ops if _is_worth_splitting(op, extents)]
     if not shapes:
         return found
-    heaviest = max((shape for _, shape in shapes), key=lambda shape: math.prod(shape.extents))
+    most_work = max(math.prod(shape.extents) for _, shape in shapes)
+    heavy = [shape for _, shape in shapes if 4 * math.prod(shape.extents) >= most_work]
+    leader = max(heavy, key=_longest)
     for form in Form:
-        for factor in _factors(heaviest, form):
+        for factor in _factors(leader, form):
             splits = {id(op): _split(op, shape, form, factor) for op, shape in shapes}
             split, refusals = split_where_possible(program, partial(_looked_up, splits))
             if len(refusals) < sum(map(bool, splits.values())):
@@ -83,8 +85,12 @@ def _shape(op: GenericOp, extents: Shape) -> LoopShape:
     return replace(shape, extents=[n or assumed for n, assumed in zip(extents, shape.extents)])
 
 
+def _longest(shape: LoopShape) -> int:
+    return max(shape.extents[dim] for dim in shape.reductions)
+
+
 def _factors(shape: LoopShape, form: Form) -> list[int]:
-    extent = max(shape.extents[dim] for dim in shape.reductions)
+    extent = _longest(shape)
     most = min(extent // 2, _MOST_PARTIALS // shape.count(shape.parallels))
     counts = [count for count in _COUNTS[form] if count <= most] or [2]
     if form is not Form.SCALING:

@@ -208,6 +208,13 @@ def test_interleaved_partials_lie_as_their_elements_do(shape, dim, partials):
     assert found.program.reductions[0].result.type.shape == partials
 
 
+def test_the_longest_of_equally_heavy_ops_sets_the_factors():
+    program = sr.parse(summing(["?", "?"], [1]))
+    (op,) = program.reductions
+    found = proposals(program, [(op, (4096, 16)), (op, (16, 4096))])
+    assert [p.factor for p in found if p.form == "contiguous"] == [4, 16, 64, 256]
+
+
 def test_a_large_output_gets_few_partials():
     for found in tried(sr.parse(summing([1 << 22, 1 << 16], [1])))[1:]:
         assert math.prod(found.program.reductions[0].result.type.shape) <= 1 << 24
