@@ -30,7 +30,7 @@ class Element:
         if isinstance(named, ScalarType) and named.is_modelled:
             return Element(named, named is I1)
         try:
-            dtype = np.dtype(given).newbyteorder("=")
+            dtype: np.dtype[Any] = np.dtype(given).newbyteorder("=")
         except (TypeError, ValueError, SyntaxError):
             dtype = np.dtype(object)
         if given is None or not (type_ := type_of_dtype(dtype)).is_modelled:

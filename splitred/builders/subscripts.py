@@ -14,6 +14,7 @@ from splitred.errors import BadArgument
 from splitred.ir import Shape
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in NumPy's order
+_NUMBERED: dict[object, str] = dict([*enumerate(_LETTERS), (..., "...")])
 _TERM = re.compile(r"([A-Za-z]*)(?:(\.\.\.)([A-Za-z]*))?")
 
 
@@ -57,9 +58,8 @@ def spell_sublists(inputs: Sequence[Any], output: Any = None) -> str:
     """The pattern that NumPy's lists of axis numbers stand for."""
 
     def spell(axes: Any) -> str:
-        letters = {**dict(enumerate(_LETTERS)), ...: "..."}
         try:
-            return "".join(letters[axis] for axis in axes)
+            return "".join(_NUMBERED[axis] for axis in axes)
         except (KeyError, TypeError):
             raise BadArgument(
                 "einsum takes a pattern, first or last, or else after each operand"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from splitred.builders.elements import DType, Element
 from splitred.errors import BadArgument
-from splitred.ir import F32, F64, I1, I64, Block, Builder, ScalarType, Value
+from splitred.ir import F32, F64, I1, I64, Block, Builder, ScalarType, Value, scalar_type
 from splitred.ir.scalar_table import SCALAR_OPS
 
 Operand = Any  # a Traced, or a number, which takes the type of the Traced that it meets
@@ -69,6 +69,7 @@ _ON_BOOLEANS = {
     "greater": "arith.cmpi:ugt",
     "greater_equal": "arith.cmpi:uge",
 }
+_COUNTING = ("add", "subtract", "multiply")  # beside an integer, a boolean becomes one
 
 
 def _truth(x: Traced) -> Traced:
@@ -89,14 +90,31 @@ def _hypot(a: Traced, b: Traced) -> Traced:
     )
 
 
+def _remainder(a: Traced, b: Traced) -> Traced:
+    """It has the divisor's sign."""
+    if a.type.is_integer:
+        return a - a // b * b
+    rest = apply("fmod", a, b)
+    return apply("copysign", where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest), b)
+
+
+def _floor_divide(a: Traced, b: Traced) -> Traced:
+    """Of floats. `floor(a / b)` is one too large where the quotient rounds up to an integer."""
+    rest = apply("fmod", a, b)
+    whole = apply("rint", (a - rest) / b)
+    return where(b == 0, a / b, where((rest != 0) & ((rest < 0) != (b < 0)), whole - 1, whole))
+
+
 _COMPOSED: dict[str, Callable[..., Traced]] = {
     "positive": lambda x: x,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "invert": lambda x: apply("bitwise_xor", x, -1),
     "isnan": lambda x: x != x,
-    "negative": lambda x: 0 - x,
-    "remainder": lambda a, b: a - a // b * b,
+    "negative": lambda x: x.like(0) - x,
+    "sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
+    "remainder": _remainder,
+    "floor_divide": _floor_divide,
     "divide": lambda a, b: a.astype(F64) / b,
     "hypot": _hypot,
     "logaddexp": _log_add_exp,
@@ -128,7 +146,7 @@ class Traced:
     __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
     __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
     __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
-    __pow__, __rpow__ = _forward("power"), _reflected("power")
+    __rpow__ = _reflected("power")
     __and__ = __rand__ = _forward("bitwise_and")
     __or__ = __ror__ = _forward("bitwise_or")
     __xor__ = __rxor__ = _forward("bitwise_xor")
@@ -142,6 +160,13 @@ class Traced:
 
     def __ne__(self, other: Operand) -> Traced:  # type: ignore[override]
         return apply("not_equal", self, other)
+
+    def __pow__(self, other: Operand) -> Traced:
+        is_square = type(other) is int and other == 2
+        return self * self if is_square else apply("power", self, other)
+
+    def __pos__(self) -> Traced:
+        return self
 
     def __neg__(self) -> Traced:
         return apply("negative", self)
@@ -162,6 +187,11 @@ class Traced:
     def __float__(self) -> float:
         raise BadArgument("a traced value is not known yet; use NumPy's functions, not math's")
 
+    def __index__(self) -> int:
+        raise BadArgument(
+            'a traced value is not known yet; write .astype("i32") for int(), or np.where to choose'
+        )
+
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Operand, **options: Any
     ) -> Traced:
@@ -170,6 +200,10 @@ class Traced:
         return apply(ufunc.__name__, *inputs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Traced:
+        if function is np.clip and len(args) == 3 and not options:
+            x, low, high = args
+            x = x if low is None else np.maximum(x, low)
+            return cast(Traced, x if high is None else np.minimum(x, high))
         if function is not np.where or len(args) != 3 or options:
             raise BadArgument(f"np.{function.__name__} cannot be traced; ufuncs and np.where can")
         return where(*args)
@@ -249,18 +283,26 @@ def _common(operands: Sequence[Operand]) -> list[Traced]:
     leader = max(traced, key=lambda x: (ranks[x.type.kind], x.type.bits))
     is_fractional = any(isinstance(x, float | np.floating) for x in operands)
     type_ = F64 if is_fractional and leader.type.is_integer else leader.type
+    if type_.kind != "complex" and any(isinstance(x, complex | np.complex64) for x in operands):
+        type_ = scalar_type(
+            "complex<f32>" if type_.kind == "float" and type_ is not F64 else "complex<f64>"
+        )
     return [leader.like(x, type_) for x in operands]
 
 
 def apply(ufunc: str, *operands: Operand) -> Traced:
     """Trace the NumPy ufunc of that name."""
     first, *rest = _common(operands)
+    if first.type is I1 and ufunc in _COUNTING and any(type(x) is int for x in operands):
+        first, *rest = (first.like(x, I64) for x in operands)
     column = {"float": 0, "complex": 2}.get(first.type.kind, 1)
     name = first.type is I1 and _ON_BOOLEANS.get(ufunc)
     if name := name or _UFUNCS.get(ufunc, (None,) * 3)[column]:
         return first.op(name, *rest)
-    if ufunc in _COMPOSED and (ufunc not in ("invert", "remainder") or first.type.is_integer):
+    if ufunc in _COMPOSED and (ufunc != "invert" or first.type.is_integer):
         return _COMPOSED[ufunc](first, *rest)
+    if first.type.is_integer and ufunc in _UFUNCS and _UFUNCS[ufunc][0]:
+        return apply(ufunc, first.astype(F64), *rest)
     raise BadArgument(f"np.{ufunc} cannot be traced on {first.type} values")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,16 +36,18 @@ class Stored:
     shape: Extents
     labels: Labels
     element: Element
+    is_contiguous: bool  # as it is given, and in the machine's byte order
 
     @staticmethod
     def of(signature: Signature, labels: Labels, *, follows_memory: bool) -> Stored:
-        shape, _, dtype = signature
+        shape, strides, dtype = signature
         order = _memory_order(signature) if follows_memory else tuple(range(len(shape)))
         return Stored(
             order,
             tuple(shape[n] for n in order),
             tuple(labels[n] for n in order),
             Element.of(dtype),
+            dtype.isnative and _is_dense(list(zip(shape, strides)), dtype.itemsize),
         )
 
     def joined(self, may_join: Callable[[int, int], bool]) -> Stored:
@@ -57,7 +59,7 @@ class Stored:
             else:
                 shape.append(extent)
                 labels.append(label)
-        return Stored(self.order, tuple(shape), tuple(labels), self.element)
+        return replace(self, shape=tuple(shape), labels=tuple(labels))
 
     def argument(self, b: Builder) -> Labelled:
         value = b.value("x", TensorType(self.shape, self.element.type))
@@ -67,6 +69,8 @@ class Stored:
         """The function that gives the kernel's array. It copies only what it must."""
         order, shape = self.order, self.shape
         native, signless = self.element.dtype, self.element.type.dtype
+        if self.is_contiguous and len(shape) == len(order) and native == signless:
+            return lambda x: x
         return lambda x: np.asarray(x.transpose(order), native, "C").reshape(shape).view(signless)
 
 

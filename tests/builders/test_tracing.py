@@ -23,13 +23,17 @@ ANYWHERE = [
     lambda a, b: np.where(a, b, np.logical_not(b)),
 ]
 ON_NUMBERS = [
-    *(np.subtract, np.divide, np.fmod),
+    *(np.subtract, np.divide, np.fmod, np.floor_divide, np.remainder),
+    lambda a, b: np.sign(+a) * np.clip(b, -2, 3) ** 2,
+    lambda a, b: np.sqrt(abs(a)) + b,
+    lambda a, b: np.where(np.isfinite(a), a, 0) * 2j,
+    lambda a, b: (a > b) * 2 - 1,
     lambda a, b: 5 - abs(a) * -b,
     lambda a, b: np.where(a > b, np.square(a), 2),
 ]
 ON_BITS = [lambda a, b: ~a & b | a ^ b]
 ON_FLOATS = [np.hypot, np.logaddexp, np.copysign, np.arctan2, lambda a, b: 1 / a + np.exp(b)]
-ON_INTEGERS = [np.floor_divide, np.remainder, lambda a, b: (a << 3) + (b >> 1) * 0.5]
+ON_INTEGERS = [lambda a, b: (a << 3) + (b >> 1) * 0.5]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +60,7 @@ def test_against_numpy(function, values):
     [
         (lambda x: x if x > 0 else 0, "np.where"),
         (math.exp, "NumPy's functions"),
+        (lambda x: [1, 2][x], "astype"),
         (np.sum, "cannot be traced"),
         (np.add.reduce, "plainly"),
         (lambda x: x & x, "on f32 values"),
