@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import random
 import statistics
 import sys
 import time
@@ -29,10 +30,16 @@ def median_times(
             count += 1
         return elapsed, count
 
-    first = [sample(call) for call in calls]
+    def one_round() -> list[tuple[float, int]]:
+        # In a fixed order, the same calls would meet another process's time slice in every round.
+        samples = {n: sample(calls[n]) for n in rng.sample(range(len(calls)), len(calls))}
+        return [samples[n] for n in range(len(calls))]
+
+    rng = random.Random(0)
+    first = one_round()
     affordable = math.floor(_BUDGET / sum(elapsed for elapsed, _ in first))
     more = min(_MOST_ROUNDS, max(_FEWEST_ROUNDS, affordable)) - 1
-    rounds = [first, *([sample(call) for call in calls] for _ in progress(range(more), "timing"))]
+    rounds = [first, *(one_round() for _ in progress(range(more), "timing"))]
     return [statistics.median(elapsed / count for elapsed, count in own) for own in zip(*rounds)]
 
 

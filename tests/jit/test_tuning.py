@@ -1,4 +1,5 @@
 import io
+import itertools
 import math
 import subprocess
 import sys
@@ -244,7 +245,18 @@ def test_rounds_are_interleaved_and_a_slow_spell_is_ignored():
         return call
 
     times = timing.median_times([taking("a", 1.0), taking("b", 2.0)], clock=lambda: now[0])
-    assert (times, "".join(order)) == ([1.0, 2.0], "ababab")
+    assert times == [1.0, 2.0]
+    assert [sorted(order[n : n + 2]) for n in (0, 2, 4)] == [["a", "b"]] * 3
+
+
+def test_a_periodic_disturbance_does_not_single_out_some_calls(monkeypatch):
+    monkeypatch.setattr(timing, "_BUDGET", 1e6)
+    now, turns = [0.0], itertools.count()
+
+    def call():
+        now[0] += 1 if next(turns) % 6 else 9
+
+    assert timing.median_times([call] * 12, clock=lambda: now[0]) == [1] * 12
 
 
 @pytest.mark.parametrize(
