@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from splitred.affine import AffineMap
 from splitred.builders.elements import kind_rank
-from splitred.builders.tracing import Traced, traced
+from splitred.builders.tracing import Traced
 from splitred.errors import BadArgument, InvalidProgram
 from splitred.ir import Block, Builder, IteratorType, Program, TensorType, Value
 from splitred.parser import affine_map, parse_type
@@ -41,7 +41,7 @@ def generic(
     _require_arity(body, len(inputs), len(inits))
 
     def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
-        elements = traced(inner, args)
+        elements = [Traced(inner, arg, counts_booleans=True) for arg in args]
         return _yields(body(*elements), elements[len(inputs) :])
 
     try:

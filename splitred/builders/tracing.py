@@ -69,7 +69,7 @@ _ON_BOOLEANS = {
     "greater": "arith.cmpi:ugt",
     "greater_equal": "arith.cmpi:uge",
 }
-_COUNTING = ("add", "subtract", "multiply")  # beside an integer, a boolean becomes one
+_COUNTING = ("add", "subtract", "multiply")
 
 
 def _truth(x: Traced) -> Traced:
@@ -111,7 +111,7 @@ _COMPOSED: dict[str, Callable[..., Traced]] = {
     "reciprocal": lambda x: 1 / x,
     "invert": lambda x: apply("bitwise_xor", x, -1),
     "isnan": lambda x: x != x,
-    "negative": lambda x: x.like(0) - x,
+    "negative": lambda x: 0 - x,
     "sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
     "remainder": _remainder,
     "floor_divide": _floor_divide,
@@ -139,6 +139,8 @@ class Traced:
 
     builder: Builder
     value: Value
+    # Whether `(x > 0) * 2` is an i64, as in NumPy. Rewrites of MLIR's ops need an i1 to stay one.
+    counts_booleans: bool = False
 
     __add__, __radd__ = _forward("add"), _reflected("add")
     __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
@@ -231,14 +233,14 @@ class Traced:
         number = operand.item() if isinstance(operand, np.generic) else operand
         if not isinstance(number, int | float | complex | bytes):
             raise BadArgument(f"cannot compute with a {type(operand).__name__} and a traced value")
-        return Traced(self.builder, self.builder.constant(number, type_))
+        return Traced(self.builder, self.builder.constant(number, type_), self.counts_booleans)
 
     def op(self, name: str, *others: Operand, to: ScalarType | None = None) -> Traced:
         """Apply a scalar op by its MLIR name; numbers among `others` take this value's type."""
         name, _, predicate = name.partition(":")
         rest = [x.value if isinstance(x, Traced) else self.like(x).value for x in others]
         result = self.builder.scalar(name, self.value, *rest, to=to, predicate=predicate or None)
-        return Traced(self.builder, result)
+        return Traced(self.builder, result, self.counts_booleans)
 
     def astype(self, to: ScalarType | DType, *, unsigned: bool = False) -> Traced:
         """`unsigned` says how to read this value, if it is an integer."""
@@ -293,7 +295,8 @@ def _common(operands: Sequence[Operand]) -> list[Traced]:
 def apply(ufunc: str, *operands: Operand) -> Traced:
     """Trace the NumPy ufunc of that name."""
     first, *rest = _common(operands)
-    if first.type is I1 and ufunc in _COUNTING and any(type(x) is int for x in operands):
+    may_count = first.counts_booleans and first.type is I1 and ufunc in _COUNTING
+    if may_count and any(type(x) is int for x in operands):
         first, *rest = (first.like(x, I64) for x in operands)
     column = {"float": 0, "complex": 2}.get(first.type.kind, 1)
     name = first.type is I1 and _ON_BOOLEANS.get(ufunc)

@@ -50,6 +50,11 @@ def test_mlir_accepts_the_text():
     mlir_opt(str(top_and_count()))
 
 
+def test_a_boolean_beside_an_integer_is_a_number():
+    x, program = numbers((4, 12), "f4"), over_rows(lambda x, acc: acc + ((x > 0) * 2 - 1))
+    assert sr.run(program, x, [0] * 4).tolist() == ((x > 0) * 2 - 1).sum(1).tolist()
+
+
 def test_a_ufunc_is_a_body():
     x = numbers((4, 12), "f4")
     assert_matches(sr.run(over_rows(np.add), x, np.zeros(4, "f4")), x.sum(1))

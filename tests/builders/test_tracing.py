@@ -27,7 +27,6 @@ ON_NUMBERS = [
     lambda a, b: np.sign(+a) * np.clip(b, -2, 3) ** 2,
     lambda a, b: np.sqrt(abs(a)) + b,
     lambda a, b: np.where(np.isfinite(a), a, 0) * 2j,
-    lambda a, b: (a > b) * 2 - 1,
     lambda a, b: 5 - abs(a) * -b,
     lambda a, b: np.where(a > b, np.square(a), 2),
 ]
