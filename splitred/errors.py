@@ -102,3 +102,12 @@ def compiling() -> Iterator[None]:
         yield
     except InvalidProgram as error:
         raise Unsupported(f"cannot compile this: {error.message}", error.place) from error
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Unsupported(f"this needs {error.name}; install splitred's `{extra}` extra") from None

@@ -10,28 +10,36 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import BinaryIO, Literal
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.lib.format import MAGIC_PREFIX
 from numpy.lib.npyio import NpzFile
 
 from splitred.cli.files import opened, shown, write_bytes
-from splitred.errors import BadArgument, Error
+from splitred.errors import BadArgument, Error, needing_extra
 from splitred.ir import Array, Function, ScalarType
 from splitred.limits import MAX_RUN_BYTES
 from splitred.reference.arguments import checked_arguments
 
+_ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
 _ZIP_PREFIX = b"PK"
 _FROM_ML_DTYPES = 2  # the `isbuiltin` of a dtype that an extension defines
 
 
-def load_arguments(function: Function, paths: Sequence[str]) -> list[Array]:
-    """From one `.npz` with keys `in0`, `in1`, ..., or from one `.npy` for each argument."""
-    arrays: list[Array] = []
+def load_arguments(function: Function, paths: Sequence[str], *, lazily: bool = False) -> list[Any]:
+    """From one `.npz` with keys `in0`, `in1`, ..., or one `.npy` or Zarr store for each argument.
+
+    With `lazily`, the last two come as Dask arrays, which the kernel will check.
+    """
+    arrays: list[Any] = []
     for path in paths:
+        if any((Path(path) / name).is_file() for name in _ZARR_FILES):
+            arrays.append(_zarr(path, lazily=lazily))
+            continue
         with opened(path) as stream, _decoding(path):
-            content = _load(stream)
+            content = _load(stream, path if lazily and Path(path).is_file() else None)
             if not isinstance(content, NpzFile):
                 arrays.append(content)
             elif len(paths) == 1:
@@ -43,7 +51,7 @@ def load_arguments(function: Function, paths: Sequence[str]) -> list[Array]:
     for n, (array, type_) in enumerate(zip(arrays, function.arg_types)):
         arrays[n] = _as_element(array, type_.element)
     try:
-        return checked_arguments(function, arrays)
+        return arrays if lazily else checked_arguments(function, arrays)
     except BadArgument as error:
         raise BadArgument(f"{', '.join(map(shown, paths))}: {error}") from None
 
@@ -80,15 +88,30 @@ def _brief(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text[:160]) + "..." * (len(text) > 160)
 
 
-def _load(stream: BinaryIO) -> Array | NpzFile:
+def _zarr(path: str, *, lazily: bool) -> Any:
+    with needing_extra("dask"):
+        from splitred.distributed.storage import open_zarr
+    with _decoding(path):
+        stored = open_zarr(path)
+        if not lazily and stored.nbytes > MAX_RUN_BYTES:
+            raise BadArgument(
+                f"it is above the limit of {MAX_RUN_BYTES >> 30} GiB; use --target dask"
+            )
+        return stored if lazily else stored.compute()
+
+
+def _load(stream: BinaryIO, to_map: str | None) -> Any:
     if not stream.seekable():
         stream = io.BytesIO(stream.read())
     start = stream.read(len(MAGIC_PREFIX))
     if not start.startswith((MAGIC_PREFIX, _ZIP_PREFIX)):
         raise BadArgument("it is not an .npy or .npz file; write one with numpy.savez")
+    if to_map and start == MAGIC_PREFIX:
+        from splitred.distributed.storage import open_npy
+
+        return open_npy(to_map)
     stream.seek(-len(start), io.SEEK_CUR)
-    content: Array | NpzFile = np.load(stream, allow_pickle=False)
-    return content
+    return np.load(stream, allow_pickle=False)
 
 
 def _members(archive: NpzFile, function: Function) -> list[Array]:

@@ -17,7 +17,7 @@ inputs = click.option(
     "--inputs",
     type=PATH,
     multiple=True,
-    help="One .npz with keys in0, in1, ..., or one .npy for each argument (repeat the option).",
+    help="One .npz with keys in0, in1, ..., or one .npy or Zarr store for each argument.",
 )
 output = click.option(
     "-o",

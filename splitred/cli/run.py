@@ -24,12 +24,13 @@ _SEED = 0
 @options.inputs
 @click.option(
     "--target",
-    type=click.Choice(["cpu", "numpy"]),
+    type=click.Choice(["cpu", "numpy", "dask"]),
     default="cpu",
-    help="Native code [the default], or the NumPy reference.",
+    help="Native code [the default], the NumPy reference, or native code on chunks.",
 )
 @options.no_plan
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N threads.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not local threads.")
 @options.entry
 @click.option(
     "-o",
@@ -44,16 +45,25 @@ def command(
     target: str,
     no_plan: bool,
     threads: int | None,
+    scheduler: str | None,
     entry: str | None,
     output: str | None,
 ) -> None:
     """Execute a function."""
+    is_lazy = target == "dask"
+    if scheduler is not None and (not is_lazy or threads):
+        raise click.UsageError("--scheduler goes with --target dask, and without --threads")
     program = read_program(file, entry)
     function = program.function
-    arguments = load_arguments(function, inputs) if inputs else _random(program)
-    execute = partial(sr.run, program) if target == "numpy" else _native(program, threads, no_plan)
+    execute = _executor(program, target, None if is_lazy else threads, no_plan)
+    arguments = load_arguments(function, inputs, lazily=is_lazy) if inputs else _random(program)
     returned = execute(*arguments)
-    results = list(map(np.asarray, returned if isinstance(returned, tuple) else [returned]))
+    results = list(returned) if isinstance(returned, tuple) else [returned]
+    if is_lazy:
+        from splitred.cli.cluster import compute
+
+        results = list(compute(results, scheduler, threads))
+    results = list(map(np.asarray, results))
     if output is not None:
         save_arrays(results, output, "out")
     elif results:
@@ -69,8 +79,12 @@ def _random(program: Program) -> list[Array]:
     return arguments
 
 
-def _native(program: Program, threads: int | None, no_plan: bool) -> Callable[..., Results]:
-    kernel = sr.compile(program, threads=threads, plan=not no_plan)
+def _executor(
+    program: Program, target: str, threads: int | None, no_plan: bool
+) -> Callable[..., Results]:
+    if target == "numpy":
+        return partial(sr.run, program)
+    kernel = sr.compile(program, target=target, threads=threads, plan=not no_plan)
     if kernel.libm_calls:
         say(
             "note",

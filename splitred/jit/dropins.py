@@ -46,7 +46,7 @@ def einsum(
     """
     pattern, given, has_names = _pattern_and_operands(operands)
     arrays = [x if type(x) is np.ndarray else as_array(x) for x in given]
-    signatures = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+    signatures = tuple([(x.shape, getattr(x, "strides", None), x.dtype) for x in arrays])
     options = dtype, threads, batch_invariant
     try:
         call = _einsum_call(pattern, has_names, signatures, options)
@@ -82,7 +82,13 @@ def reduce(
     try:
         split, kept, final = _recipe(pattern, shape, lengths)
         x = x.reshape(split)
-        call = _reduce_call((pattern, shape), reduction, kept, (split, x.strides, x.dtype), options)
+        call = _reduce_call(
+            (pattern, shape),
+            reduction,
+            kept,
+            (split, getattr(x, "strides", None), x.dtype),
+            options,
+        )
     except TypeError as error:
         _blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
     result = call((x,)).reshape(final)
@@ -193,11 +199,19 @@ def _compiled(
 ) -> _Call:
     _, threads, batch_invariant = options
     program = Program.of(Block(tuple(x.value for x in args), tuple(b.ops), (result.value,)))
-    kernel = _kernel(program, threads=threads, batch_invariant=batch_invariant)
+    is_lazy = any(x.is_lazy for x in stored)
+    kernel = _kernel(
+        program,
+        target="dask" if is_lazy else "cpu",
+        threads=threads,
+        batch_invariant=batch_invariant,
+    )
     adapters, dtype = [x.adapter() for x in stored], result.element.dtype
 
     def call(arrays: Sequence[Array]) -> Array:
         computed: Array = kernel(*[adapt(x) for adapt, x in zip(adapters, arrays)])
-        return computed.view(dtype) if result.is_unsigned else computed
+        if not result.is_unsigned:
+            return computed
+        return computed.astype(dtype) if is_lazy else computed.view(dtype)
 
     return call

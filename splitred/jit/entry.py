@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from splitred.combiners.user import Combiner
+from splitred.errors import BadArgument, needing_extra
 from splitred.ir import Program
 
 if TYPE_CHECKING:
-    from splitred.jit.kernel import Kernel
+    from splitred.backends.kernel import Kernel
+    from splitred.distributed.kernel import DaskKernel
 
 
 def compile(
@@ -17,7 +20,8 @@ def compile(
     threads: int | None = None,
     plan: bool = True,
     batch_invariant: bool = False,
-) -> Kernel:
+    combiner: Combiner | None = None,
+) -> Kernel | DaskKernel:
     """Native code for a program, on vector lanes and threads.
 
     `threads` defaults to `SPLITRED_NUM_THREADS`, or else to the cores that the process may use;
@@ -25,8 +29,26 @@ def compile(
     program's own order. With `batch_invariant=True`, an output element's bits do not depend on
     how many others are computed with it. Dynamic extents are compiled for each shape, when it is
     first seen.
+
+    With `target="dask"` the kernel takes Dask arrays and returns lazy ones. It takes none of those
+    three options, but `combiner`, for the reductions that are not recognised.
     """
-    from splitred.jit.kernel import Kernel, host_target
+    if target == "dask":
+        if threads is not None or not plan or batch_invariant:
+            raise BadArgument(
+                "on Dask the chunks decide the split, and each task has one thread;"
+                " so threads, plan and batch_invariant do not apply"
+            )
+        with needing_extra("dask"):
+            from splitred.distributed.kernel import DaskKernel
+        return DaskKernel(program, combiner)
+    if target != "cpu":
+        raise BadArgument(f'target should be "cpu" or "dask", not {target!r}')
+    if combiner is not None:
+        raise BadArgument(
+            'combiner goes with target="dask"; here, give it to split_reduction first'
+        )
+    from splitred.backends.kernel import Kernel, host_target
 
     return Kernel(program, host_target(target, threads), plan=plan, batch_invariant=batch_invariant)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,11 +15,16 @@ from splitred.errors import BadArgument
 from splitred.ir import Array, Builder, TensorType
 
 Extents = tuple[int, ...]
-Signature = tuple[Extents, Extents, np.dtype[Any]]  # an array's shape, strides and dtype
+# An array's shape, strides and dtype. A Dask array has no strides.
+Signature = tuple[Extents, Extents | None, np.dtype[Any]]
 
 
-def as_array(given: Any) -> Array:
+def as_array(given: Any) -> Any:
     """Every operand that is not exactly an `ndarray` passes through here."""
+    if hasattr(given, "__dask_graph__") and hasattr(given, "chunksize"):
+        if any(map(math.isnan, given.shape)):
+            raise BadArgument("a Dask array's sizes are unknown; call compute_chunk_sizes() first")
+        return given
     if hasattr(given, "mask") and isinstance(given, np.ndarray):
         raise BadArgument("a masked array's mask would be ignored; fill it first")
     try:
@@ -37,11 +43,16 @@ class Stored:
     labels: Labels
     element: Element
     is_contiguous: bool  # as it is given, and in the machine's byte order
+    is_lazy: bool = False
 
     @staticmethod
     def of(signature: Signature, labels: Labels, *, follows_memory: bool) -> Stored:
         shape, strides, dtype = signature
-        order = _memory_order(signature) if follows_memory else tuple(range(len(shape)))
+        order = tuple(range(len(shape)))
+        if strides is None:
+            return Stored(order, shape, labels, Element.of(dtype), False, is_lazy=True)
+        if follows_memory:
+            order = _memory_order(shape, strides, dtype)
         return Stored(
             order,
             tuple(shape[n] for n in order),
@@ -52,6 +63,8 @@ class Stored:
 
     def joined(self, may_join: Callable[[int, int], bool]) -> Stored:
         """With each run of axes as one, under its first label. `may_join` takes two neighbours."""
+        if self.is_lazy:  # a reshape would move data between chunks
+            return self
         shape, labels = list(self.shape[:1]), list(self.labels[:1])
         for previous, label, extent in zip(self.labels, self.labels[1:], self.shape[1:]):
             if may_join(previous, label):
@@ -69,14 +82,13 @@ class Stored:
         """The function that gives the kernel's array. It copies only what it must."""
         order, shape = self.order, self.shape
         native, signless = self.element.dtype, self.element.type.dtype
-        if self.is_contiguous and len(shape) == len(order) and native == signless:
+        if self.is_lazy or (self.is_contiguous and len(shape) == len(order) and native == signless):
             return lambda x: x
         return lambda x: np.asarray(x.transpose(order), native, "C").reshape(shape).view(signless)
 
 
-def _memory_order(signature: Signature) -> Labels:
+def _memory_order(shape: Extents, strides: Extents, dtype: np.dtype[Any]) -> Labels:
     """The transposition that makes an array contiguous; none if it has to be copied anyway."""
-    shape, strides, dtype = signature
     moving = [n for n, extent in enumerate(shape) if extent > 1]
     outer_to_inner = sorted(moving, key=lambda n: -strides[n])
     if not _is_dense([(shape[n], strides[n]) for n in outer_to_inner], dtype.itemsize):

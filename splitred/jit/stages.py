@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from splitred.backends import cpu, engine
+from splitred.backends.kernel import host_target
 from splitred.backends.targets import Target
 from splitred.errors import BadArgument, Error, Unsupported
 from splitred.ir import Program
 from splitred.ir.types import static_shape
-from splitred.jit.kernel import host_target
 from splitred.loops.lowering import lower_to_loops
 from splitred.loops.ops import LoopProgram
 from splitred.loops.printer import print_loops

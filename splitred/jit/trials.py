@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from splitred.backends.kernel import Kernel, host_target
 from splitred.backends.targets import Target
 from splitred.errors import Unsupported, compiling
 from splitred.ir import Array, Builder, Function, GenericOp, Program, Shape, Type
 from splitred.ir.traversal import walk
 from splitred.ir.types import shapes_agree
-from splitred.jit.kernel import Kernel, host_target
 from splitred.jit.timing import median_times, progress
 from splitred.jit.tuning import Candidate, Tuning
 from splitred.jit.workload import generated_arguments, given_arguments

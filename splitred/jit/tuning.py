@@ -11,7 +11,7 @@ from splitred.ir import Program
 from splitred.transforms.explain import table
 
 if TYPE_CHECKING:
-    from splitred.jit.kernel import Kernel
+    from splitred.backends.kernel import Kernel
 
 
 @dataclass(frozen=True, eq=False)

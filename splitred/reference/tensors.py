@@ -36,16 +36,17 @@ DEFAULT_JUNK = 0x5A
 class Memory:
     """Hands out arrays, and refuses before those alive would pass the limit."""
 
-    def __init__(self, junk: int = DEFAULT_JUNK) -> None:
+    def __init__(self, junk: int = DEFAULT_JUNK, limit: float | None = None) -> None:
+        self._limit = limit or limits.MAX_RUN_BYTES
         self._junk = junk
         self._alive = 0
 
     def require(self, shape: Sequence[int], itemsize: int) -> None:
         needed = self._alive + math.prod(max(1, extent) for extent in shape) * itemsize
-        if needed > limits.MAX_RUN_BYTES:
+        if needed > self._limit:
             raise Unsupported(
                 f"a tensor of shape {tuple(shape)} would take this run to {needed / 2**30:.3g} GiB,"
-                f" above the limit of {limits.MAX_RUN_BYTES / 2**30:g} GiB"
+                f" above the limit of {self._limit / 2**30:g} GiB"
             )
 
     def copy(self, array: Array) -> Array:
@@ -76,7 +77,9 @@ def _integers(sizes: Sequence[Size], env: Environment) -> tuple[int, ...]:
     return tuple(int(env[size.name]) if isinstance(size, Value) else size for size in sizes)
 
 
-def _window(op: SliceOp, shape: tuple[int, ...], env: Environment) -> tuple[Any, tuple[int, ...]]:
+def slice_window(
+    op: SliceOp, shape: tuple[int, ...], env: Environment
+) -> tuple[Any, tuple[int, ...]]:
     """The NumPy index of a slice, and its sizes."""
     offsets, sizes, strides = (_integers(part, env) for part in op.window)
     index: list[slice | Array] = []
@@ -117,14 +120,14 @@ def _insert(op: Insert, env: Environment, memory: Memory) -> Array:
 
 def _extract_slice(op: ExtractSlice, env: Environment, _: Memory) -> Array:
     source = env[op.operands[0].name]
-    index, sizes = _window(op, source.shape, env)
+    index, sizes = slice_window(op, source.shape, env)
     part: Array = source[index].reshape(_part_shape(op, op.result, sizes))
     return part
 
 
 def _insert_slice(op: InsertSlice, env: Environment, memory: Memory) -> Array:
     part, whole = (env[value.name] for value in op.operands[:2])
-    index, sizes = _window(op, whole.shape, env)
+    index, sizes = slice_window(op, whole.shape, env)
     if part.shape != _part_shape(op, op.operands[0], sizes):
         raise Trap(f"a tensor of shape {part.shape} does not fill a slice of sizes {sizes}")
     result = memory.copy(whole)

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splitred as sr
+from splitred.backends.kernel import Kernel
 from splitred.jit import dropins
-from splitred.jit.kernel import Kernel
 from tests.support.patterns import (
     BF16,
     DTYPES,

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.jit.kernel import CACHED_SHAPES
+from splitred.backends.kernel import CACHED_SHAPES
 
 
 def row_sums(shape, element="f32"):

@@ -8,8 +8,8 @@ from unittest import mock
 from hypothesis import HealthCheck, Phase, settings
 
 import splitred as sr
+from splitred.backends.kernel import Kernel
 from splitred.backends.targets import host
-from splitred.jit.kernel import Kernel
 from splitred.plan.machine import Cache, Machine
 from tests.support.random_ops import assert_same
 

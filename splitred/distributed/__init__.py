@@ -1,0 +1,1 @@
+"""Chunked execution on Dask: each chunk along a reduction is a partial, and the merge is a tree."""

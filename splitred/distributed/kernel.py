@@ -1,0 +1,129 @@
+"""A program as a function from Dask arrays to lazy Dask arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from splitred.combiners.user import Combiner
+from splitred.distributed.graph import Held, generic_arrays, is_lazy
+from splitred.distributed.pieces import scalar_program
+from splitred.distributed.preparation import prepare
+from splitred.distributed.worker import Run
+from splitred.errors import BadArgument, Error, Refused
+from splitred.ir import (
+    Cast,
+    CollapseShape,
+    ExpandShape,
+    Extent,
+    Extract,
+    ExtractSlice,
+    For,
+    GenericOp,
+    If,
+    Op,
+    Program,
+    ScalarOp,
+)
+from splitred.ir.printer import op_name
+from splitred.ir.traversal import captured
+from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.reference.scalars import evaluate
+from splitred.reference.tensors import TENSOR_HANDLERS, Memory, slice_window
+from splitred.transforms.legalisation import legalise, libm_calls
+
+
+class DaskKernel:
+    """Call it on Dask arrays, or NumPy ones, for lazy results.
+
+    The chunking fixes the bits: they do not depend on the workers, or on when tasks finish.
+    """
+
+    def __init__(self, program: Program, combiner: Combiner | None) -> None:
+        self.program = program
+        self._prepared = prepare(program, combiner)
+        self.libm_calls = libm_calls(legalise(self._prepared.body))
+
+    def __call__(self, *arrays: Any) -> Results:
+        body, function = self._prepared.body, self.program.function
+        checked = checked_arguments(function, [_stand_in(x) if is_lazy(x) else x for x in arrays])
+        env: dict[str, Held] = {
+            arg.name: _viewed(given, own.dtype) if is_lazy(given) else own
+            for arg, given, own in zip(body.args, arrays, checked)
+        }
+        with np.errstate(all="ignore"):
+            for op in body.ops:
+                try:
+                    env.update(zip([result.name for result in op.results], self._op(op, env)))
+                except Error as error:
+                    error.locate(op.place)
+                    raise
+        return as_results([da.asarray(env[value.name]) for value in body.yields])
+
+    def _op(self, op: Op, env: dict[str, Held]) -> Sequence[Held]:
+        operands = [env[value.name] for value in op.operands]
+        if isinstance(op, GenericOp):
+            if op.name == "linalg.fill" and not op.body.ops and not is_lazy(operands[0]):
+                return [np.broadcast_to(operands[0], operands[1].shape)]
+            captures = [(value, env[value.name]) for value in captured(op.body)]
+            return generic_arrays(
+                op, operands, captures, self._prepared.reductions.get(op.result.name)
+            )
+        # On stand-ins, the reference checks the op and finds the shape of its result.
+        local = {v.name: _stand_in(x) if is_lazy(x) else x for v, x in zip(op.operands, operands)}
+        is_local = not any(map(is_lazy, operands)) or isinstance(op, Extent)
+        if isinstance(op, ScalarOp) and not is_local:
+            return [_scalar(op, operands)]
+        is_view = type(op) in _VIEWS and not any(map(is_lazy, operands[1:]))
+        if isinstance(op, For | If) or not (is_local or is_view):
+            raise Refused(
+                "not-chunkable",
+                f"{op_name(op)} cannot run on chunks; only elementwise ops, reductions, reshapes"
+                " and slices can",
+            )
+        if type(op) in TENSOR_HANDLERS:
+            results = [TENSOR_HANDLERS[type(op)](op, local, Memory(limit=math.inf))]
+        else:
+            evaluate([op], local)
+            results = [local[result.name] for result in op.results]
+        return results if is_local else [_VIEWS[type(op)](op, operands[0], local, results[0].shape)]
+
+    def __repr__(self) -> str:
+        function = self.program.function
+        types = f"{list(function.arg_types)} -> {list(function.result_types)}"
+        return f"<Dask kernel @{function.symbol}: {types}>"
+
+
+def _stand_in(array: Held) -> Held:
+    """Of the same shape and dtype, in no memory."""
+    if any(math.isnan(extent) for extent in array.shape):
+        raise BadArgument(
+            "a Dask array's chunk sizes are unknown; call compute_chunk_sizes() first"
+        )
+    return np.broadcast_to(np.zeros((), array.dtype.newbyteorder("=")), array.shape)
+
+
+def _viewed(array: Held, dtype: np.dtype[Any]) -> Held:
+    return array if array.dtype == dtype else array.astype(dtype)
+
+
+def _scalar(op: ScalarOp, operands: Sequence[Held]) -> Held:
+    run, meta = Run(scalar_program(op)), np.empty((), op.result.type.element.dtype)
+    return da.map_blocks(lambda *xs: run(*xs)[0], *map(da.asarray, operands), meta=meta)
+
+
+def _reshaped(_: Op, array: Held, __: object, shape: tuple[int, ...]) -> Held:
+    return array.reshape(shape)
+
+
+_VIEWS: dict[type[Op], Callable[[Any, Held, Any, tuple[int, ...]], Held]] = {
+    Cast: _reshaped,
+    ExpandShape: _reshaped,
+    CollapseShape: _reshaped,
+    ExtractSlice: lambda op, x, env, shape: x[slice_window(op, x.shape, env)[0]].reshape(shape),
+    Extract: lambda op, x, env, _: x[tuple(int(env[value.name]) for value in op.operands[1:])],
+}

@@ -1,0 +1,35 @@
+"""What runs in a task. Programs travel as MLIR text, and are compiled once in each process."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from splitred.backends.kernel import Kernel, host_target
+from splitred.ir import Array
+from splitred.parser import parse
+
+_CACHED_PROGRAMS = 256
+_COMPILING = (
+    threading.Lock()
+)  # or each of a worker's threads would compile the first chunk's kernel
+
+
+@lru_cache(_CACHED_PROGRAMS)
+def _kernel(text: str) -> Kernel:
+    return Kernel(parse(text), host_target("cpu", threads=1), plan=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Takes arrays, and tuples of them as other tasks return. Returns a tuple."""
+
+    text: str
+
+    def __call__(self, *arguments: Any) -> tuple[Array, ...]:
+        with _COMPILING:
+            kernel = _kernel(self.text)
+        results = kernel(*(x for own in arguments for x in (own if type(own) is tuple else [own])))
+        return results if isinstance(results, tuple) else (results,)
