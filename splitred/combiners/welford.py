@@ -78,7 +78,7 @@ def _rule(update: Update, roles: _Roles, *, is_pooled: bool) -> Rule:
             merged[mean] = earlier[mean] + gap * (weight / total)
         if spread is not None:
             # Not `1 - weight / total`, which cancels; and an infinite count has all the share.
-            share = where(before == math.inf, 1.0, before / total)
+            share = where(abs(before) == math.inf, 1.0, before / total)
             # Where the body's deviation would be `inf - inf`, this product is NaN too.
             between = gap * (gap * share) * weight + (later[mean] if is_pooled else gap) * 0
             merged[spread] = earlier[spread] + later[spread] + later[spread].like(between)
