@@ -28,7 +28,7 @@ WORK_BEFORE_INIT = {"cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErro
 class DriverError(RuntimeError):
     def __init__(self, code, message):
         super().__init__(message)
-        self.code = CUresult[f"CUDA_ERROR_{code}"] if isinstance(code, str) else CUresult(code)
+        self.code = getattr(CUresult, f"CUDA_ERROR_{code}") if isinstance(code, str) else code
 
 
 class Launch(NamedTuple):
@@ -175,7 +175,11 @@ class SimulatedGpu:
     def _check_span(self, address, size):
         spans = [span for span, _ in self._live_memory()]
         inside = any(0 <= address - span.address <= span.size - size for span in spans)
-        require(inside or not size, "INVALID_VALUE", f"{size} bytes at {address:#x} are not device")
+        require(
+            inside or not size,
+            "INVALID_VALUE",
+            f"{size} bytes at {address:#x} are outside every device allocation",
+        )
 
     def _stream(self, stream):
         return stream or LEGACY_STREAM, stream == PER_THREAD_STREAM and threading.get_ident()
