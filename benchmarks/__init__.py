@@ -9,4 +9,6 @@ runner.py      gives each engine its own process, and interleaves the rounds
 results.py     what a run found, and its JSON form
 report.py      the Markdown report
 machine.py     the hardware and the library versions
+options.py     the command-line options that the GPU's benchmark has too
+gpu/           the same comparison on a GPU: `python -m benchmarks.gpu`
 """

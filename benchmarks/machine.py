@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
@@ -20,8 +21,12 @@ def hardware():
     return ", ".join([_cpu_name(), f"{usable_cores()} logical cores", *_data_caches(), system])
 
 
-def versions():
-    found = {"Python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES}
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def versions(libraries=_LIBRARIES):
+    found = {"Python": platform.python_version()} | {name: _version(name) for name in libraries}
     return ", ".join(f"{name} {version}" for name, version in found.items())
 
 

@@ -38,13 +38,17 @@ def measure(module, name, exact, budget):
     """Times the quickest alternative that the engine in `module` has for the workload `name`."""
     try:
         return _measure(importlib.import_module(module), WORKLOADS[name], exact, budget)
-    except WrongResult as error:
-        return Measurement("wrong", str(error))
-    except ModuleNotFoundError as error:
-        return Measurement("missing", str(error))
     except Exception as error:  # whatever an engine raises is a finding, and the run goes on
-        first_line = str(error).strip().partition("\n")[0]
-        return Measurement("failed", f"{type(error).__name__}: {first_line}")
+        return finding(error)
+
+
+def finding(error):
+    if isinstance(error, WrongResult):
+        return Measurement("wrong", str(error))
+    if isinstance(error, ModuleNotFoundError):
+        return Measurement("missing", str(error))
+    first_line = str(error).strip().partition("\n")[0]
+    return Measurement("failed", f"{type(error).__name__}: {first_line}")
 
 
 def _measure(engine, workload, exact, budget):

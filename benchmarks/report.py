@@ -4,13 +4,11 @@ from collections import defaultdict
 from statistics import geometric_mean
 
 from benchmarks.engines import ENGINES, SUBJECT
-from benchmarks.results import Measurement
 from benchmarks.timing import CROWDED
 from benchmarks.workloads import GROUPS, WORKLOADS
 
 NOTABLE_ERROR = 1e-5  # a peer's error past this is shown beside its time
 NOTHING = "-"
-NOT_RUN = Measurement("not run")
 
 MARKS = {
     "°": (
@@ -38,51 +36,46 @@ def markdown(run):
         if (names := [workload.name for workload in members if workload.name in run.ceilings])
     }
     sections = [
-        f"### {group}\n\n{_table([_row(run, name) for name in names])}"
+        f"### {group}\n\n{table([_row(run, name) for name in names])}"
         for group, names in groups.items()
     ]
     summary = [_summary_row(run, group, names) for group, names in groups.items()]
-    sections += [f"### Summary\n\n{_table(summary)}", LEGEND, "\n".join(_notes(run))]
+    sections += [f"### Summary\n\n{table(summary)}", LEGEND, "\n".join(_notes(run))]
     return "\n\n".join(sections)
 
 
-def _found(run, engine, name):
-    return run.measurements.get(engine, {}).get(name, NOT_RUN)
-
-
-def _title(run, engine):
-    return ENGINES[engine].title + ("†" if engine in run.borrowed else "")
-
-
-def _fastest_peer(run, name):
-    peers = [engine for engine in ENGINES if engine != SUBJECT and _found(run, engine, name).ok]
-    return min(peers, key=lambda peer: _found(run, peer, name).seconds, default=None)
-
-
-def _ratio(run, name):
-    ours, peer = _found(run, SUBJECT, name), _fastest_peer(run, name)
-    return _found(run, peer, name).seconds / ours.seconds if ours.ok and peer else None
+def _titles(run):
+    return {
+        name: engine.title + ("†" if name in run.borrowed else "")
+        for name, engine in ENGINES.items()
+        if name in run.measurements
+    }
 
 
 def _row(run, name):
-    workload, ours, ceiling = WORKLOADS[name], _found(run, SUBJECT, name), run.ceilings[name]
-    peer, ratio = _fastest_peer(run, name), _ratio(run, name)
+    workload, ours, ceiling = WORKLOADS[name], run.found(SUBJECT, name), run.ceilings[name]
     work, unit = (workload.flops, "GFLOP/s") if workload.flops else (workload.nbytes, "GB/s")
-    engines = [engine for engine in ENGINES if engine in run.measurements]
-    return {
-        "workload": name,
-        **{_title(run, engine): _time_cell(run, engine, name) for engine in engines},
-        "fastest peer": _title(run, peer) if peer else NOTHING,
-        "ratio": f"{ratio:.2f}" if ratio else NOTHING,
-        "compile": _duration(ours.compile_seconds) if ours.ok else NOTHING,
-        "error": (f"{ours.error:.0e}" if ours.error else "0") if ours.ok else NOTHING,
+    return comparison(run, name, _titles(run)) | {
         "share": f"{work / ours.seconds / ceiling:.0%}" if ours.ok else NOTHING,
         "ceiling": f"{ceiling / 1e9:.0f} {unit}",
     }
 
 
+def comparison(run, name, titles):
+    """The cells of a workload's row that do not depend on the device."""
+    ours, peer, ratio = run.found(SUBJECT, name), run.fastest_peer(name), run.ratio(name)
+    return {
+        "workload": name,
+        **{title: _time_cell(run, engine, name) for engine, title in titles.items()},
+        "fastest peer": titles[peer] if peer else NOTHING,
+        "ratio": f"{ratio:.2f}" if ratio else NOTHING,
+        "compile": _duration(ours.compile_seconds) if ours.ok else NOTHING,
+        "error": (f"{ours.error:.0e}" if ours.error else "0") if ours.ok else NOTHING,
+    }
+
+
 def _time_cell(run, engine, name):
-    found = _found(run, engine, name)
+    found = run.found(engine, name)
     if not found.ok:
         return found.status
     notable = engine != SUBJECT and found.error > NOTABLE_ERROR
@@ -91,7 +84,7 @@ def _time_cell(run, engine, name):
 
 
 def _summary_row(run, group, names):
-    ratios = {name: ratio for name in names if (ratio := _ratio(run, name))}
+    ratios = {name: ratio for name in names if (ratio := run.ratio(name))}
     worst = min(ratios, key=ratios.get, default=None)
     return {
         "group": group + ("†" if run.borrowed else ""),
@@ -102,22 +95,27 @@ def _summary_row(run, group, names):
 
 
 def _notes(run):
+    yield from notes(run, list(run.ceilings), _titles(run))
+    for origin in sorted(set(run.borrowed.values())):
+        yield f"- † Peers from an earlier run, {origin}. These ratios are for tuning only."
+
+
+def notes(run, names, titles):
+    """Where and when the run was made, what its marks mean, and what went wrong."""
     yield f"- Hardware: {run.hardware}."
     yield f"- Versions: {run.versions}."
     yield f"- Measured {run.date}; rounds: {run.rounds}."
-    for origin in sorted(set(run.borrowed.values())):
-        yield f"- † Peers from an earlier run, {origin}. These ratios are for tuning only."
-    cells = [_found(run, engine, name) for engine in ENGINES for name in run.ceilings]
+    cells = [run.found(engine, name) for engine in titles for name in names]
     for mark, (applies, meaning) in MARKS.items():
         if any(map(applies, cells)):
             yield f"- {mark} {meaning}"
     troubles = defaultdict(list)
-    for engine in ENGINES:
-        for name in run.ceilings:
-            if (found := _found(run, engine, name)).detail:
-                troubles[_title(run, engine), found.status, found.detail].append(name)
-    for (title, status, detail), names in troubles.items():
-        where = "every workload" if len(names) == len(run.ceilings) > 1 else ", ".join(names)
+    for engine, title in titles.items():
+        for name in names:
+            if (found := run.found(engine, name)).detail:
+                troubles[title, found.status, found.detail].append(name)
+    for (title, status, detail), affected in troubles.items():
+        where = "every workload" if len(affected) == len(names) > 1 else ", ".join(affected)
         yield f"- {title}, {status} on {where}: `{detail.replace('`', '')}`"
 
 
@@ -128,7 +126,7 @@ def _duration(seconds):
     return f"{seconds:.3g} s"
 
 
-def _table(rows):
+def table(rows):
     """Rows with the same keys as a Markdown table, padded to read well in a terminal too."""
     cells = [list(rows[0]), *(list(row.values()) for row in rows)]
     first, *rest = (max(3, *map(len, column)) for column in zip(*cells))

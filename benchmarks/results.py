@@ -25,6 +25,9 @@ class Measurement:
         return self.status == "ok"
 
 
+NOT_RUN = Measurement("not run")
+
+
 def merge_rounds(rounds):
     """The median of the rounds' medians, with their worst error. One bad round spoils them all."""
     for measurement in rounds:
@@ -32,6 +35,7 @@ def merge_rounds(rounds):
             return measurement
     return Measurement(
         "ok",
+        max((m.detail for m in rounds), key=len),
         seconds=median(m.seconds for m in rounds),
         compile_seconds=median(m.compile_seconds for m in rounds),
         error=max(m.error for m in rounds),
@@ -42,13 +46,34 @@ def merge_rounds(rounds):
 
 
 @dataclass(frozen=True)
-class Run:
+class Findings:
+    """What the CPU's and the GPU's runs have in common."""
+
     date: str
     hardware: str
     versions: str
     rounds: int
-    ceilings: dict[str, float]  # by workload: bytes or flops a second
     measurements: dict[str, dict[str, Measurement]]  # by engine, then by workload
+
+    def found(self, engine, name):
+        return self.measurements.get(engine, {}).get(name, NOT_RUN)
+
+    def fastest_peer(self, name):
+        peers = [e for e in self.measurements if e != SUBJECT and self.found(e, name).ok]
+        return min(peers, key=lambda peer: self.found(peer, name).seconds, default=None)
+
+    def ratio(self, name):
+        """The fastest peer's time over splitred's, if both have one."""
+        ours, peer = self.found(SUBJECT, name), self.fastest_peer(name)
+        return self.found(peer, name).seconds / ours.seconds if ours.ok and peer else None
+
+    def to_json(self):
+        return json.dumps(asdict(self), indent=1) + "\n"
+
+
+@dataclass(frozen=True)
+class Run(Findings):
+    ceilings: dict[str, float]  # by workload: bytes or flops a second
     borrowed: dict[str, str]  # for each engine that was timed in an earlier run, which run
 
     def with_peers_of(self, earlier):
@@ -60,9 +85,6 @@ class Run:
             measurements=self.measurements | {peer: earlier.measurements[peer] for peer in peers},
             borrowed={peer: earlier.borrowed.get(peer, origin) for peer in peers},
         )
-
-    def to_json(self):
-        return json.dumps(asdict(self), indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text):

@@ -7,7 +7,6 @@ import multiprocessing
 import os
 import signal
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 from statistics import median
 
 from tqdm import tqdm
@@ -72,10 +71,10 @@ def _serve(pipe, environment):
             pipe.send(function(*arguments))
 
 
-def _measure_in(worker, engine, name, exact, budget, time_limit):
-    module = ENGINES[engine].module
+def measure_in(worker, function, *arguments, time_limit):
+    """The measurement that `function` makes in `worker`, or one that says why there is none."""
     try:
-        return worker.call(measure, module, name, exact, budget, time_limit=time_limit)
+        return worker.call(function, *arguments, time_limit=time_limit)
     except TimeoutError as error:
         return Measurement("timed out", str(error))
     except ChildProcessError as error:
@@ -111,12 +110,11 @@ def run(names, engines, *, rounds, budget, time_limit):
                     for name in with_progress(engine):
                         so_far = found[engine][name]
                         if all(measurement.ok for measurement in so_far):
-                            so_far.append(
-                                _measure_in(worker, engine, name, exact[name], budget, time_limit)
-                            )
+                            job = (measure, ENGINES[engine].module, name, exact[name], budget)
+                            so_far.append(measure_in(worker, *job, time_limit=time_limit))
 
     return Run(
-        date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        date=machine.now(),
         hardware=machine.hardware(),
         versions=machine.versions(),
         rounds=rounds,
