@@ -9,6 +9,10 @@ It fails where a GPU would fail, or would not promise the same bits on every run
     machine.py       builds that C and launches it
     machine.c        runs the threads, and checks bounds, alignment, barriers and races
     tools.py         what this computer has: a real GPU, a C compiler, ptxas
+
+Races, and stores to memory that is read by ld.global.nc, are found only in shared memory and in
+allocations below 4 MiB. Operand types go unchecked: `assemble` does that. A kernel that never ends
+hangs its test.
 """
 
 import functools
