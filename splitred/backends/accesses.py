@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from splitred.affine import Dim, Expr
 from splitred.backends.code import element, stored, vector
 from splitred.backends.function import (
     Function,
     Parts,
     part_count,
 )
-from splitred.backends.lanes import Spread, Stepped, Varying
+from splitred.backends.lanes import Address, Spread, Stepped, Varying
 from splitred.loops.memory import ALIGNMENT
 from splitred.loops.ops import (
     Access,
@@ -24,11 +25,30 @@ from splitred.loops.ops import (
 )
 
 
-def offsets(f: Function, op: Access) -> list[Spread]:
+def addresses(f: Function, op: Access) -> list[Address]:
     """Of each part of the element."""
-    (offset,), count = op.offset.results, part_count(op.buffer.element)
+    type_, operands = op.buffer.element, op.address.operands
+    (offset,), count = op.offset.results, part_count(type_)
+    size, base = type_.part.dtype.itemsize, f.base(op.buffer)
     parts = replace(op.offset, results=tuple(offset * count + n for n in range(count)))
-    return f.indices(Applied(parts, op.address.operands))
+    found = []
+    for part, spread in zip(parts.results, f.indices(Applied(parts, operands))):
+        alignment = f.alignment(op.buffer)
+        if alignment > size:
+            divisor = 1 if isinstance(spread, Varying) else _divisor(f, part, op.address)
+            alignment = math.gcd(alignment, size * divisor)
+        found.append(Address(base, stored(type_), size, spread, alignment))
+    return found
+
+
+def _divisor(f: Function, offset: Expr, address: Applied) -> int:
+    """What is known to divide the part of an offset that all lanes share."""
+    shared = (f.env[value.name][0] for value in address.operands[: address.map.num_dims])
+    dims = [
+        int(x.ref) if not isinstance(x, Varying) and x.ref.isdecimal() else Dim(n)
+        for n, x in enumerate(shared)
+    ]
+    return offset.substitute(dims).known_divisor
 
 
 def _resized(f: Function, value: Spread, source: str, target: str, how: str) -> Spread:
@@ -43,26 +63,26 @@ def emit_load(f: Function, op: Load) -> list[Parts]:
     if op.result.name in f.preloaded:
         loaded = [f.preloaded[op.result.name]]
     else:
-        loaded = [f.band.load(f.base(op.buffer), stored(type_), at) for at in offsets(f, op)]
+        loaded = [f.band.load(at) for at in addresses(f, op)]
     return [tuple(_resized(f, part, stored(type_), element(type_), narrow) for part in loaded)]
 
 
 def emit_store(f: Function, op: Store) -> None:
     type_ = op.buffer.element
     widen = f"{'zext' if type_.bits == 1 else 'sext'} {{t}} {{0}} to {{r}}"
-    for part, at in zip(f.env[op.operands[0].name], offsets(f, op)):
+    for part, at in zip(f.env[op.operands[0].name], addresses(f, op)):
         value = _resized(f, part, element(type_), stored(type_), widen)
-        f.band.store(f.base(op.buffer), stored(type_), at, value)
+        f.band.store(at, value)
 
 
 def emit_prefetch(f: Function, op: Prefetch) -> None:
     """Once for each cache line that the lanes would touch."""
-    offset, scalar = offsets(f, op)[0], stored(op.buffer.element)
+    base, scalar, size, offset, _ = addresses(f, op)[0]
     if isinstance(offset, Varying):
         return
     steps = offset.steps if isinstance(offset, Stepped) else np.zeros(1, int)
-    per_line = ALIGNMENT // op.buffer.element.part.dtype.itemsize
-    first = f.band.pointer(f.base(op.buffer), scalar, offset.ref)
+    per_line = ALIGNMENT // size
+    first = f.band.pointer(base, scalar, offset.ref)
     last = -math.inf
     for step in np.unique(steps).tolist():
         if step >= last + per_line:

@@ -1,19 +1,16 @@
-"""Loops, branches, checks, and the bands of lanes and of tasks."""
+"""Loops, branches, checks, and bands of lanes."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from splitred.affine import Dim, linear_form
-from splitred.backends.accesses import offsets
-from splitred.backends.code import element, stored, vector
+from splitred.affine import linear_form
+from splitred.backends.accesses import addresses
+from splitred.backends.code import Code, element, vector
 from splitred.backends.function import (
-    CAPTURES,
-    PARALLEL,
-    STATUS,
     Function,
     Parts,
     part_count,
@@ -26,14 +23,22 @@ from splitred.ir import (
     If,
     Value,
 )
-from splitred.ir.traversal import captured
 from splitred.loops.ops import (
     AffineFor,
     LaneBand,
     Load,
-    Tasks,
 )
-from splitred.transforms.passes import unflatten
+
+
+@contextmanager
+def only_if(code: Code, condition: str) -> Iterator[None]:
+    then, after = code.name("then"), code.name("joined")
+    code.run(f"br i1 {condition}, label %{then}, label %{after}")
+    code.begin(then)
+    with code.nested():
+        yield
+        code.run(f"br label %{after}")
+    code.begin(after)
 
 
 def emit_check(f: Function, op: Assert) -> None:
@@ -43,12 +48,8 @@ def emit_check(f: Function, op: Assert) -> None:
         for ref, width in zip(condition.refs, f.band.widths):
             every = code.value(f"call i1 @llvm.vector.reduce.and({vector('i1', width)} {ref})")
             holds = code.value(f"and i1 {holds}, {every}")
-    failed, after = code.name("failed"), code.name("checked")
-    code.run(f"br i1 {holds}, label %{after}, label %{failed}")
-    code.begin(failed)
-    code.run(f"atomicrmw umin ptr {f.frame(STATUS)}, i64 {len(f.module.checks)} monotonic")
-    code.run(f"br label %{after}")
-    code.begin(after)
+    with only_if(code, code.value(f"xor i1 {holds}, true")):
+        f.report(len(f.module.checks))
     f.module.checks.append(op)
 
 
@@ -85,7 +86,7 @@ def _joined(
     return [tuple(spread() for _ in range(part_count(value.type.element))) for value in values]
 
 
-def _loop(
+def emit_loop(
     f: Function, body: Block, inits: Sequence[Value], bounds: Sequence[str], less: str
 ) -> list[Parts]:
     """It tests at the bottom, on the distance left, which cannot overflow."""
@@ -134,10 +135,7 @@ def _unrolled(f: Function, op: AffineFor) -> list[Parts]:
             and form.coefficients[operands.index(counter)] == op.step == 1
         )
         if is_along_row and part_count(load.buffer.element) == 1:
-            base, scalar = f.base(load.buffer), stored(load.buffer.element)
-            columns[load.result.name] = f.band.columns(
-                base, scalar, offsets(f, load)[0], stop - first
-            )
+            columns[load.result.name] = f.band.columns(addresses(f, load)[0], stop - first)
     state = [f.env[init.name] for init in op.inits]
     for n, index in enumerate(range(first, stop, op.step)):
         f.preloaded = {name: own[n] for name, own in columns.items() if own}
@@ -151,7 +149,7 @@ def emit_affine_for(f: Function, op: AffineFor) -> list[Parts]:
     if op.unrolled:
         return _unrolled(f, op)
     ends = [f.extreme(bound, kind) for bound, kind in zip(op.bounds, ("max", "min"))]
-    return _loop(
+    return emit_loop(
         f,
         op.body,
         op.inits,
@@ -162,7 +160,7 @@ def emit_affine_for(f: Function, op: AffineFor) -> list[Parts]:
 
 def emit_scf_for(f: Function, op: For) -> list[Parts]:
     bounds = list(map(f.scalar_of, op.operands[:3]))
-    return _loop(f, op.body, op.inits, bounds, "ult" if op.is_unsigned else "slt")
+    return emit_loop(f, op.body, op.inits, bounds, "ult" if op.is_unsigned else "slt")
 
 
 def emit_scf_if(f: Function, op: If) -> list[Parts]:
@@ -185,31 +183,3 @@ def emit_lanes(f: Function, op: LaneBand) -> None:
     f.bind(op.body.args, [(Stepped("0", steps),) for steps in coordinates])
     f.ops(op.body)
     f.band = outer
-
-
-def emit_tasks(f: Function, op: Tasks) -> None:
-    module, task, word = f.module, Function(f.module, "%worker", f.handlers), CAPTURES
-    task.code.prologue.append("  %table = load ptr, ptr %frame")
-    for value in captured(op.body):
-        parts, scalar = list[Spread](), element(value.type.element)
-        for part in f.env[value.name]:
-            if isinstance(part, Uniform) and part.ref.startswith("%"):
-                f.code.run(f"store {scalar} {part.ref}, ptr {f.frame(word)}")
-                part, word = (
-                    Uniform(task.code.at_entry(f"load {scalar}, ptr {task.frame(word)}")),
-                    word + 1,
-                )
-            parts.append(part)
-        task.env[value.name] = tuple(parts)
-    module.frame_words = max(module.frame_words, word)
-    indices = (task.band.index(e, [Uniform("%task")], []) for e in unflatten(Dim(0), op.extents))
-    task.bind(op.body.args, [(index,) for index in indices])
-    task.ops(op.body)
-    task.code.run("ret void")
-    name, count = f"@task{len(module.functions)}", math.prod(op.extents)
-    module.functions.append(
-        task.code.text(f"internal void {name}(ptr %frame, i64 %task, i64 %worker)")
-    )
-    module.declarations.add(f"declare void @{PARALLEL}(ptr, ptr, i64, i64)")
-    threads = min(count, module.threads)
-    f.code.run(f"call void @{PARALLEL}(ptr {name}, ptr %frame, i64 {count}, i64 {threads})")

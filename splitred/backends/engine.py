@@ -5,16 +5,24 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from splitred.backends.targets import Target
-
 # Held while compiling, so that a fork never copies a half-built engine or a taken lock.
 LOCK = threading.RLock()
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+@dataclass(frozen=True)
+class Processor:
+    """In LLVM's terms."""
+
+    triple: str
+    cpu: str
+    features: str
 
 
 class Loaded:
@@ -36,7 +44,7 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _prepared(text: str, target: Target) -> tuple[Any, Any]:
+def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
     """An engine takes its target machine with it when it dies, so each gets its own."""
     _initialise()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
@@ -53,14 +61,14 @@ def _prepared(text: str, target: Target) -> tuple[Any, Any]:
     return module, machine
 
 
-def load(text: str, target: Target) -> Loaded:
+def load(text: str, target: Processor) -> Loaded:
     with LOCK:
         engine = llvm.create_mcjit_compiler(*_prepared(text, target))
         engine.finalize_object()
     return Loaded(engine)
 
 
-def assembly(text: str, target: Target) -> str:
+def assembly(text: str, target: Processor) -> str:
     with LOCK:
         module, machine = _prepared(text, target)
         return str(machine.emit_assembly(module))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,16 +16,14 @@ from splitred.ir import (
     ScalarType,
     Value,
 )
-from splitred.loops.memory import ALIGNMENT, MemoryPlan
+from splitred.loops.memory import MemoryPlan
 from splitred.loops.ops import (
     Applied,
     Buffer,
 )
 
 Parts = tuple[Spread, ...]  # a complex value has two
-PARALLEL = "splitred_parallel"
-STATUS, CAPTURES = 1, 2  # words of the frame, whose first is the table
-Handlers = Mapping[type[Op], Callable[["Function", Any], Sequence[Parts] | None]]
+Handlers = Mapping[type[Op], Callable[[Any, Any], Sequence[Parts] | None]]
 
 
 @dataclass
@@ -32,21 +31,38 @@ class Module:
     """What the functions of one kernel share."""
 
     memory: MemoryPlan
-    threads: int
     templates: Mapping[str, str]  # where the target has a better one than the scalar table's
+    attributes: str  # of every function
     functions: list[str] = field(default_factory=list)
     declarations: set[str] = field(default_factory=set)
     checks: list[Assert] = field(default_factory=list)
-    frame_words: int = CAPTURES
+
+    @property
+    def text(self) -> str:
+        attributes = f"attributes #0 = {{ {self.attributes} }}\n"
+        return "\n\n".join([*sorted(self.declarations), *self.functions, attributes])
 
 
-class Function:
-    def __init__(self, module: Module, worker: str, handlers: Handlers) -> None:
-        self.handlers = handlers
-        self.module, self.worker, self.code = module, worker, Code()
+class Function(ABC):
+    """Each target says where buffers are, and how a failed check is noted."""
+
+    def __init__(self, module: Module, handlers: Handlers) -> None:
+        self.module, self.handlers, self.code = module, handlers, Code()
         self.band = Band(self.code)
         self.env: dict[str, Parts] = {}
         self.preloaded: dict[str, Spread] = {}  # for this trip of an unrolled loop
+
+    @abstractmethod
+    def base(self, buffer: Buffer) -> str:
+        """A pointer to the first element."""
+
+    @abstractmethod
+    def alignment(self, buffer: Buffer) -> int:
+        """Of that pointer, in bytes."""
+
+    @abstractmethod
+    def report(self, check: int) -> None:
+        """Emit the code that notes that one of the module's checks failed."""
 
     def ops(self, block: Block) -> list[Parts]:
         for op in block.ops:
@@ -60,25 +76,6 @@ class Function:
         (part,) = self.env[value.name]
         assert isinstance(part, Uniform), "lanes do not diverge"
         return part.ref
-
-    def frame(self, word: int) -> str:
-        return self.code.at_entry(f"getelementptr i64, ptr %frame, i64 {word}")
-
-    def base(self, buffer: Buffer) -> str:
-        at, memory = self.code.at_entry, self.module.memory
-        is_passed = buffer not in memory.shared and buffer not in memory.private
-        slot = memory.passed.index(buffer) if is_passed else len(memory.passed)
-        pointer = at(f"load ptr, ptr {at(f'getelementptr ptr, ptr %table, i64 {slot}')}")
-        if is_passed:
-            return pointer
-        past = at(f"getelementptr i8, ptr {pointer}, i64 {ALIGNMENT - 1}")
-        pointer = at(f"call ptr @llvm.ptrmask(ptr {past}, i64 -{ALIGNMENT})")
-        if buffer in memory.shared:
-            return at(f"getelementptr i8, ptr {pointer}, i64 {memory.shared[buffer]}")
-        own = at(f"getelementptr [{memory.private_bytes} x i8], ptr {pointer}, i64 {self.worker}")
-        return at(
-            f"getelementptr i8, ptr {own}, i64 {memory.shared_bytes + memory.private[buffer]}"
-        )
 
     def indices(self, applied: Applied) -> list[Spread]:
         indexing, operands = applied

@@ -1,65 +1,85 @@
-"""`compile`, and the kernels that it returns."""
+"""What the kernels of all targets share: a planned program, compiled for each shape as it comes."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.backends.cpu import Executable
-from splitred.backends.targets import Target, host, thread_count
-from splitred.errors import BadArgument
 from splitred.ir import Array, Program
-from splitred.ir.inlining import inline_calls
 from splitred.ir.types import static_shape
-from splitred.loops.lowering import check_shapes, lower_to_loops
+from splitred.loops.lowering import check_shapes
 from splitred.loops.sizing import sizing_arguments
-from splitred.plan.planner import planned
-from splitred.reference.arguments import Results, checked_arguments
+from splitred.plan.planner import Tactics, planned
+from splitred.reference import flat_body
+from splitred.reference.arguments import Results
 from splitred.transforms.legalisation import libm_calls
 
 CACHED_SHAPES = 32  # of a program with dynamic extents
-_Key = tuple[tuple[tuple[int, ...], ...], tuple[bytes, ...]]
 
 
-class Kernel:
+class Instance(NamedTuple):
+    """What code is generated for."""
+
+    shapes: tuple[tuple[int, ...], ...]
+    contents: tuple[bytes, ...] = ()  # of the arguments that decide a size
+
+
+@dataclass(frozen=True)
+class Planned:
+    source: Program
+    program: Program
+
+    @staticmethod
+    def of(source: Program, tactics: Tactics, *, plan: bool, batch_invariant: bool) -> Planned:
+        program = planned(source, tactics, reorder=plan, batch_invariant=batch_invariant)
+        return Planned(source, program)
+
+    @cached_property
+    def sizing(self) -> tuple[int, ...]:
+        return sizing_arguments(self.program.function.body)
+
+    @property
+    def only_instance(self) -> Instance | None:
+        """None if the arguments decide."""
+        types = self.program.function.arg_types
+        shapes = tuple(shape for type_ in types if (shape := static_shape(type_)) is not None)
+        return Instance(shapes) if len(shapes) == len(types) and not self.sizing else None
+
+    @cached_property
+    def _flat_source(self) -> Program:
+        return Program.of(flat_body(self.source))
+
+    def fixed_arguments(self, instance: Instance) -> Mapping[int, Array]:
+        """The values that decide sizes, once the shapes are seen to fit the source."""
+        types = self.program.function.arg_types
+        fixed = {
+            n: np.frombuffer(data, types[n].element.dtype).reshape(instance.shapes[n])
+            for n, data in zip(self.sizing, instance.contents)
+        }
+        if any(None in type_.shape for type_ in types):
+            check_shapes(self._flat_source.function, instance.shapes, fixed)
+        return fixed
+
+
+class Kernel(ABC):
     """Native code for a program. Call it as you would `sr.run`, without the program.
 
     `program` is what it executes: its results are bit for bit those of `sr.run(kernel.program)`,
-    on any CPU and any number of threads, unless `libm_calls` names a C library function.
+    on any processor and any number of threads, unless `libm_calls` names a C library function.
     """
 
-    def __init__(
-        self, source: Program, target: Target, *, plan: bool, batch_invariant: bool = False
-    ) -> None:
-        program = planned(source, reorder=plan, batch_invariant=batch_invariant)
-        self.program = program
-        self.libm_calls = libm_calls(program.function.body)
-        self._sizing = sizing_arguments(program.function.body)
-        self._specialised = lru_cache(CACHED_SHAPES)(
-            partial(_specialise, source, program, target, self._sizing)
-        )
-        types = program.function.arg_types
-        shapes = [shape for type_ in types if (shape := static_shape(type_)) is not None]
-        self._latest: Executable | None = None  # tried first, since it checks its own arguments
-        if len(shapes) == len(types) and not self._sizing:
-            self._latest = self._specialised((tuple(shapes), ()))
+    def __init__(self, plan: Planned) -> None:
+        self._plan = plan
+        self.program = plan.program
+        self.libm_calls = libm_calls(plan.program.function.body)
 
-    def __call__(self, *arrays: Any) -> Results:
-        latest = self._latest
-        if latest is not None and (results := latest.run(arrays)) is not None:
-            return results
-        function = self.program.function
-        checked = tuple(
-            np.asarray(x, order="C").view(type_.element.dtype)
-            for x, type_ in zip(checked_arguments(function, arrays), function.arg_types)
-        )
-        key = tuple(x.shape for x in checked), tuple(checked[n].tobytes() for n in self._sizing)
-        executable = self._specialised(key)
-        self._latest = None if self._sizing else executable
-        return executable.run(checked)
+    @abstractmethod
+    def __call__(self, *arrays: Any) -> Results: ...
 
     def __repr__(self) -> str:
         function = self.program.function
@@ -67,24 +87,4 @@ class Kernel:
             self.libm_calls
         )
         types = f"{list(function.arg_types)} -> {list(function.result_types)}"
-        return f"<Kernel @{function.symbol}: {types}{caveat}>"
-
-
-def _specialise(
-    source: Program, program: Program, target: Target, sizing: tuple[int, ...], key: _Key
-) -> Executable:
-    shapes, contents = key
-    types = program.function.arg_types
-    fixed: dict[int, Array] = {
-        n: np.frombuffer(data, types[n].element.dtype).reshape(shapes[n])
-        for n, data in zip(sizing, contents)
-    }
-    if any(None in type_.shape for type_ in types):
-        check_shapes(Program.of(inline_calls(source)).function, shapes, fixed)
-    return Executable(lower_to_loops(program, shapes, target.machine, fixed), target)
-
-
-def host_target(target: str, threads: int | None) -> Target:
-    if target != "cpu":
-        raise BadArgument(f'target should be "cpu", not {target!r}')
-    return replace(host(), machine=replace(host().machine, threads=thread_count(threads)))
+        return f"<{type(self).__name__} @{function.symbol}: {types}{caveat}>"

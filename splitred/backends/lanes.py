@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,19 @@ class Varying:
 
 
 Spread = Uniform | Stepped | Varying
+
+
+class Address(NamedTuple):
+    """Where each lane's element is."""
+
+    base: str
+    scalar: str
+    size: int  # of an element, in bytes
+    offset: Spread
+    alignment: int  # in bytes, at the offset without its steps
+
+    def aligned(self, step: int) -> str:
+        return f"align {math.gcd(self.alignment, int(step) * self.size)}"
 
 
 @dataclass(frozen=True)
@@ -109,53 +123,48 @@ class Band:
             right = self.apply("call {t} @llvm.smax({t} {0}, {t} splat ({e} 1))", [right], ["i64"])
         return self.apply(_AFFINE[expr.kind], [left, right], ["i64"] * 2)
 
-    def load(self, base: str, scalar: str, offset: Spread) -> Spread:
-        code = self.code
-        if isinstance(offset, Uniform):
-            return Uniform(
-                code.load(f"load {scalar}, ptr {self.pointer(base, scalar, offset.ref)}, align 1")
-            )
-        return Varying(tuple(self._load(base, scalar, offset, n) for n in range(len(self.chunks))))
+    def load(self, at: Address) -> Spread:
+        if isinstance(at.offset, Uniform):
+            return Uniform(self.code.load(f"load {at.scalar}, {self._operand(at, 0)}"))
+        return Varying(tuple(self._load(at, n) for n in range(len(self.chunks))))
 
-    def _load(self, base: str, scalar: str, offset: Stepped | Varying, n: int) -> str:
-        code, width = self.code, len(self.chunks[n])
-        if isinstance(offset, Stepped):
-            steps = offset.steps[self.chunks[n]]
+    def _load(self, at: Address, n: int) -> str:
+        code, scalar, width = self.code, at.scalar, len(self.chunks[n])
+        if isinstance(at.offset, Stepped):
+            steps = at.offset.steps[self.chunks[n]]
             low, span = int(steps.min()), int(np.ptp(steps)) + 1
-            first = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(low))
             if span == 1:
-                return code.splat(scalar, code.load(f"load {scalar}, ptr {first}, align 1"), width)
+                only = code.load(f"load {scalar}, {self._operand(at, low)}")
+                return code.splat(scalar, only, width)
             if span <= _DENSE * width:  # all of it lies between two elements that are read
-                whole = code.load(f"load {vector(scalar, span)}, ptr {first}, align 1")
+                whole = code.load(f"load {vector(scalar, span)}, {self._operand(at, low)}")
                 is_in_order = span == width and (np.diff(steps) == 1).all()
                 return (
                     whole if is_in_order else code.shuffle(vector(scalar, span), whole, steps - low)
                 )
         type_ = vector(scalar, width)
-        arguments = f"{self._pointers(base, scalar, offset, n)}, {_all(width)}, {type_} poison"
+        arguments = f"{self._pointers(at, n)}, {_all(width)}, {type_} poison"
         return code.load(f"call {type_} @llvm.masked.gather({arguments})")
 
-    def columns(self, base: str, scalar: str, offset: Spread, count: int) -> list[Spread]:
-        """The loads at `count` offsets from `offset` on; none if they are cheap one by one."""
-        if not isinstance(offset, Stepped):
+    def columns(self, at: Address, count: int) -> list[Spread]:
+        """The loads at `count` addresses from `at` on; none if they are cheap one by one."""
+        if not isinstance(at.offset, Stepped):
             return []
-        rows = [offset.steps[chunk] for chunk in self.chunks]
+        rows = [at.offset.steps[chunk] for chunk in self.chunks]
         if any(np.ptp(own) < _DENSE * len(own) for own in rows):
             return []
-        first = self.pointer(base, scalar, offset.ref)
-        return [
-            Varying(refs)
-            for refs in zip(*(self._transposed(first, scalar, own, count) for own in rows))
-        ]
+        return [Varying(refs) for refs in zip(*(self._transposed(at, own, count) for own in rows))]
 
-    def _transposed(self, first: str, scalar: str, rows: Array, count: int) -> list[str]:
-        code, side = self.code, 1 << (len(rows) - 1).bit_length()
+    def _transposed(self, at: Address, rows: Array, count: int) -> list[str]:
+        code, scalar, side = self.code, at.scalar, 1 << (len(rows) - 1).bit_length()
         type_, lanes, end = vector(scalar, side), np.arange(side), int(rows.max()) + count
 
         def row(start: int) -> str:
-            at = min(start, end - side)  # never past the last element that is wanted
-            whole = code.load(f"load {type_}, ptr {self.pointer(first, scalar, str(at))}, align 1")
-            return whole if at == start else code.shuffle(type_, whole, (lanes + start - at) % side)
+            first = min(start, end - side)  # never past the last element that is wanted
+            whole = code.load(f"load {type_}, {self._operand(at, first)}")
+            if first == start:
+                return whole
+            return code.shuffle(type_, whole, (lanes + start - first) % side)
 
         columns: list[str] = []
         for column in range(0, count, side):
@@ -177,23 +186,19 @@ class Band:
             ]
         return columns
 
-    def store(self, base: str, scalar: str, offset: Spread, value: Spread) -> None:
-        if isinstance(offset, Uniform):
+    def store(self, at: Address, value: Spread) -> None:
+        if isinstance(at.offset, Uniform):
             assert isinstance(value, Uniform), "lanes store to different elements"
-            self.code.run(
-                f"store {scalar} {value.ref}, ptr {self.pointer(base, scalar, offset.ref)}, align 1"
-            )
+            self.code.run(f"store {at.scalar} {value.ref}, {self._operand(at, 0)}")
             return
-        for n, (chunk, ref) in enumerate(zip(self.chunks, self.vectors(value, scalar))):
-            typed = f"{vector(scalar, len(chunk))} {ref}"
-            if isinstance(offset, Stepped) and (np.diff(steps := offset.steps[chunk]) == 1).all():
-                first = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(steps[0]))
-                self.code.run(f"store {typed}, ptr {first}, align 1")
+        for n, (chunk, ref) in enumerate(zip(self.chunks, self.vectors(value, at.scalar))):
+            typed = f"{vector(at.scalar, len(chunk))} {ref}"
+            steps = at.offset.steps[chunk] if isinstance(at.offset, Stepped) else None
+            if steps is not None and (np.diff(steps) == 1).all():
+                self.code.run(f"store {typed}, {self._operand(at, steps[0])}")
             else:
-                pointers = self._pointers(base, scalar, offset, n)
-                self.code.run(
-                    f"call void @llvm.masked.scatter({typed}, {pointers}, {_all(len(chunk))})"
-                )
+                arguments = f"{typed}, {self._pointers(at, n)}, {_all(len(chunk))}"
+                self.code.run(f"call void @llvm.masked.scatter({arguments})")
 
     def pointer(self, base: str, scalar: str, offset: str) -> str:
         return (
@@ -202,16 +207,27 @@ class Band:
             else self.code.value(f"getelementptr {scalar}, ptr {base}, i64 {offset}")
         )
 
-    def _pointers(self, base: str, scalar: str, offset: Stepped | Varying, n: int) -> str:
+    def _stepped(self, at: Address, step: int) -> str:
+        assert not isinstance(at.offset, Varying)
+        return self.pointer(self.pointer(at.base, at.scalar, at.offset.ref), at.scalar, str(step))
+
+    def _operand(self, at: Address, step: int) -> str:
+        return f"ptr {self._stepped(at, step)}, {at.aligned(step)}"
+
+    def _pointers(self, at: Address, n: int) -> str:
         width = len(self.chunks[n])
-        if isinstance(offset, Varying):
-            indices = f"{vector('i64', width)} {offset.refs[n]}"
+        if isinstance(at.offset, Stepped):
+            steps = at.offset.steps[self.chunks[n]]
+            base, indices = (
+                self._stepped(at, steps[0]),
+                integers((steps - steps[0]).tolist(), "i64"),
+            )
         else:
-            steps = offset.steps[self.chunks[n]]
-            base = self.pointer(self.pointer(base, scalar, offset.ref), scalar, str(steps[0]))
-            indices = f"{vector('i64', width)} {integers((steps - steps[0]).tolist(), 'i64')}"
-        pointers = self.code.value(f"getelementptr {scalar}, ptr {base}, {indices}")
-        return f"{vector('ptr', width)} align 1 {pointers}"
+            base, indices = at.base, self.vectors(at.offset, "i64")[n]
+        pointers = self.code.value(
+            f"getelementptr {at.scalar}, ptr {base}, {vector('i64', width)} {indices}"
+        )
+        return f"{vector('ptr', width)} {at.aligned(1)} {pointers}"
 
 
 def _all(width: int) -> str:

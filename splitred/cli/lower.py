@@ -15,11 +15,16 @@ from splitred.cli.files import read_program, write_text
 @options.file
 @click.option(
     "--to",
-    type=click.Choice(["plan", "affine", "llvm", "asm"]),
+    type=click.Choice(["plan", "affine", "llvm", "asm", "ptx"]),
     required=True,
-    help="The planned program, its loops, LLVM IR, or assembly.",
+    help="The planned program, its loops, LLVM IR, assembly, or a GPU's assembly.",
 )
-@click.option("--target", type=click.Choice(["cpu"]), default="cpu", help="What to compile for.")
+@click.option(
+    "--target",
+    type=click.Choice(["cpu", "cuda"]),
+    default="cpu",
+    help="What to compile for. No GPU is needed.",
+)
 @options.no_plan
 @options.entry
 def command(file: str, to: Any, target: Any, no_plan: bool, entry: str | None) -> None:

@@ -24,9 +24,9 @@ _SEED = 0
 @options.inputs
 @click.option(
     "--target",
-    type=click.Choice(["cpu", "numpy", "dask"]),
+    type=click.Choice(["cpu", "numpy", "cuda", "dask"]),
     default="cpu",
-    help="Native code [the default], the NumPy reference, or native code on chunks.",
+    help="Native code [the default], the NumPy reference, an NVIDIA GPU, or chunks on Dask.",
 )
 @options.no_plan
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N threads.")

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from splitred.combiners.user import Combiner
 from splitred.errors import Refused, compiling
 from splitred.ir import Block, Builder, GenericOp, Op, Program, Value
-from splitred.ir.inlining import inline_calls
-from splitred.reference import executable_body
+from splitred.reference import flat_body
 from splitred.transforms.dead_code import drop_dead
 from splitred.transforms.draft import Draft
 from splitred.transforms.fusion import fuse
@@ -52,8 +51,7 @@ def prepare(program: Program, combiner: Combiner | None) -> Prepared:
         b.place = op.place
         return reduce_by_rules(b, Draft.of(b, op), found.body, found.parts, found.places, reduce)
 
-    executable_body(program)
-    block = inline_calls(program)
+    block = flat_body(program)
     with compiling():
         return Prepared(rebuild(drop_dead(fuse(drop_dead(block))), visit), reductions)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from splitred.backends.kernel import Kernel, host_target
+from splitred.backends.cpu.kernel import CpuKernel
+from splitred.backends.cpu.targets import host_with
 from splitred.ir import Array
 from splitred.parser import parse
 
@@ -18,8 +19,8 @@ _COMPILING = (
 
 
 @lru_cache(_CACHED_PROGRAMS)
-def _kernel(text: str) -> Kernel:
-    return Kernel(parse(text), host_target("cpu", threads=1), plan=True)
+def _kernel(text: str) -> CpuKernel:
+    return CpuKernel(parse(text), host_with(threads=1), plan=True)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
+from splitred.backends.cuda.libraries import viewed
 from splitred.builders.einsum import contracted
 from splitred.builders.elements import DType, Element
 from splitred.builders.labelled import Labelled, Labels, blaming, narrowed
@@ -37,7 +38,8 @@ def einsum(
     """`np.einsum` as native code; or `einops.einsum`, if the pattern comes last.
 
     The result has NumPy's type, or `dtype`; floats narrower than f32 are summed in f32. `threads`
-    and `batch_invariant` are those of `compile`. The first call with given shapes compiles.
+    and `batch_invariant` are those of `compile`. The first call with given shapes compiles. It runs
+    where the operands are: on the CPU, on a GPU, or on Dask.
 
     >>> einsum("ij,j", [[1, 2], [3, 4]], [10, 1])
     array([12, 34])
@@ -46,7 +48,9 @@ def einsum(
     """
     pattern, given, has_names = _pattern_and_operands(operands)
     arrays = [x if type(x) is np.ndarray else as_array(x) for x in given]
-    signatures = tuple([(x.shape, getattr(x, "strides", None), x.dtype) for x in arrays])
+    signatures: tuple[Signature, ...] = tuple(
+        [(x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays]
+    )
     options = dtype, threads, batch_invariant
     try:
         call = _einsum_call(pattern, has_names, signatures, options)
@@ -71,7 +75,7 @@ def reduce(
     `reduction` is "sum", "mean", "max", "min", "prod", "any", "all", "argmax", "argmin", "var" or
     "logsumexp". It is computed in NumPy's type, or in `dtype`; floats narrower than f32 accumulate
     in f32. `threads` and `batch_invariant` are those of `compile`. The first call with a given
-    shape compiles.
+    shape compiles. It runs where the tensor is: on the CPU, on a GPU, or on Dask.
 
     >>> reduce([1, 5, 2, 0], "(pair 2) -> pair", "max")
     array([5, 2])
@@ -82,13 +86,8 @@ def reduce(
     try:
         split, kept, final = _recipe(pattern, shape, lengths)
         x = x.reshape(split)
-        call = _reduce_call(
-            (pattern, shape),
-            reduction,
-            kept,
-            (split, getattr(x, "strides", None), x.dtype),
-            options,
-        )
+        signature: Signature = split, getattr(x, "strides", None), x.dtype, type(x)
+        call = _reduce_call((pattern, shape), reduction, kept, signature, options)
     except TypeError as error:
         _blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
     result = call((x,)).reshape(final)
@@ -123,7 +122,7 @@ def _einsum_call(
     pattern: str, has_names: bool, signatures: tuple[Signature, ...], options: _Options
 ) -> _Call:
     dtype, _, batch_invariant = options
-    shapes = [shape for shape, _, _ in signatures]
+    shapes = [shape for shape, *_ in signatures]
     with blaming(pattern, shapes):
         subscripts = read_subscripts(in_letters(pattern) if has_names else pattern, shapes)
         # A batch of one has no layout of its own, so invariant bits cannot follow layouts.
@@ -199,19 +198,16 @@ def _compiled(
 ) -> _Call:
     _, threads, batch_invariant = options
     program = Program.of(Block(tuple(x.value for x in args), tuple(b.ops), (result.value,)))
-    is_lazy = any(x.is_lazy for x in stored)
-    kernel = _kernel(
-        program,
-        target="dask" if is_lazy else "cpu",
-        threads=threads,
-        batch_invariant=batch_invariant,
-    )
+    target, *others = sorted({x.target for x in stored} - {"cpu"}) or ["cpu"]
+    if others:
+        raise BadArgument("Dask arrays and arrays on a GPU cannot be mixed")
+    kernel = _kernel(program, target=target, threads=threads, batch_invariant=batch_invariant)
     adapters, dtype = [x.adapter() for x in stored], result.element.dtype
 
     def call(arrays: Sequence[Array]) -> Array:
         computed: Array = kernel(*[adapt(x) for adapt, x in zip(adapters, arrays)])
         if not result.is_unsigned:
             return computed
-        return computed.astype(dtype) if is_lazy else computed.view(dtype)
+        return computed.astype(dtype) if target == "dask" else cast(Array, viewed(computed, dtype))
 
     return call

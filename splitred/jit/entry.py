@@ -30,6 +30,9 @@ def compile(
     how many others are computed with it. Dynamic extents are compiled for each shape, when it is
     first seen.
 
+    With `target="cuda"` the kernel runs on an NVIDIA GPU. It reads CuPy arrays and PyTorch tensors
+    in place, on their current stream, and returns their kind; NumPy arrays are copied.
+
     With `target="dask"` the kernel takes Dask arrays and returns lazy ones. It takes none of those
     three options, but `combiner`, for the reductions that are not recognised.
     """
@@ -42,21 +45,29 @@ def compile(
         with needing_extra("dask"):
             from splitred.distributed.kernel import DaskKernel
         return DaskKernel(program, combiner)
-    if target != "cpu":
-        raise BadArgument(f'target should be "cpu" or "dask", not {target!r}')
+    if target not in ("cpu", "cuda"):
+        raise BadArgument(f'target should be "cpu", "cuda" or "dask", not {target!r}')
     if combiner is not None:
         raise BadArgument(
             'combiner goes with target="dask"; here, give it to split_reduction first'
         )
-    from splitred.backends.kernel import Kernel, host_target
+    if target == "cuda":
+        if threads is not None:
+            raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
+        with needing_extra("cuda"):
+            from splitred.backends.cuda.kernel import CudaKernel
+        return CudaKernel(program, plan=plan, batch_invariant=batch_invariant)
+    from splitred.backends.cpu.kernel import CpuKernel
+    from splitred.backends.cpu.targets import host_with
 
-    return Kernel(program, host_target(target, threads), plan=plan, batch_invariant=batch_invariant)
+    return CpuKernel(program, host_with(threads), plan=plan, batch_invariant=batch_invariant)
 
 
 def lower(program: Program, *, to: str = "affine", target: str = "cpu", plan: bool = True) -> str:
-    """The text of one stage of compilation: "plan", "affine", "llvm" or "asm".
+    """The text of one stage of compilation: "plan", "affine", "llvm", "asm" or "ptx".
 
-    The plan and the affine loops are MLIR. Stages after the plan need static shapes.
+    The plan and the affine loops are MLIR. Stages after the plan need static shapes. `target` is
+    "cpu" or "cuda", which needs no GPU here; "ptx" is the assembly for "cuda", and implies it.
     """
     from splitred.jit.stages import stage_text
 

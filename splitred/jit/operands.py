@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from splitred.backends.cuda.arrays import GpuArray
 from splitred.builders.elements import Element
 from splitred.builders.labelled import Labelled, Labels
 from splitred.errors import BadArgument
-from splitred.ir import Array, Builder, TensorType
+from splitred.ir import Builder, TensorType
 
 Extents = tuple[int, ...]
-# An array's shape, strides and dtype. A Dask array has no strides.
-Signature = tuple[Extents, Extents | None, np.dtype[Any]]
+# An array's shape, strides, dtype and class. A Dask array has no strides.
+Signature = tuple[Extents, Extents | None, np.dtype[Any], type]
 
 
 def as_array(given: Any) -> Any:
@@ -27,6 +28,8 @@ def as_array(given: Any) -> Any:
         return given
     if hasattr(given, "mask") and isinstance(given, np.ndarray):
         raise BadArgument("a masked array's mask would be ignored; fill it first")
+    if resident := GpuArray.of(given):
+        return resident
     try:
         is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
         return np.from_dlpack(given) if is_foreign else np.asarray(given)
@@ -43,14 +46,14 @@ class Stored:
     labels: Labels
     element: Element
     is_contiguous: bool  # as it is given, and in the machine's byte order
-    is_lazy: bool = False
+    target: str  # where it is
 
     @staticmethod
     def of(signature: Signature, labels: Labels, *, follows_memory: bool) -> Stored:
-        shape, strides, dtype = signature
+        shape, strides, dtype, kind = signature
         order = tuple(range(len(shape)))
         if strides is None:
-            return Stored(order, shape, labels, Element.of(dtype), False, is_lazy=True)
+            return Stored(order, shape, labels, Element.of(dtype), False, "dask")
         if follows_memory:
             order = _memory_order(shape, strides, dtype)
         return Stored(
@@ -59,11 +62,12 @@ class Stored:
             tuple(labels[n] for n in order),
             Element.of(dtype),
             dtype.isnative and _is_dense(list(zip(shape, strides)), dtype.itemsize),
+            "cuda" if kind is GpuArray else "cpu",
         )
 
     def joined(self, may_join: Callable[[int, int], bool]) -> Stored:
         """With each run of axes as one, under its first label. `may_join` takes two neighbours."""
-        if self.is_lazy:  # a reshape would move data between chunks
+        if self.target == "dask":  # a reshape would move data between chunks
             return self
         shape, labels = list(self.shape[:1]), list(self.labels[:1])
         for previous, label, extent in zip(self.labels, self.labels[1:], self.shape[1:]):
@@ -78,12 +82,15 @@ class Stored:
         value = b.value("x", TensorType(self.shape, self.element.type))
         return Labelled(value, self.labels, self.element.is_unsigned)
 
-    def adapter(self) -> Callable[[Array], Array]:
+    def adapter(self) -> Callable[[Any], Any]:
         """The function that gives the kernel's array. It copies only what it must."""
         order, shape = self.order, self.shape
         native, signless = self.element.dtype, self.element.type.dtype
-        if self.is_lazy or (self.is_contiguous and len(shape) == len(order) and native == signless):
+        is_ready = self.is_contiguous and len(shape) == len(order) and native == signless
+        if is_ready or self.target == "dask":
             return lambda x: x
+        if self.target == "cuda":
+            return lambda x: x.arranged(order, shape, signless)
         return lambda x: np.asarray(x.transpose(order), native, "C").reshape(shape).view(signless)
 
 

@@ -2,50 +2,82 @@
 
 from __future__ import annotations
 
-from splitred.backends import cpu, engine
-from splitred.backends.kernel import host_target
-from splitred.backends.targets import Target
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from splitred.backends import engine
+from splitred.backends.cpu.emitter import llvm_module
+from splitred.backends.cpu.targets import host, host_with
+from splitred.backends.cuda.emitter import gpu_module
+from splitred.backends.kernel import Planned
 from splitred.errors import BadArgument, Error, Unsupported
 from splitred.ir import Program
-from splitred.ir.types import static_shape
-from splitred.loops.lowering import lower_to_loops
+from splitred.loops.grid import lower_to_grid
 from splitred.loops.ops import LoopProgram
 from splitred.loops.printer import print_loops
-from splitred.loops.sizing import sizing_arguments
+from splitred.loops.tasks import lower_to_tasks
 from splitred.plan.contraction import ContractionSchedule
-from splitred.plan.planner import planned
+from splitred.plan.planner import FOR_CPU, FOR_GPU, Tactics
 
-STAGES = ("plan", "affine", "llvm", "asm")
+
+@dataclass(frozen=True)
+class _Way:
+    """From a program to one target's code."""
+
+    tactics: Tactics
+    lower: Callable[[Program, Sequence[tuple[int, ...]]], LoopProgram]
+    texts: Mapping[str, Callable[[LoopProgram], str]]
+
+    def loops(self, plan: Planned) -> LoopProgram:
+        if plan.only_instance is None:
+            raise Unsupported(
+                "loops are generated for each shape that a kernel is called with;"
+                " give the program static shapes, or ask for the plan"
+            )
+        return self.lower(plan.program, plan.only_instance.shapes)
+
+
+def _cpu_llvm(loops: LoopProgram) -> str:
+    return llvm_module(loops, host_with(None)).text
+
+
+def _ptx(loops: LoopProgram) -> str:
+    return gpu_module(loops).ptx()
+
+
+_WAYS = {
+    "cpu": _Way(
+        FOR_CPU,
+        lambda plan, shapes: lower_to_tasks(plan, shapes, host_with(None).machine),
+        {
+            "affine": print_loops,
+            "llvm": _cpu_llvm,
+            "asm": lambda loops: engine.assembly(_cpu_llvm(loops), host()),
+        },
+    ),
+    "cuda": _Way(
+        FOR_GPU,
+        lower_to_grid,
+        {"affine": print_loops, "llvm": lambda x: gpu_module(x).llvm, "asm": _ptx, "ptx": _ptx},
+    ),
+}
+STAGES = ("plan", *_WAYS["cuda"].texts)
 
 
 def stage_text(program: Program, to: str, target: str, plan: bool) -> str:
     if to not in STAGES:
         raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")
-    chosen, program = host_target(target, None), planned(program, reorder=plan)
-    if to == "plan":
-        return str(program)
-    loops = _static_loops(program, chosen)
-    if to == "affine":
-        return print_loops(loops)
-    text, _ = cpu.llvm_module(loops, chosen)
-    return text if to == "llvm" else engine.assembly(text, chosen)
-
-
-def _static_loops(plan: Program, target: Target) -> LoopProgram:
-    types = plan.function.arg_types
-    shapes = [shape for type_ in types if (shape := static_shape(type_)) is not None]
-    if len(shapes) < len(types) or sizing_arguments(plan.function.body):
-        raise Unsupported(
-            "loops are generated for each shape that a kernel is called with;"
-            " give the program static shapes, or ask for the plan"
-        )
-    return lower_to_loops(plan, shapes, target.machine)
+    if target not in list(_WAYS):
+        raise BadArgument(f'target should be "cpu" or "cuda", not {target!r}')
+    way = _WAYS["cuda" if to == "ptx" else target]
+    planned = Planned.of(program, way.tactics, plan=plan, batch_invariant=False)
+    return str(planned.program) if to == "plan" else way.texts[to](way.loops(planned))
 
 
 def contraction_tiles(program: Program) -> dict[int, ContractionSchedule]:
     """By position in `program.reductions`, on this machine; none if it cannot be lowered."""
     try:
-        loops = _static_loops(planned(program, reorder=True), host_target("cpu", None))
+        loops = _WAYS["cpu"].loops(Planned.of(program, FOR_CPU, plan=True, batch_invariant=False))
     except Error:
         return {}
     # A split op's first contraction is its partial op, which does the work.

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from splitred.backends.kernel import Kernel, host_target
-from splitred.backends.targets import Target
+from splitred.backends.cpu.kernel import CpuKernel
+from splitred.backends.cpu.targets import Target, host_with
 from splitred.errors import Unsupported, compiling
-from splitred.ir import Array, Builder, Function, GenericOp, Program, Shape, Type
+from splitred.ir import Array, Block, Function, GenericOp, Names, Program, Shape, Type
 from splitred.ir.traversal import walk
 from splitred.ir.types import shapes_agree
 from splitred.jit.timing import median_times, progress
@@ -19,9 +19,10 @@ from splitred.jit.tuning import Candidate, Tuning
 from splitred.jit.workload import generated_arguments, given_arguments
 from splitred.loops.bufferisation import Pending
 from splitred.loops.indexing import Indexing
-from splitred.loops.lowering import bufferise, lower_to_loops
+from splitred.loops.lowering import bufferise
 from splitred.loops.memory import plan_memory
 from splitred.loops.sizing import sizing_arguments
+from splitred.loops.tasks import lower_to_tasks
 from splitred.plan.proposals import proposals, tunable
 from splitred.verify import errors_in_ulps
 from splitred.verify.comparison import distance
@@ -32,7 +33,7 @@ from splitred.verify.widening import widen_array
 def measured(
     program: Program, inputs: Sequence[Any] | None, op: int | None, threads: int | None
 ) -> Tuning:
-    target = host_target("cpu", threads)
+    target = host_with(threads)
     ops, notes = tunable(program, op)
     survey = Survey(program)
     arguments = generated_arguments(survey) if inputs is None else given_arguments(program, inputs)
@@ -44,7 +45,7 @@ def measured(
     tried = proposals(program, _with_extents(survey, ops, arguments))
     kernels, results = [], []
     for proposal in progress(tried, "compiling"):
-        kernels.append(Kernel(proposal.program, target, plan=False))
+        kernels.append(CpuKernel(proposal.program, target, plan=False))
         returned = kernels[-1](*arguments)
         results.append(returned if isinstance(returned, tuple) else (returned,))
     errors: Sequence[float | None] = (
@@ -71,11 +72,13 @@ def _with_extents(
     survey: Survey, ops: Sequence[GenericOp], arguments: Sequence[Array]
 ) -> list[tuple[GenericOp, Shape]]:
     """Dynamic extents become those of the op's largest run on these arguments, where known."""
-    b, function = Builder(), Program.of(survey.body).function
+    function, body = Program.of(survey.body).function, Block((), (), ())
     if any(None in op.extents for op in ops):
         with suppress(Unsupported), compiling():
-            bufferise(b, Indexing(), function, *_specialisation(function, arguments))
-    runs = [(op.place, op.nest.extents) for op in walk(b.ops) if isinstance(op, Pending)]
+            body = bufferise(
+                Names(), Indexing(), function, *_specialisation(function, arguments)
+            ).body
+    runs = [(op.place, op.nest.extents) for op in walk(body.ops) if isinstance(op, Pending)]
 
     def extents(op: GenericOp) -> Shape:
         own = [found for at, found in runs if at is op.place and shapes_agree(op.extents, found)]
@@ -103,5 +106,5 @@ def _differ(ours: Sequence[Array], theirs: Sequence[Array], types: Sequence[Type
 
 def _workspace(plan: Program, arguments: Sequence[Array], target: Target) -> int:
     shapes, fixed = _specialisation(plan.function, arguments)
-    loops = lower_to_loops(plan, shapes, target.machine, fixed)
+    loops = lower_to_tasks(plan, shapes, target.machine, fixed)
     return plan_memory(loops).workspace_bytes(target.machine.threads)

@@ -19,7 +19,17 @@ from splitred.affine import (
     value_range,
 )
 from splitred.ir import INDEX, AffineApply, Block, Builder, Size, Value
-from splitred.loops.ops import AffineFor, Applied, Buffer, LaneBand, Load, Prefetch, Store, Tasks
+from splitred.loops.ops import (
+    AffineFor,
+    Applied,
+    Buffer,
+    LaneBand,
+    Load,
+    Prefetch,
+    Store,
+    Tasks,
+    Threads,
+)
 
 Bound = Expr | int | Sequence[Expr | int]  # several stand for their maximum or minimum
 LoopBody = Callable[[Builder, Expr, tuple[Value, ...]], Sequence[Value] | None]
@@ -141,6 +151,11 @@ class Indexing:
     ) -> None:
         block = self._band(b, "task", extents, body)
         b.ops.append(Tasks((), (), tuple(extents), tuple(private), regions=(block,)))
+
+    def threads(
+        self, b: Builder, extent: int, body: Callable[[Builder, list[Expr]], object]
+    ) -> None:
+        b.ops.append(Threads((), (), (extent,), regions=(self._band(b, "thread", [extent], body),)))
 
     def lanes(
         self,

@@ -39,7 +39,7 @@ def plan_memory(program: LoopProgram) -> MemoryPlan:
     for band in (op for op in walk(program.body.ops) if isinstance(op, Tasks)):
         offset = 0
         for buffer in band.private:
-            private[buffer], offset = offset, offset + _padded(buffer)
+            private[buffer], offset = offset, offset + padded(buffer)
         private_bytes = max(private_bytes, offset)
     placed = {*passed, *private}
     steps = [[x for x in buffers_in([op]) if x not in placed] for op in program.body.ops]
@@ -49,14 +49,14 @@ def plan_memory(program: LoopProgram) -> MemoryPlan:
         alive = [buffer for buffer in alive if last_step[buffer] >= n]
         for buffer in (x for x in buffers if x not in shared):
             shared[buffer] = _first_gap(
-                sorted((shared[x], _padded(x)) for x in alive), _padded(buffer)
+                sorted((shared[x], padded(x)) for x in alive), padded(buffer)
             )
             alive.append(buffer)
-    shared_bytes = max((offset + _padded(buffer) for buffer, offset in shared.items()), default=0)
+    shared_bytes = max((offset + padded(buffer) for buffer, offset in shared.items()), default=0)
     return MemoryPlan(tuple(passed), shared, private, shared_bytes, private_bytes)
 
 
-def _padded(buffer: Buffer) -> int:
+def padded(buffer: Buffer) -> int:
     return -(-max(1, buffer.nbytes) // ALIGNMENT) * ALIGNMENT
 
 

@@ -44,6 +44,11 @@ class Nest:
         """The buffers that the body reads at indices that it computes."""
         return frozenset(op.buffer for op in walk(self.body.ops) if isinstance(op, Load))
 
+    @property
+    def touched(self) -> frozenset[Buffer]:
+        slots = [*self.inputs, *self.inits, *self.outputs]
+        return self.gathered.union(slot.buffer for slot in slots if isinstance(slot, Slot))
+
     @cached_property
     def footprint(self) -> Footprint:
         def walks(slots: Iterable[Slot | Value]) -> tuple[Walk, ...]:

@@ -144,9 +144,14 @@ class AffineParallel(Op):
 
 @dataclass(frozen=True, slots=True)
 class Tasks(AffineParallel):
-    """Iterations go to threads. Each thread has its own copy of the `private` buffers."""
+    """Iterations go to a CPU's threads or a GPU's blocks. Each has its own `private` buffers."""
 
     private: tuple[Buffer, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Threads(AffineParallel):
+    """Iterations go to the threads of one GPU block, which then wait for each other."""
 
 
 @dataclass(frozen=True, slots=True)

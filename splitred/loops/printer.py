@@ -37,6 +37,7 @@ from splitred.loops.ops import (
     Store,
     Tasks,
     Tensor,
+    Threads,
 )
 
 
@@ -187,6 +188,7 @@ _SYNTAX: dict[Any, Callable[[Any], str]] = {
     Prefetch: lambda op: _access(op, "prefetch", f", read, locality<{op.locality}>, data"),
     AffineFor: _for,
     Tasks: lambda op: _band(op, "task", op.private),
+    Threads: lambda op: _band(op, "thread"),
     LaneBand: lambda op: _band(op, "lane"),
 }
 text.SYNTAX.update(_SYNTAX)

@@ -144,6 +144,10 @@ class Tiler:
 
         self.indexing.lanes(b, [sizes[dim] for dim in dims], lanes.vector_rank, lanes.width, body)
 
+    def point(self, b: Builder, point: Point, strip: int | None) -> None:
+        """Take the accumulators at one point of the independent loops through the ordered ones."""
+        _Box(self, {}, strip).emit(b, point)
+
 
 class _Box:
     """Each op goes in the outermost place where its operands are ready."""

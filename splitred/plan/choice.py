@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import Builder, GenericOp, Program, scalar_type
+from splitred.plan.splits import fastest_split
 from splitred.plan.splitting import split_as_planned
 from splitred.transforms.loop_split import Form, Layout, Results
 from splitred.transforms.rewriting import Constants, rewrite_reductions
@@ -52,7 +53,9 @@ def _planned(
     applied: list[tuple[str, Layout]] = []
     partial_type = scalar_type(options.partial_type) if options.partial_type else None
     try:
-        results = split_as_planned(b, op, constants, partial_type=partial_type, log=applied)
+        results = split_as_planned(
+            b, op, constants, fastest_split, partial_type=partial_type, log=applied
+        )
     except InvalidProgram:  # the stack of splits is past a limit that a single one may be within
         return None
     return (results, _described(applied)) if results and applied else None

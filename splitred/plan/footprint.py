@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -53,3 +53,16 @@ class Footprint:
     def outer_to_inner(self, dims: Iterable[int]) -> list[int]:
         """As the first output is laid out."""
         return sorted(dims, key=lambda dim: -abs(self.writes[0].strides.get(dim, 0)))
+
+    def slab(self, walk: Walk, dims: Sequence[int]) -> int | None:
+        """If point `i` of some flattened loops stays within `i * n` to `(i + 1) * n`, that `n`."""
+        size = walk.strides.get(dims[-1], 0) if dims else 0
+        flat = {dim: size * self.count(dims[n + 1 :]) for n, dim in enumerate(dims)}
+        if walk.start is None or not flat.items() <= walk.strides.items():
+            return None
+        reaches = [
+            step * (self.extents[d] - 1) for d, step in walk.strides.items() if d not in flat
+        ]
+        low = walk.start + sum(reach for reach in reaches if reach < 0)
+        high = walk.start + sum(reach for reach in reaches if reach > 0)
+        return size if low >= 0 and high < size else None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from splitred.errors import compiling
 from splitred.ir import Block, Program
-from splitred.ir.inlining import inline_calls
-from splitred.plan.splits import chain_block
+from splitred.plan import grid_splits, splits
+from splitred.plan.policy import Policy
 from splitred.plan.splitting import split_for_speed
-from splitred.reference import executable_body
-from splitred.transforms.chains import split_chains
+from splitred.reference import flat_body
+from splitred.transforms.chains import BlockSize, split_chains
 from splitred.transforms.dead_code import drop_dead
 from splitred.transforms.fusion import fuse
 from splitred.transforms.legalisation import legalise
@@ -16,20 +18,33 @@ from splitred.transforms.multiply_add import contract_multiply_add
 from splitred.transforms.passes import rebuild
 
 
-def planned(program: Program, *, reorder: bool, batch_invariant: bool = False) -> Program:
+@dataclass(frozen=True)
+class Tactics:
+    """All that differs between the plans for a CPU and for a GPU."""
+
+    policy: Policy
+    chain_block: BlockSize
+
+
+FOR_CPU = Tactics(splits.fastest_split, splits.chain_block)
+FOR_GPU = Tactics(grid_splits.over_blocks, grid_splits.chain_block)
+
+
+def planned(
+    program: Program, tactics: Tactics = FOR_CPU, *, reorder: bool, batch_invariant: bool = False
+) -> Program:
     """Without `reorder`, the arithmetic keeps the program's own order."""
-    executable_body(program)
-    block = inline_calls(program)
+    block = flat_body(program)
     with compiling():
         if not reorder:
             block = _fused(block)
-        elif (
-            batch_invariant
-        ):  # what fuses follows the extents, so it must not decide what contracts
-            block = split_for_speed(_fused(contract_multiply_add(block)), batch_invariant=True)
+        elif batch_invariant:
+            # What fuses follows the extents, so it must not decide what contracts.
+            block = _fused(contract_multiply_add(block))
+            block = split_for_speed(block, tactics.policy, batch_invariant=True)
         else:
-            block = _fused(split_chains(_fused(block), chain_block))
-            block = contract_multiply_add(split_for_speed(block))
+            block = _fused(split_chains(_fused(block), tactics.chain_block))
+            block = contract_multiply_add(split_for_speed(block, tactics.policy))
         block = drop_dead(legalise(drop_dead(block)))
     return Program.of(rebuild(block, lambda *_: None), program.function.symbol)
 

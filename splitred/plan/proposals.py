@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from splitred.ir import Builder, GenericOp, Program, Shape
-from splitred.plan.splits import LoopShape
+from splitred.plan.loop_shape import LoopShape
 from splitred.transforms.draft import Draft
 from splitred.transforms.explain import explain
 from splitred.transforms.loop_split import Form

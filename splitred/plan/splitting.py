@@ -8,7 +8,8 @@ from functools import partial
 
 from splitred.errors import Refused
 from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
-from splitred.plan.splits import Allowance, fastest_split, invariant_split
+from splitred.plan.policy import Policy
+from splitred.plan.splits import invariant_split
 from splitred.transforms.coalescing import coalesced
 from splitred.transforms.draft import Draft
 from splitred.transforms.loop_split import Layout, Merging, Results, split_loop
@@ -19,10 +20,8 @@ from splitred.transforms.rewriting import Constants
 from splitred.transforms.split import analyse
 from splitred.transforms.staging import reduce_by_rules
 
-Policy = Callable[[Draft, Allowance], Layout | None]
 
-
-def split_for_speed(block: Block, *, batch_invariant: bool = False) -> Block:
+def split_for_speed(block: Block, policy: Policy, *, batch_invariant: bool = False) -> Block:
     """A reduction that cannot be split stays as it is."""
 
     def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
@@ -30,7 +29,7 @@ def split_for_speed(block: Block, *, batch_invariant: bool = False) -> Block:
             return None
         b.place = op.place
         try:
-            return split_as_planned(b, op, {}, batch_invariant=batch_invariant)
+            return split_as_planned(b, op, {}, policy, batch_invariant=batch_invariant)
         except Refused:
             return None
 
@@ -41,44 +40,43 @@ def split_as_planned(
     b: Builder,
     op: GenericOp,
     constants: Constants,
+    policy: Policy,
     *,
     batch_invariant: bool = False,
     partial_type: ScalarType | None = None,
     log: list[tuple[str, Layout]] | None = None,
 ) -> Results | None:
     """None if the op is better left whole. `log` gets each split, and the role of what it split."""
-    policy: Policy = fastest_split
     prepared: Callable[[Draft], Draft] = partial(coalesced, b)
     # Integers give the same result in any order, so they can always take the fastest split.
     if batch_invariant and not all(init.type.element.is_integer for init in op.inits):
         policy, prepared = partial(invariant_split, is_product=_is_product(op)), lambda draft: draft
     draft = Draft.of(b, op)
-    if 0 in op.extents or policy(prepared(draft), Allowance.full()) is None:
+    if 0 in op.extents or policy(prepared(draft)) is None:
         return None
     may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
     found = analyse(
         op, constants, keeps_order=False, may_be_empty=may_be_empty, partial_type=partial_type
     )
 
-    def split(states: Draft, merging: Merging, allowance: Allowance, hint: str) -> Results:
-        if (layout := policy(states, allowance)) is None:
+    def split(states: Draft, merging: Merging, choose: Policy, hint: str) -> Results:
+        if (step := choose(states)) is None:
             return states.emit(b, hint)
         if log is not None:
-            log.append((hint, layout))
-        inside, above = allowance.inside(layout), allowance.above(states, layout)
+            log.append((hint, step.layout))
         in_any_order = replace(merging, steps_in_order=False)
         return split_loop(
             b,
             states,
             merging,
-            layout,
-            emit_partial=lambda draft: split(draft, merging, inside, "partial"),
-            emit_merge=lambda draft: split(draft, in_any_order, above, "merged"),
-            emit_tail=lambda draft: split(draft, merging, inside, "tail"),
+            step.layout,
+            emit_partial=lambda draft: split(draft, merging, step.partial, "partial"),
+            emit_merge=lambda draft: split(draft, in_any_order, step.merge, "merged"),
+            emit_tail=lambda draft: split(draft, merging, step.tail, "tail"),
         )
 
     def reduce(states: Draft, merging: Merging) -> Results:
-        return split(prepared(states), merging, Allowance.full(), "merged")
+        return split(prepared(states), merging, policy, "merged")
 
     return reduce_by_rules(b, draft, found.body, found.parts, found.places, reduce)
 

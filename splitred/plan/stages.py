@@ -11,7 +11,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from splitred.plan.footprint import Footprint, Walk
+from splitred.plan.footprint import Footprint
+from splitred.plan.grouping import grouped
 from splitred.plan.lanes import Lanes, choose_lanes
 from splitred.plan.machine import Machine
 from splitred.plan.prefetch import Prefetching, plan_prefetches
@@ -19,7 +20,6 @@ from splitred.plan.prefetch import Prefetching, plan_prefetches
 THREADED_WORK = 1 << 17  # below this, waking a worker costs more than it saves
 _TASK_WORK = 1 << 17
 _TASKS_PER_THREAD = 4
-_LARGE_INPUT = 1 << 18  # bytes; worth reading once for two nests that have nothing else in common
 
 
 @dataclass(frozen=True)
@@ -50,48 +50,23 @@ class _Group:
         self.members.append((position, dim, rate))
         for table, walks in ((self.written, nest.writes), (self.read, nest.reads)):
             for walk in walks:
-                slab = None if dim is None else _slab(nest, walk, dim)
+                slab = None if dim is None else nest.slab(walk, [dim])
                 table.setdefault(walk.buffer, rate * slab if slab else None)
+
+    def admit(self, position: int, nest: Footprint) -> bool:
+        if fit := next(_alignments(nest, self), None):
+            self.add(position, nest, *fit)
+        return fit is not None
 
 
 def form_stages(nests: Sequence[Footprint], machine: Machine, solo: Sequence[bool]) -> list[Stage]:
     """Stages in an order that respects the data flow. A `solo` nest shares its stage with none."""
-    groups: list[_Group] = []
-    writer: dict[Hashable, int] = {}
-    reader: dict[Hashable, int] = {}
-    closed, first_open = set[int](), 0
-    for position, nest in enumerate(nests):
-        reads = nest.reads + nest.inits
-        after = max((writer[walk.buffer] for walk in reads if walk.buffer in writer), default=-1)
-        siblings = [
-            reader.get(w.buffer, -1) for w in nest.reads if nest.bytes_touched(w) >= _LARGE_INPUT
-        ]
-        options = [
-            n for n in sorted({after, *siblings}) if n >= max(after, first_open) and n not in closed
-        ]
-        fits = ((n, *fit) for n in options for fit in _alignments(nest, groups[n]))
-        chosen = None if solo[position] or nest.stands_alone else next(fits, None)
-        at, dim, rate = chosen or (len(groups), _task_loop(nest, machine), Fraction(1))
-        if chosen is None:
-            groups.append(_Group())
-        groups[at].add(position, nest, dim, rate)
-        writer.update((walk.buffer, at) for walk in nest.writes)
-        reader.update((walk.buffer, at) for walk in nest.reads)
-        if solo[position]:
-            closed.add(at)
-        if nest.stands_alone:
-            first_open = len(groups)
-    return [_sized(group, nests, machine) for group in groups]
 
+    def found(position: int, nest: Footprint) -> _Group:
+        (group := _Group()).add(position, nest, _task_loop(nest, machine), Fraction(1))
+        return group
 
-def _slab(nest: Footprint, walk: Walk, dim: int) -> int | None:
-    """If iteration `i` of the loop stays within elements `i * n` to `(i + 1) * n`, that `n`."""
-    if walk.start is None or walk.strides.get(dim, 0) <= 0:
-        return None
-    reaches = [stride * (nest.extents[d] - 1) for d, stride in walk.strides.items() if d != dim]
-    low = walk.start + sum(reach for reach in reaches if reach < 0)
-    high = walk.start + sum(reach for reach in reaches if reach > 0)
-    return walk.strides[dim] if low >= 0 and high < walk.strides[dim] else None
+    return [_sized(group, nests, machine) for group in grouped(nests, found, solo)]
 
 
 def _alignments(nest: Footprint, group: _Group) -> Iterator[tuple[int, Fraction]]:
@@ -103,7 +78,7 @@ def _alignments(nest: Footprint, group: _Group) -> Iterator[tuple[int, Fraction]
         (w, group.read[w.buffer]) for w in [nest.dominant] if w.buffer in group.read
     ]
     for dim in nest.independent:
-        slabs = [(share, _slab(nest, walk, dim)) for walk, share in anchors]
+        slabs = [(share, nest.slab(walk, [dim])) for walk, share in anchors]
         rates = {share / slab if share and slab else None for share, slab in slabs}
         if len(rates) == 1 and (rate := rates.pop()):
             yield dim, rate

@@ -17,6 +17,11 @@ Results = Any  # one array, or a tuple of them
 
 def checked_arguments(function: Function, given: Sequence[Any]) -> list[Array]:
     """Arrays of exactly the function's types. They may be views of what was given."""
+    require_count(function, given)
+    return list(map(checked_argument, range(len(given)), given, function.arg_types))
+
+
+def require_count(function: Function, given: Sequence[Any]) -> None:
     types = function.arg_types
     for type_ in types + function.result_types:
         if not type_.is_modelled:
@@ -27,14 +32,13 @@ def checked_arguments(function: Function, given: Sequence[Any]) -> list[Array]:
         raise BadArgument(
             f"@{function.symbol} takes {len(types)} argument(s), {list(types)}, not {len(given)}"
         )
-    return [_checked(n, value, type_) for n, (value, type_) in enumerate(zip(given, types))]
 
 
 def as_results(arrays: Sequence[Array]) -> Results:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
 
-def _checked(position: int, value: Any, type_: Type) -> Array:
+def checked_argument(position: int, value: Any, type_: Type) -> Array:
     element = type_.element
     try:
         array = _as_array(value, element)
@@ -42,15 +46,19 @@ def _checked(position: int, value: Any, type_: Type) -> Array:
         raise BadArgument(f"argument {position} should be a {type_}: {error}") from None
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
-    if array.dtype.kind == "u":  # integers are signless
-        array = array.view(f"i{array.itemsize}")
-    if array.dtype != element.dtype or not shapes_agree(type_.shape, array.shape):
-        raise BadArgument(
-            f"argument {position} should be a {type_} ({element.dtype}),"
-            f" but has dtype {np.asarray(value).dtype} and shape {array.shape}"
-        )
+    require_fit(position, array.dtype, array.shape, type_)
+    array = array.view(element.dtype) if array.dtype.kind == "u" else array
     is_odd_width = element.is_integer and 1 < element.bits < 8 * array.itemsize
     return wrap(array, element) if is_odd_width else array
+
+
+def require_fit(position: int, dtype: np.dtype[Any], shape: tuple[int, ...], type_: Type) -> None:
+    signless = np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" else dtype
+    if signless != type_.element.dtype or not shapes_agree(type_.shape, shape):
+        raise BadArgument(
+            f"argument {position} should be a {type_} ({type_.element.dtype}),"
+            f" but has dtype {dtype} and shape {shape}"
+        )
 
 
 def _as_array(value: Any, element: ScalarType) -> Array:

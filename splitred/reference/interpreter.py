@@ -81,8 +81,17 @@ def executable_body(program: Program) -> Block:
     """The entry's body with calls inlined, once nothing in it is beyond the model."""
     require_program(program)
     body = program.function.body
-    if any(isinstance(op, Call) for op in walk(body.ops)):
-        body = inline_calls(program)
+    has_calls = any(isinstance(op, Call) for op in walk(body.ops))
+    return flat_body(program) if has_calls else _modelled(body)
+
+
+def flat_body(program: Program) -> Block:
+    """The same, and with every value named once, as rewrites need."""
+    require_program(program)
+    return _modelled(inline_calls(program))
+
+
+def _modelled(body: Block) -> Block:
     for op in walk(body.ops):
         if isinstance(op, Opaque):
             raise Unsupported(f"cannot execute {op.name}", op.place)

@@ -31,19 +31,17 @@ from splitred.ir import (
     Value,
 )
 from splitred.ir.arithmetic import signed
-from splitred.ir.inlining import inline_calls
 from splitred.ir.tensor_ops import SliceOp
 from splitred.ir.traversal import walk
-from splitred.reference import executable_body
+from splitred.reference import flat_body
 
 
 class Survey:
     """A program's entry, with calls inlined and every value named once."""
 
     def __init__(self, program: Program) -> None:
-        executable_body(program)
         self.program = program
-        self.body: Block = inline_calls(program)
+        self.body: Block = flat_body(program)
         self.ops = tuple(walk(self.body.ops))
         self._feeds: dict[str, list[Value]] = defaultdict(list)
         for op in self.ops:

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import splitred as sr
-from splitred.loops.lowering import lower_to_loops
 from splitred.loops.printer import print_loops
+from splitred.loops.tasks import lower_to_tasks
 from tests.support import oracle
 from tests.support.mlir import needs_mlir
 from tests.support.native import MACHINES, checked, kernel_for, runs, small_thresholds
@@ -54,6 +54,6 @@ def test_mlir_computes_the_same_from_the_plan_and_from_the_loops(random):
     with small_thresholds():
         machine = random.choice(MACHINES)
         plan = kernel_for(program, machine, 2).program
-        loops = lower_to_loops(plan, [x.shape for x in arguments], machine)
+        loops = lower_to_tasks(plan, [x.shape for x in arguments], machine)
     for text in (str(plan), print_loops(loops)):
         assert_same(oracle.run(text, arguments), sr.run(program, *arguments))

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.backends import cpu, engine
-from splitred.backends.targets import describe
-from splitred.loops.lowering import lower_to_loops
+from splitred.backends import engine
+from splitred.backends.cpu.emitter import llvm_module
+from splitred.backends.cpu.targets import describe
 from splitred.loops.memory import buffers_in, plan_memory
 from splitred.loops.ops import Tasks
+from splitred.loops.tasks import lower_to_tasks
 from splitred.plan.machine import Machine
 from splitred.plan.planner import planned
 from tests.support.native import checked
@@ -24,7 +25,7 @@ BY_NAME = {path.stem: path for path in PROGRAMS}
 
 def loops_for(path, machine):
     plan = planned(sr.load(path), reorder=True)
-    return lower_to_loops(plan, [type_.shape for type_ in plan.function.arg_types], machine)
+    return lower_to_tasks(plan, [type_.shape for type_ in plan.function.arg_types], machine)
 
 
 def resized(name, old, new):
@@ -38,7 +39,7 @@ def test_no_intermediate_is_as_large_as_an_input_and_aarch64_code_is_generated(p
 
     largest = max(argument.buffer.nbytes for argument in loops.arguments)
     assert plan_memory(loops).shared_bytes < largest / 2
-    assert re.search(r"v\d+\.(4s|2d)", engine.assembly(cpu.llvm_module(loops, arm)[0], arm))
+    assert re.search(r"v\d+\.(4s|2d)", engine.assembly(llvm_module(loops, arm).text, arm))
 
 
 def test_the_code_has_no_fast_math_flag():
@@ -73,7 +74,7 @@ LENGTH = 70_001  # long enough for blocks, and it leaves a remainder
 def passes_over(kernel, argument):
     """How many threaded stages read an argument. Remainders are too short to be threaded."""
     shapes = [type_.shape for type_ in kernel.program.function.arg_types]
-    loops = lower_to_loops(kernel.program, shapes, Machine(threads=2))
+    loops = lower_to_tasks(kernel.program, shapes, Machine(threads=2))
     stages = [op for op in loops.body.ops if isinstance(op, Tasks)]
     return [
         n for n, op in enumerate(stages) if loops.arguments[argument].buffer in buffers_in([op])

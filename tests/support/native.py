@@ -8,8 +8,8 @@ from unittest import mock
 from hypothesis import HealthCheck, Phase, settings
 
 import splitred as sr
-from splitred.backends.kernel import Kernel
-from splitred.backends.targets import host
+from splitred.backends.cpu.kernel import CpuKernel
+from splitred.backends.cpu.targets import host
 from splitred.plan.machine import Cache, Machine
 from tests.support.random_ops import assert_same
 
@@ -26,7 +26,7 @@ _SMALL_THRESHOLDS = {
     "splitred.plan.splits.MERGE_STEPS": 2,
     "splitred.plan.splits._CHAIN_BYTES": 256,
     "splitred.plan.stages.THREADED_WORK": 1,
-    "splitred.plan.stages._LARGE_INPUT": 1,
+    "splitred.plan.grouping._LARGE_INPUT": 1,
     "splitred.plan.contraction.THREADED_WORK": 0,
 }
 
@@ -53,7 +53,7 @@ def small_thresholds():
 def kernel_for(program, machine, threads, plan=True):
     """Scheduled for `machine`; LLVM fits its vectors to this CPU."""
     target = replace(host(), machine=replace(machine, threads=threads))
-    return Kernel(program, target, plan=plan)
+    return CpuKernel(program, target, plan=plan)
 
 
 def checked(kernel, *arguments):

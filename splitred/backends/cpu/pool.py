@@ -11,8 +11,8 @@ from string import Template
 import llvmlite.binding as llvm
 
 from splitred.backends import engine
-from splitred.backends.function import PARALLEL
-from splitred.backends.targets import host
+from splitred.backends.cpu.emitter import PARALLEL
+from splitred.backends.cpu.targets import host
 from splitred.limits import MAX_THREADS
 
 _SPINS = 4096  # about 0.2 ms, which spans the Python code between two calls

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from splitred.backends.engine import Processor
 from splitred.errors import BadArgument, Unsupported
 from splitred.limits import MAX_THREADS
 from splitred.plan.machine import Cache, Machine
@@ -35,10 +36,7 @@ def _x86_extremum(predicate: str, *, clears_sign: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Target:
-    triple: str
-    cpu: str
-    features: str
+class Target(Processor):
     machine: Machine
     pause: str = ""  # the instruction for a spin loop
     templates: Mapping[str, str] = field(default_factory=dict)
@@ -72,6 +70,10 @@ def host() -> Target:
     target = describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
     l1, l2 = _cache(1) or target.machine.l1, _cache(2) or target.machine.l2
     return replace(target, machine=replace(target.machine, l1=l1, l2=l2))
+
+
+def host_with(threads: int | None) -> Target:
+    return replace(host(), machine=replace(host().machine, threads=thread_count(threads)))
 
 
 def _cache(level: int) -> Cache | None:

@@ -9,40 +9,22 @@ from typing import Any
 import numpy as np
 
 from splitred import limits
-from splitred.backends import engine, pool
-from splitred.backends.emitter import emit
-from splitred.backends.entry import MISMATCH, entry_function
-from splitred.backends.function import PARALLEL, Module
-from splitred.backends.targets import Target
+from splitred.backends import engine
+from splitred.backends.cpu import pool
+from splitred.backends.cpu.emitter import PARALLEL, llvm_module
+from splitred.backends.cpu.entry import MISMATCH, entry_function
+from splitred.backends.cpu.targets import Target
 from splitred.errors import Trap, Unsupported
-from splitred.ir import F16
-from splitred.ir.traversal import walk
-from splitred.loops.memory import plan_memory
 from splitred.loops.ops import LoopProgram
 from splitred.reference.arguments import Results
-
-
-def llvm_module(program: LoopProgram, target: Target) -> tuple[str, Module]:
-    if not target.has_half:
-        for op in walk(program.body.ops):
-            if any(value.type is F16 for value in op.results):
-                raise Unsupported(
-                    f"cannot compile f16 for {target.cpu}, which cannot convert it", op.place
-                )
-    module = Module(plan_memory(program), target.machine.threads, target.templates)
-    bits = target.machine.vector_bits
-    attributes = (
-        f'attributes #0 = {{ "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" }}'
-    )
-    return f"{emit(program, module)}\n\n{attributes}\n", module
 
 
 class Executable:
     """Machine code for one set of argument shapes."""
 
     def __init__(self, program: LoopProgram, target: Target) -> None:
-        text, module = llvm_module(program, target)
-        memory = module.memory
+        module = llvm_module(program, target)
+        text, memory = module.text, module.memory
         self.workspace_bytes = memory.workspace_bytes(target.machine.threads)
         needed = self.workspace_bytes + sum(result.buffer.nbytes for result in program.results)
         if needed > limits.MAX_RUN_BYTES:
