@@ -23,6 +23,8 @@ from splitred.loops.ops import (
 )
 
 Parts = tuple[Spread, ...]  # a complex value has two
+# By op and LLVM element type, where a target has a better one than the scalar table's.
+Templates = Mapping[tuple[str, str], str]
 Handlers = Mapping[type[Op], Callable[[Any, Any], Sequence[Parts] | None]]
 
 
@@ -31,7 +33,7 @@ class Module:
     """What the functions of one kernel share."""
 
     memory: MemoryPlan
-    templates: Mapping[str, str]  # where the target has a better one than the scalar table's
+    templates: Templates
     attributes: str  # of every function
     functions: list[str] = field(default_factory=list)
     declarations: set[str] = field(default_factory=set)

@@ -49,8 +49,9 @@ class Address(NamedTuple):
     offset: Spread
     alignment: int  # in bytes, at the offset without its steps
 
-    def aligned(self, step: int) -> str:
-        return f"align {math.gcd(self.alignment, int(step) * self.size)}"
+    def aligned(self, step: int, count: int = 1) -> int:
+        """Never more than the access spans, or LLVM would widen it past the end of the buffer."""
+        return math.gcd(self.alignment, int(step) * self.size, count * self.size)
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,18 @@ class Band:
     def load(self, at: Address) -> Spread:
         if isinstance(at.offset, Uniform):
             return Uniform(self.code.load(f"load {at.scalar}, {self._operand(at, 0)}"))
-        return Varying(tuple(self._load(at, n) for n in range(len(self.chunks))))
+        loads = (self._load(at, n) for n in range(len(self.chunks)))
+        return Varying(tuple(self._broadcasts(at) or loads))
+
+    def _broadcasts(self, at: Address) -> list[str]:
+        """If the vectors each repeat one of some consecutive elements, those can load together."""
+        if not isinstance(at.offset, Stepped):
+            return []
+        first = int(at.offset.steps[0])
+        if any((at.offset.steps[own] != first + n).any() for n, own in enumerate(self.chunks)):
+            return []
+        row = self._row(at, first, len(self.chunks))
+        return [self.code.splat(at.scalar, x, width) for x, width in zip(row, self.widths)]
 
     def _load(self, at: Address, n: int) -> str:
         code, scalar, width = self.code, at.scalar, len(self.chunks[n])
@@ -137,7 +149,7 @@ class Band:
                 only = code.load(f"load {scalar}, {self._operand(at, low)}")
                 return code.splat(scalar, only, width)
             if span <= _DENSE * width:  # all of it lies between two elements that are read
-                whole = code.load(f"load {vector(scalar, span)}, {self._operand(at, low)}")
+                whole = code.load(f"load {vector(scalar, span)}, {self._operand(at, low, span)}")
                 is_in_order = span == width and (np.diff(steps) == 1).all()
                 return (
                     whole if is_in_order else code.shuffle(vector(scalar, span), whole, steps - low)
@@ -148,12 +160,37 @@ class Band:
 
     def columns(self, at: Address, count: int) -> list[Spread]:
         """The loads at `count` addresses from `at` on; none if they are cheap one by one."""
-        if not isinstance(at.offset, Stepped):
+        if isinstance(at.offset, Varying):
             return []
+        if isinstance(at.offset, Uniform):
+            return list(map(Uniform, self._row(at, 0, count)))
         rows = [at.offset.steps[chunk] for chunk in self.chunks]
-        if any(np.ptp(own) < _DENSE * len(own) for own in rows):
+        if not any(np.ptp(own) for own in rows):
+            columns = [
+                [self.code.splat(at.scalar, x, len(own)) for x in self._row(at, own[0], count)]
+                for own in rows
+            ]
+        elif all(np.ptp(own) >= _DENSE * len(own) for own in rows):
+            columns = [self._transposed(at, own, count) for own in rows]
+        else:
             return []
-        return [Varying(refs) for refs in zip(*(self._transposed(at, own, count) for own in rows))]
+        return [Varying(refs) for refs in zip(*columns)]
+
+    def _row(self, at: Address, start: int, count: int) -> list[str]:
+        """Consecutive scalars, by aligned vector loads; none if those are not to be had."""
+        width = at.aligned(start, count) // at.size
+        if width < 2:
+            return []
+        type_ = vector(at.scalar, width)
+        wholes = (
+            self.code.load(f"load {type_}, {self._operand(at, first, width)}")
+            for first in range(start, start + count, width)
+        )
+        return [
+            self.code.value(f"extractelement {type_} {whole}, i32 {n}")
+            for whole in wholes
+            for n in range(width)
+        ]
 
     def _transposed(self, at: Address, rows: Array, count: int) -> list[str]:
         code, scalar, side = self.code, at.scalar, 1 << (len(rows) - 1).bit_length()
@@ -161,7 +198,7 @@ class Band:
 
         def row(start: int) -> str:
             first = min(start, end - side)  # never past the last element that is wanted
-            whole = code.load(f"load {type_}, {self._operand(at, first)}")
+            whole = code.load(f"load {type_}, {self._operand(at, first, side)}")
             if first == start:
                 return whole
             return code.shuffle(type_, whole, (lanes + start - first) % side)
@@ -195,7 +232,7 @@ class Band:
             typed = f"{vector(at.scalar, len(chunk))} {ref}"
             steps = at.offset.steps[chunk] if isinstance(at.offset, Stepped) else None
             if steps is not None and (np.diff(steps) == 1).all():
-                self.code.run(f"store {typed}, {self._operand(at, steps[0])}")
+                self.code.run(f"store {typed}, {self._operand(at, steps[0], len(chunk))}")
             else:
                 arguments = f"{typed}, {self._pointers(at, n)}, {_all(len(chunk))}"
                 self.code.run(f"call void @llvm.masked.scatter({arguments})")
@@ -211,8 +248,8 @@ class Band:
         assert not isinstance(at.offset, Varying)
         return self.pointer(self.pointer(at.base, at.scalar, at.offset.ref), at.scalar, str(step))
 
-    def _operand(self, at: Address, step: int) -> str:
-        return f"ptr {self._stepped(at, step)}, {at.aligned(step)}"
+    def _operand(self, at: Address, step: int, count: int = 1) -> str:
+        return f"ptr {self._stepped(at, step)}, align {at.aligned(step, count)}"
 
     def _pointers(self, at: Address, n: int) -> str:
         width = len(self.chunks[n])
@@ -227,7 +264,7 @@ class Band:
         pointers = self.code.value(
             f"getelementptr {at.scalar}, ptr {base}, {vector('i64', width)} {indices}"
         )
-        return f"{vector('ptr', width)} {at.aligned(1)} {pointers}"
+        return f"{vector('ptr', width)} align {at.aligned(0)} {pointers}"
 
 
 def _all(width: int) -> str:

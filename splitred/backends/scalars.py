@@ -39,7 +39,7 @@ def emit_scalar(f: Function, op: ScalarOp) -> list[Parts]:
         return [parts if op.name == "complex.create" else (parts[op.name == "complex.im"],)]
     if op.name == "arith.index_cast" and isinstance(index := operands[0][0], Stepped):
         return [(_narrowed(f, index, types[1]),)]
-    template = f.module.templates.get(op.name) or op.definition.llvm
+    template = f.module.templates.get((op.name, element(types[0]))) or op.definition.llvm
     if template is None and op.definition.libm:
         return [(_library_call(f, op.definition.libm, [parts[0] for parts in operands]),)]
     if template is None:

@@ -22,7 +22,7 @@ FAN_IN = 32  # a reduction this short is left to one thread
 LEAST_BLOCKS = 8  # fewer are not worth the launch that merges them
 _ENOUGH_BLOCKS = 4096  # several waves on the largest cards
 _DYNAMIC_STEPS = 16
-_DYNAMIC_LEVELS = 2  # of blocks; a static extent shrinks to nothing, but a dynamic one never does
+_DYNAMIC_REACH = 1 << 24  # a dynamic extent never runs out, so blocks stop once they divide by this
 # The most partials of a dynamic extent, and then of its remainder. It may turn out to be short.
 _DYNAMIC_LANES = (128, 8)
 
@@ -56,16 +56,16 @@ class _Lanes:
         return _Lanes(dim, rank if is_innermost else first, most, multiple, points)
 
 
-def over_blocks(op: Draft, levels: int = _DYNAMIC_LEVELS) -> Step | None:
+def over_blocks(op: Draft, divided: int = 1) -> Step | None:
     """Cut the outermost long loop into contiguous chunks. Each is one block's work."""
     shape = LoopShape.of(op)
-    if not shape.reductions or not levels:
+    if not shape.reductions or divided >= _DYNAMIC_REACH:
         return across_threads(op)
     is_dynamic = any(isinstance(op.extents[dim], Value) for dim in shape.reductions)
     length = _block_length(shape, _Lanes.of(op, shape), is_dynamic=is_dynamic)
     if not is_dynamic and shape.count(shape.reductions) < LEAST_BLOCKS * length:
         return across_threads(op)
-    again = partial(over_blocks, levels=levels - is_dynamic)
+    again = partial(over_blocks, divided=divided * length if is_dynamic else divided)
     outer_to_inner = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
     for n, dim in enumerate(outer_to_inner):
         inner = shape.count(outer_to_inner[n + 1 :])

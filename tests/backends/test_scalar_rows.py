@@ -10,9 +10,10 @@ from splitred.affine import AffineMap
 from splitred.ir import Builder, Program, TensorType, scalar_type
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.scalar_table import SCALAR_OPS
+from splitred.transforms.legalisation import legalise, libm_calls
 from tests.support.random_ops import assert_same
 
-NAMES = "i1 i4 i8 i32 i64 index f8E4M3FN f16 bf16 f32 f64 complex<f32>"
+NAMES = "i1 i4 i8 i16 i32 i64 index f8E4M3FN f16 bf16 f32 f64 complex<f32>"
 TYPES = [scalar_type(name) for name in NAMES.split()]
 FLOATS = [0.0, -0.0, 1.0, -1.5, 2.5, 0.3, 1e-40, 7e4, -3e9, 1e30, np.inf, -np.inf, np.nan]
 INTEGERS = [0, 1, -1, 2, 3, -7, 31, 64, 127, -128, 2**31 - 1, -(2**31), -(2**63)]
@@ -33,17 +34,27 @@ def uses_on(first):
     """Every row that takes `first` as its last operand, with each result type and predicate."""
     for name, row in SCALAR_OPS.items():
         arity = row.signature.arity
-        lists = {(first,) * arity, (TYPES[0], first, first), (first, TYPES[3])}
+        lists = {(first,) * arity, (TYPES[0], first, first), (first, scalar_type("i32"))}
         for operands, result in itertools.product(sorted(lists, key=str), TYPES):
             if len(operands) == arity and row.signature.accepts(*operands, result):
                 yield from ((name, operands, result, p) for p in row.predicates or [None])
 
 
+def needs_libm(name, operands, result, predicate):
+    def body(b, args):
+        return [b.scalar(name, *args, to=result, predicate=predicate)]
+
+    return libm_calls(legalise(Builder().block([("x", type_) for type_ in operands], body)))
+
+
+@pytest.mark.parametrize("count", [169, 176], ids=["odd", "whole-vectors"])
 @pytest.mark.parametrize("type_", TYPES, ids=str)
-def test_native_code_has_the_reference_s_bits(type_):
+def test_native_code_has_the_reference_s_bits(compile, target, type_, count):
     uses = list(uses_on(type_))
+    if target == "cuda":
+        uses = [use for use in uses if not needs_libm(*use)]
     grid = np.indices((len(FLOATS),) * 2).reshape(2, -1)
-    picks, count = [*grid, grid.sum(0) % len(FLOATS)], grid.shape[1]
+    picks = [np.resize(pick, count) for pick in (*grid, grid.sum(0) % len(FLOATS))]
     arguments = [
         values(operand, nonzero=SCALAR_OPS[name].can_trap)[pick]
         for name, operands, _, _ in uses
@@ -61,7 +72,7 @@ def test_native_code_has_the_reference_s_bits(type_):
             yield b.generic(inputs, [init], maps * (len(inputs) + 1), ["parallel"], apply).result
 
     types = [("x", TensorType((count,), t)) for _, operands, _, _ in uses for t in operands]
-    kernel = sr.compile(Program.of(Builder().block(types, body)))
+    kernel = compile(Program.of(Builder().block(types, body)))
     assert len(uses) > 15
     for use, got, want in zip(uses, kernel(*arguments), sr.run(kernel.program, *arguments)):
         calls_libm = SCALAR_OPS[use[0]].libm or use[0].startswith("complex.")

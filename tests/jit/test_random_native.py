@@ -1,6 +1,5 @@
 """Native code is right, and has the reference's bits, on any machine and any number of threads."""
 
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,18 +8,11 @@ from splitred.loops.printer import print_loops
 from splitred.loops.tasks import lower_to_tasks
 from tests.support import oracle
 from tests.support.mlir import needs_mlir
-from tests.support.native import MACHINES, checked, kernel_for, runs, small_thresholds
+from tests.support.native import MACHINES, checked, kernel_for, noisy, runs, small_thresholds
 from tests.support.random_ops import assert_same, random_ops
 from tests.support.random_programs import random_program
 
 randoms = st.randoms(use_true_random=True)
-
-
-def noisy(arguments):
-    """Exact data would hide a change of order."""
-    rng = np.random.default_rng(0)
-    scaled = (x * rng.uniform(0.5, 1, x.shape) if x.dtype.kind == "f" else x for x in arguments)
-    return [np.asarray(new).astype(x.dtype) for new, x in zip(scaled, arguments)]
 
 
 @runs(80)

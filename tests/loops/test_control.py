@@ -73,10 +73,10 @@ def lookup_arguments():
     return [table, np.arange(70) % 5, np.resize(np.array([-1, 2, -3], "i4"), 70)]
 
 
-def test_a_gather_divides_toward_zero_and_wraps():
+def test_a_gather_divides_toward_zero_and_wraps(compile):
     table, at, by = lookup_arguments()
 
-    got = checked(sr.compile(sr.parse(LOOKUP)), table, at, by)
+    got = checked(compile(sr.parse(LOOKUP)), table, at, by)
 
     assert_same(got, np.trunc(table[at] / by).astype("i8").astype("i4"))
 
@@ -92,31 +92,31 @@ def test_a_gather_divides_toward_zero_and_wraps():
     ],
 )
 @pytest.mark.parametrize("position", [0, 69])
-def test_bad_data_is_an_error_with_its_line(argument, value, message, line, position):
+def test_bad_data_is_an_error_with_its_line(compile, argument, value, message, line, position):
     arguments = lookup_arguments()
     arguments[argument][position] = value
     program = sr.parse(LOOKUP)
 
-    for execute in (sr.compile(program), lambda *xs: sr.run(program, *xs)):
+    for execute in (compile(program), lambda *xs: sr.run(program, *xs)):
         with pytest.raises(sr.BadArgument, match=message) as caught:
             execute(*arguments)
         assert caught.value.line == line
 
 
-def test_a_branch_that_is_not_taken_does_not_fail():
+def test_a_branch_that_is_not_taken_does_not_fail(compile):
     x = np.arange(40, dtype="i4") % 7
 
-    got = checked(sr.compile(sr.parse(GUARDED_DIVISION)), x)
+    got = checked(compile(sr.parse(GUARDED_DIVISION)), x)
 
     assert got.tolist() == [(60 // d if d else 1) + sum(range(d)) for d in x.tolist()]
 
 
 @pytest.mark.parametrize(("trips", "pair"), [(0, (0, 1)), (1, (1, 1)), (10, (55, 89))])
 @pytest.mark.parametrize("swap", [False, True])
-def test_carried_tensors_can_trade_places(trips, pair, swap):
+def test_carried_tensors_can_trade_places(compile, trips, pair, swap):
     scale = np.arange(9)
 
-    *got, total = checked(sr.compile(sr.parse(FIBONACCI)), 0 * scale, scale, trips, swap)
+    *got, total = checked(compile(sr.parse(FIBONACCI)), 0 * scale, scale, trips, swap)
 
     assert_same(got, [n * scale for n in (pair[::-1] if swap else pair)])
     assert total == sum(range(trips))
@@ -140,7 +140,7 @@ def test_a_slice_may_be_placed_and_sized_by_arguments():
         "%r:4 = transform.structured.tile_reduction_using_forall %op by num_threads = [0, 0, 4]",
     ],
 )
-def test_mlir_s_tiled_reductions_compile_with_their_short_last_tile(step):
+def test_mlir_s_tiled_reductions_compile_with_their_short_last_tile(compile, step):
     a, b, c = "tensor<3x23xi32>", "tensor<23x5xi32>", "tensor<3x5xi32>"
     text = f"""func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
       %r = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
@@ -151,7 +151,7 @@ def test_mlir_s_tiled_reductions_compile_with_their_short_last_tile(step):
     )
     x, y, z = (np.arange(m * n, dtype="i4").reshape(m, n) for m, n in [(3, 23), (23, 5), (3, 5)])
 
-    assert_same(checked(sr.compile(sr.parse(tiled.text)), x, y, z), z + x @ y)
+    assert_same(checked(compile(sr.parse(tiled.text)), x, y, z), z + x @ y)
 
 
 @needs_mlir
@@ -171,7 +171,7 @@ def test_mlir_computes_the_same_from_the_loops(text, arguments):
     assert_same(oracle.run(loops, arguments), sr.run(sr.parse(text), *arguments))
 
 
-def test_a_narrow_accumulator_survives_two_loops():
+def test_a_narrow_accumulator_survives_two_loops(compile):
     """Its bits go through casts that LLVM miscompiles if one of them changes no type."""
     x, y = "tensor<2x9xbf16>", "tensor<bf16>"
     program = sr.parse(f"""func.func @main(%x: {x}, %y: {y}) -> {y} {{
@@ -179,4 +179,40 @@ def test_a_narrow_accumulator_survives_two_loops():
       return %r : {y}
     }}""")
 
-    assert sr.compile(program, plan=False)([list(range(3, 12))] * 2, 99) == 3
+    assert compile(program, plan=False)([list(range(3, 12))] * 2, 99) == 3
+
+
+SCAN = """func.func @main(%x: tensor<6x400x400xi32>, %h: tensor<400xi32>) -> tensor<400xi32> {
+  %c0 = arith.constant 0 : index
+  %first = arith.constant -2 : i16
+  %stop = arith.constant 4 : i16
+  %step = arith.constant 2 : i16
+  %r = scf.for %n = %first to %stop step %step iter_args(%state = %h) -> (tensor<400xi32>) : i16 {
+    %row = arith.subi %n, %first : i16
+    %i = arith.index_cast %row : i16 to index
+    %w = tensor.extract_slice %x[%i, 0, 0] [1, 400, 400] [1, 1, 1]
+      : tensor<6x400x400xi32> to tensor<400x400xi32>
+    %next = linalg.matvec ins(%w, %state : tensor<400x400xi32>, tensor<400xi32>)
+      outs(%h : tensor<400xi32>) -> tensor<400xi32>
+    %head = tensor.extract %next[%c0] : tensor<400xi32>
+    %marked = tensor.insert %head into %next[%i] : tensor<400xi32>
+    scf.yield %marked : tensor<400xi32>
+  }
+  return %r : tensor<400xi32>
+}"""
+
+
+def test_a_scan_hands_scalars_and_tensors_from_trip_to_trip(compile):
+    x = np.random.default_rng(0).integers(-9, 10, (6, 400, 400), "i4")
+    state = h = x[5, 0]
+    for i in (0, 2, 4):
+        state = h + x[i] @ state
+        state[i] = state[0]
+
+    assert_same(checked(compile(sr.parse(SCAN)), x, h), state)
+
+
+def test_the_host_counts_a_loop_so_that_each_trip_has_a_whole_grid(simulator):
+    sr.compile(sr.parse(SCAN), target="cuda")(np.zeros((6, 400, 400), "i4"), np.zeros(400, "i4"))
+
+    assert sum(launch.blocks > 1 for launch in simulator.launches) == 3

@@ -23,17 +23,17 @@ def total(shape, kept=()):
     ("shape", "kept", "called"),
     [("?x?", (1,), (-1, 2)), ("?x?x?", (), (2, -1, 2)), ("?x?x?x?x?x?", (), (2, 2, 2, 2, 2, -1))],
 )
-def test_a_dynamic_sum_is_merged_in_a_tree_too(shape, kept, called):
+def test_a_dynamic_sum_is_merged_in_a_tree_too(target, shape, kept, called):
     x = np.random.default_rng(0).random(2**23, np.float32).reshape(called)
     want = x.sum(tuple(d for d in range(x.ndim) if d not in kept), "f8")
 
-    got = sr.compile(total(shape, kept))(x, np.zeros(want.shape, "f4"))
+    got = sr.compile(total(shape, kept), target=target)(x, np.zeros(want.shape, "f4"))
 
     assert np.all(abs(got - want) <= 4 * np.spacing(got))
 
 
-def test_an_operand_that_is_never_read_must_still_fit():
-    kernel = sr.compile(
+def test_an_operand_that_is_never_read_must_still_fit(compile):
+    kernel = compile(
         sr.parse("""func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
           %r = linalg.map ins(%x, %y : tensor<?xf32>, tensor<?xf32>) outs(%x : tensor<?xf32>)
             (%a: f32, %b: f32, %c: f32) { linalg.yield %a : f32 }
@@ -45,8 +45,8 @@ def test_an_operand_that_is_never_read_must_still_fit():
         kernel(np.ones(4, "f4"), np.ones(3, "f4"))
 
 
-def test_a_slice_that_does_not_fit_fails_only_if_its_branch_is_taken():
-    kernel = sr.compile(
+def test_a_slice_that_does_not_fit_fails_only_if_its_branch_is_taken(compile):
+    kernel = compile(
         sr.parse("""func.func @main(%x: tensor<?xf32>, %is_long: i1) -> tensor<4xf32> {
           %r = scf.if %is_long -> tensor<4xf32> {
             %head = tensor.extract_slice %x[0] [4] [1] : tensor<?xf32> to tensor<4xf32>
@@ -65,8 +65,8 @@ def test_a_slice_that_does_not_fit_fails_only_if_its_branch_is_taken():
         kernel([5, 6], True)
 
 
-def test_a_tensor_may_grow_in_a_loop():
-    kernel = sr.compile(
+def test_a_tensor_may_grow_in_a_loop(compile):
+    kernel = compile(
         sr.parse("""func.func @main(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
           %c0 = arith.constant 0 : index
           %c1 = arith.constant 1 : index
@@ -81,8 +81,8 @@ def test_a_tensor_may_grow_in_a_loop():
     assert [kernel([1, 2], n).tolist() for n in (3, 0)] == [[1, 2] * 4, [1, 2]]
 
 
-def test_a_long_tiled_loop_has_only_its_last_trip_peeled():
-    kernel = sr.compile(
+def test_a_long_tiled_loop_has_only_its_last_trip_peeled(compile):
+    kernel = compile(
         sr.parse("""func.func @main(%x: tensor<?xi32>, %start: tensor<i32>) -> tensor<i32> {
           %c0 = arith.constant 0 : index
           %c8 = arith.constant 8 : index
@@ -102,7 +102,7 @@ def test_a_long_tiled_loop_has_only_its_last_trip_peeled():
     assert kernel(np.arange(20003, dtype="i4"), 1) == sum(range(20003)) + 1
 
 
-def test_a_body_may_hold_a_table():
+def test_a_body_may_hold_a_table(compile):
     program = sr.parse("""func.func @main(%at: tensor<3xindex>, %y: tensor<3xf32>)
         -> tensor<3xf32> {
       %r = linalg.map ins(%at : tensor<3xindex>) outs(%y : tensor<3xf32>) (%i: index, %old: f32) {
@@ -113,10 +113,10 @@ def test_a_body_may_hold_a_table():
       return %r : tensor<3xf32>
     }""")
 
-    assert checked(sr.compile(program), [3, 0, 2], [0, 0, 0]).tolist() == [5, 1, 3]
+    assert checked(compile(program), [3, 0, 2], [0, 0, 0]).tolist() == [5, 1, 3]
 
 
-def test_views_of_views_do_not_pile_up():
+def test_views_of_views_do_not_pile_up(compile):
     def body(b, args):
         x = args[0]
         for _ in range(100):
@@ -125,7 +125,7 @@ def test_views_of_views_do_not_pile_up():
 
     program = Program.of(Builder().block([("x", TensorType((103,), F32))], body))
 
-    assert sr.compile(program)(np.arange(103, dtype="f4")).tolist() == [100, 101, 102]
+    assert compile(program)(np.arange(103, dtype="f4")).tolist() == [100, 101, 102]
 
 
 @needs_mlir

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest import mock
 
+import numpy as np
 from hypothesis import HealthCheck, Phase, settings
 
 import splitred as sr
@@ -28,6 +29,15 @@ _SMALL_THRESHOLDS = {
     "splitred.plan.stages.THREADED_WORK": 1,
     "splitred.plan.grouping._LARGE_INPUT": 1,
     "splitred.plan.contraction.THREADED_WORK": 0,
+    "splitred.plan.gpu.WARP": 2,
+    "splitred.plan.gpu.THREADS": 2,
+    "splitred.plan.grid.GRID_WORK": 0,
+    "splitred.plan.grid_splits.LEAST_STEPS": 1,
+    "splitred.plan.grid_splits.FAN_IN": 2,
+    "splitred.plan.grid_splits.LEAST_BLOCKS": 2,
+    "splitred.plan.grid_splits._DYNAMIC_STEPS": 1,
+    "splitred.plan.grid_splits._DYNAMIC_REACH": 16,
+    "splitred.plan.grid_splits._DYNAMIC_LANES": (4, 2),
 }
 
 
@@ -61,3 +71,10 @@ def checked(kernel, *arguments):
     results = kernel(*arguments)
     assert_same(results, sr.run(kernel.program, *arguments))
     return results
+
+
+def noisy(arguments):
+    """Exact data would hide a change of order."""
+    rng = np.random.default_rng(0)
+    scaled = (x * rng.uniform(0.5, 1, x.shape) if x.dtype.kind == "f" else x for x in arguments)
+    return [np.asarray(new).astype(x.dtype) for new, x in zip(scaled, arguments)]

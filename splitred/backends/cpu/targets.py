@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from splitred.backends.engine import Processor
+from splitred.backends.function import Templates
 from splitred.errors import BadArgument, Unsupported
 from splitred.limits import MAX_THREADS
 from splitred.plan.machine import Cache, Machine
@@ -39,7 +39,7 @@ def _x86_extremum(predicate: str, *, clears_sign: bool) -> str:
 class Target(Processor):
     machine: Machine
     pause: str = ""  # the instruction for a spin loop
-    templates: Mapping[str, str] = field(default_factory=dict)
+    templates: Templates = field(default_factory=dict)
     has_half: bool = True  # whether it converts between f16 and f32 itself
 
 
@@ -54,10 +54,11 @@ def describe(triple: str, cpu: str, features: str) -> Target:
     is_wide = "+avx2" in has and ("+avx512bw" in has or machine.vector_bits < 512)
     has_vnni = ("+avx512vnni" if machine.vector_bits == 512 else "+avxvnni") in has
     machine = replace(machine, dot_parts=0 if not is_wide else 4 if has_vnni else 2)
-    templates = {
+    extrema = {
         "arith.minimumf": _x86_extremum("olt", clears_sign=False),
         "arith.maximumf": _x86_extremum("ogt", clears_sign=True),
     }
+    templates = {(name, t): own for name, own in extrema.items() for t in ("float", "double")}
     pause = "call void @llvm.x86.sse2.pause()"
     return Target(triple, cpu, features, machine, pause, templates, "+f16c" in has)
 

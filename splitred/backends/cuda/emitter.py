@@ -23,11 +23,18 @@ from splitred.ir import Assert, Block, Constant, Op, ScalarOp, Value
 from splitred.ir.traversal import captured, walk
 from splitred.ir.types import static_shape
 from splitred.loops.launches import HostLoops
-from splitred.loops.memory import MemoryPlan, plan_memory
+from splitred.loops.memory import MemoryPlan, padded, plan_memory
 from splitred.loops.ops import AffineParallel, Buffer, Load, LoopProgram, Tasks, Threads
 from splitred.plan import gpu
 
 _MAX_PARAMETERS = 512  # a kernel's may take 4,096 bytes
+# LLVM 22 turns the table's guarded shift into one that reads only 32 bits of the count.
+# Two shifts by half of it need no guard.
+_TEMPLATES = {
+    (name, "i64"): "call {t} @llvm.umin({t} {1}, {t} splat ({e} 64)); lshr {t} {a}, splat ({e} 1);"
+    f" sub {{t}} {{a}}, {{b}}; {shift} {{t}} {{0}}, {{b}}; {shift} {{t}} {{f}}, {{d}}"
+    for name, shift in (("arith.shli", "shl"), ("arith.shrui", "lshr"))
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ def require_no_libm(block: Block) -> None:
 def gpu_module(program: LoopProgram, alignments: Sequence[int] = ()) -> GpuModule:
     """`alignments` are the arguments', in bytes; by default, enough for any load."""
     require_no_libm(program.body)
-    module = Module(plan_memory(program), {}, "convergent")
+    module = Module(plan_memory(program), _TEMPLATES, "convergent")
     known = {argument.buffer: own for argument, own in zip(program.arguments, alignments)}
     steps = tuple(_Host(module, known, HostLoops(program.body)).steps(program.body, (), ()))
     results = tuple(
@@ -139,7 +146,7 @@ class _GpuFunction(Function):
         if buffer in memory.private:
             name = f"@{self.name}_shared{memory.private[buffer]}"
             self.module.declarations.add(
-                f"{name} = internal addrspace(3) global [{buffer.nbytes} x i8] poison,"
+                f"{name} = internal addrspace(3) global [{padded(buffer)} x i8] poison,"
                 f" align {gpu.LOAD_BYTES}"
             )
             return self.code.at_entry(f"addrspacecast ptr addrspace(3) {name} to ptr")

@@ -47,9 +47,13 @@ def _integer_power(base: Traced, exponent: Traced) -> Traced:
     return power
 
 
+def _wide(x: Traced) -> Traced:
+    """In a type that has an infinity and both signs to compare with."""
+    return x if x.type is F64 else x.astype(F32)
+
+
 def _magnitude(x: Traced) -> Traced:
-    """In a type that has an infinity to compare with."""
-    return abs(x if x.type is F64 else x.astype(F32))
+    return abs(_wide(x))
 
 
 def _is_normal(x: Traced) -> Traced:
@@ -71,6 +75,11 @@ RULES: dict[str, Rule] = {
     "math.isinf": lambda x: _magnitude(x) == math.inf,
     "math.isfinite": lambda x: _magnitude(x) < math.inf,
     "math.isnormal": _is_normal,
+}
+# LLVM's NVPTX back end turns a conversion to i1 into a test for zero.
+TO_ONE_BIT: dict[str, Rule] = {
+    "arith.fptosi": lambda x: _wide(x) <= -1.0,
+    "arith.fptoui": lambda x: _wide(x) >= 1.0,
 }
 EXTREMA: dict[str, Rule] = {
     "arith.maxnumf": lambda a, b: _number_or(a, b, a > b, to_bits(a) & to_bits(b)),

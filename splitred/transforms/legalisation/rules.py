@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from splitred.builders.tracing import Traced
-from splitred.ir import F32, F64, ScalarType
+from splitred.ir import F32, F64, I1, ScalarType
 from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.transforms.legalisation import (
     complex_arithmetic,
@@ -40,6 +40,8 @@ def rule_for(
         return lambda x, _: powers.product(x, int(exponent))
     if name in _FOR_ANY_TYPE:
         return _FOR_ANY_TYPE[name]
+    if result is I1 and name in exact.TO_ONE_BIT:
+        return exact.TO_ONE_BIT[name]
     if name == "complex.bitcast":
         return lambda x: complex_arithmetic.bitcast(x, result)
     if name in narrow.SCALINGS:

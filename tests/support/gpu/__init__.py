@@ -17,7 +17,6 @@ hangs its test.
 
 import functools
 
-from tests.support.gpu.driver import DriverError, SimulatedGpu
 from tests.support.gpu.tools import (
     PtxasError,
     assemble,
@@ -25,24 +24,26 @@ from tests.support.gpu.tools import (
     needs_ptxas,
     needs_real_gpu,
     needs_simulator,
+    why_no_simulator,
 )
 
 __all__ = [
-    "DriverError",
     "PtxasError",
-    "SimulatedGpu",
     "assemble",
     "has_real_gpu",
     "needs_ptxas",
     "needs_real_gpu",
     "needs_simulator",
     "simulated_gpu",
+    "why_no_simulator",
 ]
 
 
 @functools.cache
 def simulated_gpu():
     """This process's simulated GPU. From the first call on, `cuda.bindings` talks to it."""
+    from tests.support.gpu.driver import SimulatedGpu  # it needs the bindings
+
     gpu = SimulatedGpu()
     gpu.install()
     return gpu

@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from cuda.bindings import driver as cu
 
-from tests.support.gpu import DriverError
+from tests.support.gpu.driver import DriverError
 
 
 def call(function, *arguments):

@@ -7,13 +7,13 @@ import pytest
 from cuda.bindings import driver as cu
 
 from tests.support.gpu import (
-    DriverError,
     PtxasError,
     assemble,
     needs_ptxas,
     needs_simulator,
     simulated_gpu,
 )
+from tests.support.gpu.driver import DriverError
 from tests.support.gpu.harness import call, context, launch, load, module
 
 COPY = module("ld.global.u32 %r0, [%a]; st.global.u32 [%b], %r0;")

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.gpu import DriverError, needs_simulator, simulated_gpu
+from tests.support.gpu import needs_simulator, simulated_gpu
+from tests.support.gpu.driver import DriverError
 from tests.support.gpu.harness import context, launch, load, module, run
 
 pytestmark = needs_simulator

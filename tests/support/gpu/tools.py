@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import importlib.util
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 import pytest
 
+IN_CI = bool(os.environ.get("CI"))
 COUNT_DEVICES = """
 import ctypes
 driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
@@ -40,17 +42,20 @@ def find_ptxas():
     return wheel.locate_file("nvidia/cuda_nvcc/bin/ptxas")
 
 
-IN_CI = bool(os.environ.get("CI"))
+def why_no_simulator():
+    """Empty if it can run. In CI a missing tool is a failure, not a reason."""
+    if real_device_count() is not None:
+        return "the simulated GPU cannot replace a real driver"
+    if not IN_CI and not (shutil.which("cc") and importlib.util.find_spec("cuda")):
+        return "the simulated GPU needs a C compiler, and the cuda extra"
+    return ""
+
+
 needs_real_gpu = pytest.mark.skipif(not has_real_gpu(), reason="needs an NVIDIA GPU and its driver")
 needs_ptxas = pytest.mark.skipif(
     find_ptxas() is None and not IN_CI, reason="needs ptxas, from nvidia-cuda-nvcc-cu12"
 )
-if real_device_count() is None:
-    needs_simulator = pytest.mark.skipif(
-        shutil.which("cc") is None and not IN_CI, reason="the simulated GPU needs a C compiler"
-    )
-else:
-    needs_simulator = pytest.mark.skip(reason="the simulated GPU cannot replace a real driver")
+needs_simulator = pytest.mark.skipif(bool(why_no_simulator()), reason=why_no_simulator())
 
 
 class PtxasError(RuntimeError):
