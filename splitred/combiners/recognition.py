@@ -106,7 +106,7 @@ class _Recogniser:
             raise Refused(
                 "too-many-comparisons",
                 f"the body's values have more than {MAX_ORDERINGS:,} orderings, too many to prove a"
-                " merge rule on; pass combiner=sr.Combiner(neutral, merge)",
+                " merge rule on; pass combiner=sr.Combiner(neutral, merge) in Python",
             )
         raise refusal(cut(self.body, self.accumulators, group, Reach.EVERYTHING).update)
 

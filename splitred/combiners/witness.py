@@ -8,7 +8,7 @@ from splitred.combiners.probing import Probe, describe, mismatches
 from splitred.combiners.update import Update
 from splitred.errors import Refused, Trap
 
-_REMEDY = "if partial results can be merged, pass combiner=sr.Combiner(neutral, merge)"
+_REMEDY = "if partial results can be merged, pass combiner=sr.Combiner(neutral, merge) in Python"
 
 
 def refusal(update: Update) -> Refused:

@@ -23,3 +23,19 @@ def test_the_stage_must_be_named(splitred):
     done = splitred("lower ops/matmul.mlir")
     assert done.exit_code == 2
     assert "--to" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--to plan --target cuda", "linalg.generic"),
+        ("--to affine --target cuda", '{role = "thread"}'),
+        ("--to llvm --target cuda", "define ptx_kernel"),
+        ("--to asm --target cuda", ".visible .entry"),
+        ("--to ptx", ".visible .entry"),
+    ],
+)
+def test_a_gpu_s_stages_need_no_gpu(splitred, options, expected):
+    done = splitred(f"lower ops/matmul.mlir {options}")
+    assert (done.exit_code, done.stderr) == (0, "")
+    assert expected in done.stdout
