@@ -52,37 +52,44 @@ class _Lanes:
         first = min([rank, *axes])
         columns = math.prod(max(1, assumed(n)) for n in value.type.shape[first:])
         multiple = width if is_innermost else width // math.gcd(width, columns)
-        most = power_of_two_below(points // columns)
+        most = min(power_of_two_below(points // columns), shape.extents[dim])
         return _Lanes(dim, rank if is_innermost else first, most, multiple, points)
 
 
-def over_blocks(op: Draft, divided: int = 1) -> Step | None:
-    """Cut the outermost long loop into contiguous chunks. Each is one block's work."""
+def over_blocks(op: Draft, divided: int = 1, first: int = 0) -> Step | None:
+    """Cut the outermost long loop into contiguous chunks. Each is one block's work.
+
+    Earlier cuts have shortened a dynamic op by `divided`, and dealt with the loops before `first`.
+    """
     shape = LoopShape.of(op)
     if not shape.reductions or divided >= _DYNAMIC_REACH:
         return across_threads(op)
-    is_dynamic = any(isinstance(op.extents[dim], Value) for dim in shape.reductions)
-    length = _block_length(shape, _Lanes.of(op, shape), is_dynamic=is_dynamic)
-    if not is_dynamic and shape.count(shape.reductions) < LEAST_BLOCKS * length:
+    dims = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
+    dynamic = [isinstance(op.extents[dim], Value) for dim in dims]
+    length = _block_length(shape, _Lanes.of(op, shape), is_dynamic=any(dynamic))
+    if not any(dynamic) and shape.count(dims) < LEAST_BLOCKS * length:
         return across_threads(op)
-    again = partial(over_blocks, divided=divided * length if is_dynamic else divided)
-    outer_to_inner = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
-    for n, dim in enumerate(outer_to_inner):
-        inner = shape.count(outer_to_inner[n + 1 :])
+    again = partial(over_blocks, divided=divided * length if any(dynamic) else divided)
+    for n, dim in list(enumerate(dims))[first:]:
+        inner = shape.count(dims[n + 1 :])
         chunk = max(1, length // inner)
-        if isinstance(op.extents[dim], Value) or shape.extents[dim] >= 2 * chunk:
+        if dynamic[n] or shape.extents[dim] >= 2 * chunk:
             layout = Layout(Form.SCALING, chunk, dim, 0)
-            return Step(layout, again if inner > length else across_threads, again, across_threads)
+            if inner > length or any(dynamic[n + 1 :]):  # one step of this loop may be long
+                return Step(layout, again, again, partial(again, first=n + 1))
+            return Step(layout, across_threads, again, across_threads)
     return across_threads(op)
 
 
 def _block_length(shape: LoopShape, lanes: _Lanes, *, is_dynamic: bool) -> int:
-    """Long enough that the blocks' results are a small part of what the op reads."""
-    outputs = shape.count(shape.parallels)
+    """Long enough that the blocks' results cost little beside the work that yields them."""
     even = power_of_two_below(math.prod(shape.extents) // (lanes.points * _ENOUGH_BLOCKS))
-    steps = _DYNAMIC_STEPS if is_dynamic else min(max(even, LEAST_STEPS), MOST_STEPS)
-    reuse = power_of_two_below(math.isqrt(outputs) // 4) if shape.is_contraction else 1
-    return max(lanes.most * steps, FAN_IN * reuse)
+    steps = _DYNAMIC_STEPS if is_dynamic else max(even, LEAST_STEPS)
+    if not shape.is_contraction:
+        return max(lanes.most * min(steps, MOST_STEPS), FAN_IN)
+    # It has many results for the size of its inputs. However long K is, they must stay the smaller.
+    side = power_of_two_below(math.isqrt(shape.count(shape.parallels))) if is_dynamic else 1
+    return max(lanes.most * steps, MOST_STEPS, side)
 
 
 def across_threads(op: Draft, dynamic_lanes: tuple[int, ...] = _DYNAMIC_LANES) -> Step | None:

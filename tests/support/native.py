@@ -33,6 +33,7 @@ _SMALL_THRESHOLDS = {
     "splitred.plan.gpu.THREADS": 2,
     "splitred.plan.grid.GRID_WORK": 0,
     "splitred.plan.grid_splits.LEAST_STEPS": 1,
+    "splitred.plan.grid_splits.MOST_STEPS": 4,
     "splitred.plan.grid_splits.FAN_IN": 2,
     "splitred.plan.grid_splits.LEAST_BLOCKS": 2,
     "splitred.plan.grid_splits._DYNAMIC_STEPS": 1,

@@ -115,3 +115,27 @@ def test_mlir_computes_the_same_from_the_plan_and_from_the_loops(random):
         texts = [sr.lower(program, to=stage, target="cuda") for stage in ("plan", "affine")]
     for text in texts:
         assert_same(oracle.run(text, arguments), sr.run(program, *arguments))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "shapes"),
+    [
+        ("abc->b", [(1 << 20, 64, 3)]),
+        ("abc->b", [(4, 3, 1 << 24)]),
+        ("abc->b", [(256, 2048, 49)]),
+        ("abc->ca", [(512, 1024, 512)]),
+        ("ab->b", [(1 << 20, 257)]),
+        ("mk,kn->mn", [(16, 8192), (8192, 8192)]),
+        ("mk,nk->mn", [(16, 1 << 22), (16, 1 << 22)]),
+        ("mk,kn->mn", [(1000, 1 << 20), (1 << 20, 1000)]),
+    ],
+)
+@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
+def test_awkward_shapes_get_many_blocks_and_little_workspace(pattern, shapes, is_dynamic):
+    declared = [[None] * len(shape) for shape in shapes] if is_dynamic else shapes
+    plan = planned(sr.from_einsum(pattern, *declared), FOR_GPU, reorder=True)
+
+    module = gpu_module(lower_to_grid(plan, shapes))
+
+    assert max(launch.blocks for launch in module.steps) >= (64 if is_dynamic else 1024)
+    assert module.memory.shared_bytes <= sum(4 * np.prod(shape) for shape in shapes) / 7
