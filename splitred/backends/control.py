@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from splitred.affine import linear_form
+from splitred.affine import Dim, simplify_within
 from splitred.backends.accesses import addresses
 from splitred.backends.code import Code, element, vector
 from splitred.backends.function import (
@@ -122,19 +122,22 @@ def emit_loop(
     return _joined(f, carried, [(entry, first), (latch, last)])
 
 
+def _is_along_row(load: Load, loop: AffineFor) -> bool:
+    """Whether each trip reads the next element."""
+    (offset,), operands, counter = load.offset.results, load.address.operands, loop.body.args[0]
+    if load.offset.num_symbols or counter not in operands:
+        return False
+    dim = Dim(position := operands.index(counter))
+    return position not in simplify_within(offset - dim, {}).used_dims
+
+
 def _unrolled(f: Function, op: AffineFor) -> list[Parts]:
     """Where each lane reads along its own row, the rows are loaded whole and transposed."""
     (first,), (stop,) = op.lower.evaluate(()), op.upper.evaluate(())
     counter, columns = op.body.args[0], dict[str, list[Spread]]()
     f.bind([counter], [(Uniform(str(first)),)])
     for load in (inner for inner in op.body.ops if isinstance(inner, Load)):
-        form, operands = linear_form(load.offset.results[0]), load.address.operands
-        is_along_row = (
-            form
-            and counter in operands
-            and form.coefficients[operands.index(counter)] == op.step == 1
-        )
-        if is_along_row and part_count(load.buffer.element) == 1:
+        if op.step == 1 and _is_along_row(load, op) and part_count(load.buffer.element) == 1:
             columns[load.result.name] = f.band.columns(addresses(f, load)[0], stop - first)
     state = [f.env[init.name] for init in op.inits]
     for n, index in enumerate(range(first, stop, op.step)):

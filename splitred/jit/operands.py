@@ -14,6 +14,7 @@ from splitred.builders.elements import Element
 from splitred.builders.labelled import Labelled, Labels
 from splitred.errors import BadArgument
 from splitred.ir import Builder, TensorType
+from splitred.reference.arguments import from_dlpack
 
 Extents = tuple[int, ...]
 # An array's shape, strides, dtype and class. A Dask array has no strides.
@@ -32,7 +33,7 @@ def as_array(given: Any) -> Any:
         return resident
     try:
         is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
-        return np.from_dlpack(given) if is_foreign else np.asarray(given)
+        return from_dlpack(given) if is_foreign else np.asarray(given)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise BadArgument(f"cannot read a {type(given).__name__} as an array: {error}") from None
 
@@ -90,7 +91,7 @@ class Stored:
         if is_ready or self.target == "dask":
             return lambda x: x
         if self.target == "cuda":
-            return lambda x: x.arranged(order, shape, signless)
+            return lambda x: x.transpose(order).reshape(shape).contiguous().view(signless)
         return lambda x: np.asarray(x.transpose(order), native, "C").reshape(shape).view(signless)
 
 

@@ -56,7 +56,8 @@ class _Scheduler:
         nests = [op.nest for op in pending]
         schedules = [contraction_schedule(nest, self.machine) for nest in nests]
         footprints = [nest.footprint for nest in nests]
-        for stage in form_stages(footprints, self.machine, list(map(bool, schedules))):
+        contractions = {n for n, schedule in enumerate(schedules) if schedule}
+        for stage in form_stages(footprints, self.machine, solo=contractions):
             first = stage.members[0].position
             if schedule := schedules[first]:
                 self.contractions.append((pending[first].place, schedule))

@@ -6,8 +6,3 @@ LOAD_BYTES = 16  # the most that one thread's load fetches
 TILE_ROWS = 4  # of the outputs that one thread of a contraction keeps in registers
 SHARED_BYTES = 48 << 10  # that a block may declare
 MAX_BLOCKS = 2**31 - 1  # in a grid
-
-
-def power_of_two_below(n: int) -> int:
-    """The greatest that is at most `n`, or else 1."""
-    return 1 << max(1, n).bit_length() - 1

@@ -11,49 +11,65 @@ from functools import partial
 
 from splitred.ir import Builder, GenericOp, Value
 from splitred.plan import gpu
-from splitred.plan.gpu import power_of_two_below
 from splitred.plan.loop_shape import LoopShape, assumed
+from splitred.plan.machine import floor_power_of_two
 from splitred.plan.policy import Step, leave_whole
 from splitred.transforms.draft import Draft
 from splitred.transforms.loop_split import Form, Layout
 
 LEAST_STEPS, MOST_STEPS = 4, 256  # in one accumulator's chain
 FAN_IN = 32  # a reduction this short is left to one thread
-LEAST_BLOCKS = 8  # fewer are not worth the launch that merges them
+TILED_STEPS = 32  # the least for a register tile, whose partials outnumber its loads
+LEAST_BLOCKS = 4  # fewer are not worth the launch that merges them
 _ENOUGH_BLOCKS = 4096  # several waves on the largest cards
+_CHAIN_BLOCKS = 8  # a shorter row is one block's work, and stays in its cache
+_THIN = 64  # rows of a result; with more, a tile's reuse matters more than coalescing
+_RUN_LOADS = 4  # side by side along K, in a thin contraction
 _DYNAMIC_STEPS = 16
 _DYNAMIC_REACH = 1 << 24  # a dynamic extent never runs out, so blocks stop once they divide by this
 # The most partials of a dynamic extent, and then of its remainder. It may turn out to be short.
-_DYNAMIC_LANES = (128, 8)
+_DYNAMIC_PARTIALS = (128, 8)
 
 
 @dataclass(frozen=True)
-class _Lanes:
-    """Where the partials of a block go, so that neighbouring threads read neighbouring bytes."""
+class _Partials:
+    """Those of one block, laid out so that neighbouring threads read neighbouring bytes."""
 
     dim: int
-    index: int  # of the new axis, which goes outside the columns
-    most: int  # partials for each output, if a block is to be full
-    multiple: int  # of partials, so that they and the columns fill whole loads
+    index: int  # of the new axis
+    most: int  # for each output
+    multiple: int  # so that they and the columns beside them fill whole loads
     points: int  # accumulators in a full block
+    is_tiled: bool  # the largest input serves several outputs, which a thread keeps together
 
     @staticmethod
-    def of(op: Draft, shape: LoopShape) -> _Lanes:
-        order = shape.inner_to_outer
+    def of(op: Draft, shape: LoopShape) -> _Partials:
+        order, width = shape.inner_to_outer, gpu.LOAD_BYTES // shape.input_size
         dim = next(d for d in order if d in shape.reductions)
         inside = set(order[: order.index(dim)])
-        width = gpu.LOAD_BYTES // shape.input_size
-        points, is_innermost = gpu.THREADS * width, not inside
-        if shape.is_contraction:
-            inside.update(d for d in shape.parallels if any(d not in s for s in shape.streamed))
-            points = gpu.THREADS * gpu.TILE_ROWS * min(width, gpu.TILE_ROWS)
-        (value, output), rank = op.outputs[0], min(len(v.type.shape) for v, _ in op.outputs)
-        axes = [n for n, result in enumerate(output.results) if result.used_dims & inside]
-        first = min([rank, *axes])
-        columns = math.prod(max(1, assumed(n)) for n in value.type.shape[first:])
-        multiple = width if is_innermost else width // math.gcd(width, columns)
-        most = min(power_of_two_below(points // columns), shape.extents[dim])
-        return _Lanes(dim, rank if is_innermost else first, most, multiple, points)
+        ignored = [{d for d in shape.parallels if d not in own} for own in shape.streamed]
+        reuse = shape.count(list(ignored[0])) if ignored else 1
+        lanes = gpu.TILE_ROWS * min(width, gpu.TILE_ROWS) if reuse > 1 else width
+        # Half of shared memory leaves room for the merges, and for a second reduction.
+        state = sum(value.type.element.dtype.itemsize for value, _ in op.outputs)
+        points = min(gpu.THREADS * lanes, floor_power_of_two(gpu.SHARED_BYTES // (2 * state)))
+        axis, columns = _columns(op, inside.union(*ignored) if reuse > 1 else inside)
+        most, multiple = floor_power_of_two(points // columns), width // math.gcd(width, columns)
+        if not inside:  # the input lies along the reduction, so its partials go side by side
+            axis, multiple = _columns(op, set())[0], width
+            most = max(most, _RUN_LOADS * width) if 1 < reuse <= _THIN else most
+        return _Partials(dim, axis, min(most, shape.extents[dim]), multiple, points, reuse > 1)
+
+    @property
+    def least_steps(self) -> int:
+        return TILED_STEPS if self.is_tiled else LEAST_STEPS
+
+
+def _columns(op: Draft, dims: set[int]) -> tuple[int, int]:
+    """The output's first axis that some loops index, and its elements from there on."""
+    (value, output), rank = op.outputs[0], min(len(v.type.shape) for v, _ in op.outputs)
+    axis = min([rank, *(n for n, result in enumerate(output.results) if result.used_dims & dims)])
+    return axis, math.prod(max(1, assumed(extent)) for extent in value.type.shape[axis:])
 
 
 def over_blocks(op: Draft, divided: int = 1, first: int = 0) -> Step | None:
@@ -66,7 +82,7 @@ def over_blocks(op: Draft, divided: int = 1, first: int = 0) -> Step | None:
         return across_threads(op)
     dims = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
     dynamic = [isinstance(op.extents[dim], Value) for dim in dims]
-    length = _block_length(shape, _Lanes.of(op, shape), is_dynamic=any(dynamic))
+    length = _block_length(shape, _Partials.of(op, shape), is_dynamic=any(dynamic))
     if not any(dynamic) and shape.count(dims) < LEAST_BLOCKS * length:
         return across_threads(op)
     again = partial(over_blocks, divided=divided * length if any(dynamic) else divided)
@@ -81,42 +97,46 @@ def over_blocks(op: Draft, divided: int = 1, first: int = 0) -> Step | None:
     return across_threads(op)
 
 
-def _block_length(shape: LoopShape, lanes: _Lanes, *, is_dynamic: bool) -> int:
+def _block_length(shape: LoopShape, partials: _Partials, *, is_dynamic: bool) -> int:
     """Long enough that the blocks' results cost little beside the work that yields them."""
-    even = power_of_two_below(math.prod(shape.extents) // (lanes.points * _ENOUGH_BLOCKS))
-    steps = _DYNAMIC_STEPS if is_dynamic else max(even, LEAST_STEPS)
-    if not shape.is_contraction:
-        return max(lanes.most * min(steps, MOST_STEPS), FAN_IN)
+    even = floor_power_of_two(math.prod(shape.extents) // (partials.points * _ENOUGH_BLOCKS))
+    steps = max(_DYNAMIC_STEPS if is_dynamic else even, partials.least_steps)
+    if not partials.is_tiled:
+        return max(partials.most * min(steps, MOST_STEPS), FAN_IN)
     # It has many results for the size of its inputs. However long K is, they must stay the smaller.
-    side = power_of_two_below(math.isqrt(shape.count(shape.parallels))) if is_dynamic else 1
-    return max(lanes.most * steps, MOST_STEPS, side)
+    side = floor_power_of_two(math.isqrt(shape.count(shape.parallels))) if is_dynamic else 1
+    return max(partials.most * steps, MOST_STEPS, side)
 
 
-def across_threads(op: Draft, dynamic_lanes: tuple[int, ...] = _DYNAMIC_LANES) -> Step | None:
+def across_threads(op: Draft, dynamic_partials: tuple[int, ...] = _DYNAMIC_PARTIALS) -> Step | None:
     """Deal the elements out to a block's threads in turn, a 16-byte load to each."""
     shape = LoopShape.of(op)
     length = shape.count(shape.reductions)
-    if length < max(2, FAN_IN) or not dynamic_lanes:
+    if length < FAN_IN or not dynamic_partials:
         return None
-    lanes = _Lanes.of(op, shape)
-    if isinstance(op.extents[lanes.dim], Value):
-        factor = min(lanes.most, dynamic_lanes[0])
+    partials = _Partials.of(op, shape)
+    if isinstance(op.extents[partials.dim], Value):
+        factor = min(partials.most, dynamic_partials[0])
     else:
-        factor = _even(shape.extents[lanes.dim], min(lanes.most, length // LEAST_STEPS), lanes)
+        factor = _even(
+            shape.extents[partials.dim],
+            min(partials.most, length // partials.least_steps),
+            partials,
+        )
     if factor < 2:
         return None
-    layout = Layout(Form.INNER_PARALLEL, factor, lanes.dim, lanes.index)
+    layout = Layout(Form.INNER_PARALLEL, factor, partials.dim, partials.index)
     return Step(
-        layout, leave_whole, in_tree, partial(across_threads, dynamic_lanes=dynamic_lanes[1:])
+        layout, leave_whole, in_tree, partial(across_threads, dynamic_partials=dynamic_partials[1:])
     )
 
 
-def _even(extent: int, most: int, lanes: _Lanes) -> int:
+def _even(extent: int, most: int, partials: _Partials) -> int:
     """As many partials as leave only a short remainder."""
     if extent <= most:
         return extent
     factor = extent // -(-extent // max(1, most))
-    return factor // lanes.multiple * lanes.multiple or factor
+    return factor // partials.multiple * partials.multiple or factor
 
 
 def in_tree(op: Draft) -> Step | None:
@@ -126,7 +146,7 @@ def in_tree(op: Draft) -> Step | None:
         return None
     (dim,) = shape.reductions
     factor = 1 << (max(math.isqrt(length), length // FAN_IN, 2) - 1).bit_length()
-    index = _Lanes.of(op, shape).index
+    index = _Partials.of(op, shape).index
     return Step(Layout(Form.INNER_PARALLEL, factor, dim, index), leave_whole, in_tree, leave_whole)
 
 
@@ -134,5 +154,5 @@ def chain_block(first: GenericOp) -> int | None:
     """For a chain of dependent reductions: so small that the second finds it in the L1 cache."""
     shape, (dim,) = LoopShape.of(Draft.of(Builder(), first)), first.reduction_dims
     size = gpu.THREADS * gpu.LOAD_BYTES // shape.input_size * LEAST_STEPS
-    is_long = isinstance(first.extents[dim], int) and shape.extents[dim] >= LEAST_BLOCKS * size
+    is_long = isinstance(first.extents[dim], int) and shape.extents[dim] >= _CHAIN_BLOCKS * size
     return size if is_long and shape.inner_to_outer[0] == dim else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Protocol, TypeVar
 
 from splitred.plan.footprint import Footprint
@@ -19,7 +19,7 @@ G = TypeVar("G", bound=Group)
 
 
 def grouped(
-    nests: Sequence[Footprint], found: Callable[[int, Footprint], G], solo: Sequence[bool]
+    nests: Sequence[Footprint], start: Callable[[int, Footprint], G], solo: Container[int] = ()
 ) -> list[G]:
     """Groups in an order that respects the data flow. A `solo` nest shares its group with none."""
     groups: list[G] = []
@@ -32,16 +32,18 @@ def grouped(
         siblings = [
             reader.get(w.buffer, -1) for w in nest.reads if nest.bytes_touched(w) >= _LARGE_INPUT
         ]
-        options = [] if solo[position] or nest.stands_alone else sorted({after, *siblings} - closed)
+        options = (
+            [] if position in solo or nest.stands_alone else sorted({after, *siblings} - closed)
+        )
         at = next(
             (n for n in options if n >= max(after, first_open) and groups[n].admit(position, nest)),
             len(groups),
         )
         if at == len(groups):
-            groups.append(found(position, nest))
+            groups.append(start(position, nest))
         writer.update((walk.buffer, at) for walk in nest.writes)
         reader.update((walk.buffer, at) for walk in nest.reads)
-        if solo[position]:
+        if position in solo:
             closed.add(at)
         if nest.stands_alone:
             first_open = len(groups)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from splitred.plan.footprint import Footprint
-from splitred.plan.machine import Machine
+from splitred.plan.machine import Machine, floor_power_of_two
 
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
 _WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
@@ -60,7 +60,7 @@ def choose_lanes(
             and count % width != 0
             and (strides.get(dim) == count * strides.get(first, 0) or 2 * count <= width)
         )
-        wanted = 1 << max(1, budget // count).bit_length() - 1
+        wanted = floor_power_of_two(budget // count)
         if is_joined and count < width:
             wanted = max(wanted, width // math.gcd(width, count) if not is_strided else 1)
         if wanted > 1:

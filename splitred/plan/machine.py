@@ -25,3 +25,8 @@ class Machine:
     def width(self, itemsize: int) -> int:
         """Elements in one vector register."""
         return max(1, self.vector_bits // (8 * itemsize))
+
+
+def floor_power_of_two(n: int) -> int:
+    """The greatest that is at most `n`, or else 1."""
+    return 1 << max(1, n).bit_length() - 1

@@ -12,6 +12,7 @@ from functools import partial
 
 from splitred.ir import Builder, GenericOp, ScalarOp, Value
 from splitred.plan.loop_shape import LEAST_TILE, LoopShape, assumed
+from splitred.plan.machine import floor_power_of_two
 from splitred.plan.policy import Policy, Step
 from splitred.transforms.draft import Draft
 from splitred.transforms.loop_split import Form, Layout
@@ -40,7 +41,7 @@ def chain_block(first: GenericOp) -> int | None:
     is_sum = any(isinstance(op, ScalarOp) and op.name == "arith.addf" for op in first.body.ops[-1:])
     return min(
         STEPS * lane_count(shape) // (4 if is_sum else 1),
-        1 << (extent // _ENOUGH_BLOCKS).bit_length() - 1,
+        floor_power_of_two(extent // _ENOUGH_BLOCKS),
     )
 
 

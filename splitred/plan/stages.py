@@ -7,7 +7,7 @@ which stays in cache.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -59,14 +59,14 @@ class _Group:
         return fit is not None
 
 
-def form_stages(nests: Sequence[Footprint], machine: Machine, solo: Sequence[bool]) -> list[Stage]:
+def form_stages(nests: Sequence[Footprint], machine: Machine, solo: Container[int]) -> list[Stage]:
     """Stages in an order that respects the data flow. A `solo` nest shares its stage with none."""
 
-    def found(position: int, nest: Footprint) -> _Group:
+    def start(position: int, nest: Footprint) -> _Group:
         (group := _Group()).add(position, nest, _task_loop(nest, machine), Fraction(1))
         return group
 
-    return [_sized(group, nests, machine) for group in grouped(nests, found, solo)]
+    return [_sized(group, nests, machine) for group in grouped(nests, start, solo)]
 
 
 def _alignments(nest: Footprint, group: _Group) -> Iterator[tuple[int, Fraction]]:

@@ -12,6 +12,7 @@ from splitred.ir import Array, Function, ScalarType, Type
 from splitred.ir.arithmetic import integer_range, round_to, wrap
 from splitred.ir.types import shapes_agree
 
+DLPACK_CUDA = 2  # kDLCUDA
 Results = Any  # one array, or a tuple of them
 
 
@@ -61,12 +62,23 @@ def require_fit(position: int, dtype: np.dtype[Any], shape: tuple[int, ...], typ
         )
 
 
+def exportable(array: Any) -> Any:
+    """PyTorch negates some views lazily, and leaves that out of their DLPack capsules."""
+    return array.resolve_neg() if hasattr(array, "resolve_neg") else array
+
+
+def from_dlpack(array: Any) -> Array:
+    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == DLPACK_CUDA:
+        raise BufferError('it is on a GPU, so it needs a kernel compiled with target="cuda"')
+    return np.from_dlpack(exportable(array))
+
+
 def _as_array(value: Any, element: ScalarType) -> Array:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     if isinstance(value, int | float | complex | list | tuple):
         return _from_python(np.asarray(value), element)
-    return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
+    return from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
 
 
 def _from_python(numbers: Array, element: ScalarType) -> Array:

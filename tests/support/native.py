@@ -34,11 +34,12 @@ _SMALL_THRESHOLDS = {
     "splitred.plan.grid.GRID_WORK": 0,
     "splitred.plan.grid_splits.LEAST_STEPS": 1,
     "splitred.plan.grid_splits.MOST_STEPS": 4,
+    "splitred.plan.grid_splits.TILED_STEPS": 2,
     "splitred.plan.grid_splits.FAN_IN": 2,
     "splitred.plan.grid_splits.LEAST_BLOCKS": 2,
     "splitred.plan.grid_splits._DYNAMIC_STEPS": 1,
     "splitred.plan.grid_splits._DYNAMIC_REACH": 16,
-    "splitred.plan.grid_splits._DYNAMIC_LANES": (4, 2),
+    "splitred.plan.grid_splits._DYNAMIC_PARTIALS": (4, 2),
 }
 
 
@@ -48,7 +49,7 @@ def runs(default):
         max_examples=int(os.environ.get("SPLITRED_NATIVE_RUNS", default)),
         derandomize=True,
         deadline=None,
-        phases=[Phase.generate],  # a seed does not shrink
+        phases=[Phase.explicit, Phase.generate],  # a seed does not shrink
         suppress_health_check=list(HealthCheck),
     )
 

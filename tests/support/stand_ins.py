@@ -54,8 +54,8 @@ class Foreign:
         return 2, self.device
 
     def __dlpack__(self, *, stream):
-        assert type(stream) is int and stream > 0
-        if stream != (self.runtime.stream or 1):
+        assert type(stream) is int and (stream > 0 or (stream == -1 and type(self) is not Foreign))
+        if stream not in (-1, self.runtime.stream or 1):
             self.runtime.waits.append(stream)
         return self.host.__dlpack__()
 
@@ -64,15 +64,6 @@ class Foreign:
 
     def with_host(self, host):
         return type(self)(self.runtime, np.asarray(host), self.device)
-
-    def reshape(self, shape):
-        view = self.host.reshape(shape)
-        is_view = np.shares_memory(view, self.host) or not view.size
-        return self.with_host(view) if is_view else self.contiguous().reshape(shape)
-
-    def contiguous(self):
-        self.runtime.copies += 1
-        return self.of(self.runtime, self.host)
 
     def get(self):
         """As the real ones do, it waits for its own stream alone."""
@@ -88,6 +79,15 @@ class CupyArray(Foreign):
 
     def __getitem__(self, index):
         return self if index == () else super().__getitem__(index)
+
+    def reshape(self, shape):
+        view = self.host.reshape(shape)
+        is_view = np.shares_memory(view, self.host) or not view.size
+        return self.with_host(view) if is_view else self.contiguous().reshape(shape)
+
+    def contiguous(self):
+        self.runtime.copies += 1
+        return self.of(self.runtime, self.host)
 
     def view(self, dtype):
         return self.with_host(self.host.view(dtype))
@@ -108,8 +108,12 @@ class TorchTensor(CupyArray):
         return super().__dlpack__(stream=stream)
 
 
+class _Module(SimpleNamespace):
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+
 def cupy_module(runtime):
-    return SimpleNamespace(
+    return _Module(
         ndarray=CupyArray,
         empty=lambda shape, dtype: CupyArray(runtime, runtime.allocate(shape, dtype)),
         ascontiguousarray=CupyArray.contiguous,
@@ -125,7 +129,7 @@ def torch_module(runtime):
         return TorchTensor(runtime, runtime.allocate(shape, dtype.numpy))
 
     names = ["bool", "uint8", "int8", "int32", "int64", "uint64", "float16", "float32", "float64"]
-    return SimpleNamespace(
+    return _Module(
         Tensor=TorchTensor,
         empty=empty,
         cuda=SimpleNamespace(

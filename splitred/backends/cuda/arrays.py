@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from splitred.backends.cuda.dlpack import exported, gpu_ordinal
+from splitred.backends.cuda.dlpack import NO_WAIT, exported, gpu_ordinal
 from splitred.backends.cuda.libraries import DEFAULT_STREAM, Library, library_of
 from splitred.errors import BadArgument
+from splitred.reference.arguments import exportable
 from splitred.transforms.passes import row_major_strides
 
 
 @dataclass(frozen=True)
 class GpuArray:
+    """One that is dense may be any view of its `source`. One that is not has the source's axes."""
+
     source: Any
     library: Library | None
     ordinal: int
@@ -32,63 +36,65 @@ class GpuArray:
         """None for anything that is not on a GPU."""
         if isinstance(given, GpuArray):
             return given
-        try:
+        with _reading(given):
             ordinal = None if isinstance(given, np.ndarray) else gpu_ordinal(given)
             return None if ordinal is None else _described(given, library_of(given), ordinal)
-        except (TypeError, ValueError, RuntimeError, BufferError) as error:
-            raise BadArgument(
-                f"cannot read a {type(given).__name__} as an array: {error}"
-            ) from None
 
     def using(self) -> AbstractContextManager[Any]:
-        return _using(self.library, self.ordinal)
+        return self.library.using(self.ordinal) if self.library else nullcontext()
 
     def make_ready_on(self, stream: int) -> None:
         if stream != self.stream:
-            with self.using():
+            with _reading(self.source), self.using():
                 exported(self.source, stream)
 
     def contiguous(self) -> GpuArray:
         """Itself, or a copy that its own library makes on the GPU."""
-        if self._is_dense:
-            return self
-        if self.library is None:
-            raise BadArgument(f"a {type(self.source).__name__} on a GPU should be contiguous")
-        with self.using():
-            return _described(self.library.contiguous(self.source), self.library, self.ordinal)
+        return self if self._is_dense else self._changed(lambda own: own.contiguous(self.source))
 
     def reshape(self, shape: tuple[int, ...]) -> GpuArray:
+        if shape == self.shape:
+            return self
         if self._is_dense:
-            return self._seen_as(shape, self.dtype)
-        with self.using():
-            return _described(self.source.reshape(shape), self.library, self.ordinal)
+            return replace(self, shape=shape, strides=_dense_strides(shape, self.dtype))
+        return self._changed(lambda _: self.source.reshape(shape))
 
-    def arranged(self, order: tuple[int, ...], shape: tuple[int, ...], dtype: Any) -> GpuArray:
-        """Transposed, reshaped and viewed. `order` makes it contiguous, or else changes nothing."""
-        moved = replace(
-            self,
-            shape=tuple(self.shape[n] for n in order),
-            strides=tuple(self.strides[n] for n in order),
-        )
-        return moved.contiguous()._seen_as(shape, dtype)
+    def transpose(self, order: tuple[int, ...]) -> GpuArray:
+        """Only into the order of its memory."""
+        shape, strides = (tuple(own[n] for n in order) for own in (self.shape, self.strides))
+        moved = replace(self, shape=shape, strides=strides)
+        assert moved._is_dense or list(order) == sorted(order)
+        return moved
+
+    def view(self, dtype: np.dtype[Any]) -> GpuArray:
+        return replace(self, dtype=dtype)
 
     @property
     def _is_dense(self) -> bool:
         axes = zip(self.shape, self.strides, _dense_strides(self.shape, self.dtype))
         return not math.prod(self.shape) or all(n == 1 or own == dense for n, own, dense in axes)
 
-    def _seen_as(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> GpuArray:
-        return replace(self, shape=shape, strides=_dense_strides(shape, dtype), dtype=dtype)
+    def _changed(self, change: Callable[[Library], Any]) -> GpuArray:
+        if self.library is None:
+            raise BadArgument(f"a {type(self.source).__name__} on a GPU should be contiguous")
+        with self.using():
+            return _described(change(self.library), self.library, self.ordinal)
 
 
-def _using(library: Library | None, ordinal: int) -> AbstractContextManager[Any]:
-    return library.using(ordinal) if library else nullcontext()
+@contextmanager
+def _reading(source: Any) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise BadArgument(f"cannot read a {type(source).__name__} as an array: {error}") from None
 
 
 def _described(source: Any, library: Library | None, ordinal: int) -> GpuArray:
-    with _using(library, ordinal):
-        stream = library.stream() if library else DEFAULT_STREAM
-        return GpuArray(source, library, ordinal, stream, *exported(source, stream))
+    if library is None:
+        return GpuArray(source, None, ordinal, DEFAULT_STREAM, *exported(source, DEFAULT_STREAM))
+    with library.using(ordinal):
+        source = exportable(source)
+        return GpuArray(source, library, ordinal, library.stream(), *exported(source, NO_WAIT))
 
 
 def _dense_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:

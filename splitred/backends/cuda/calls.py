@@ -42,8 +42,10 @@ class Call:
             return Allocation(pointer, lambda: driver.download(pointer, shape, dtype, self.stream))
         try:
             array = self.library.empty(shape, self.library.dtype(dtype))
-        except (AttributeError, TypeError, ValueError):
-            raise Unsupported(f"the arguments' library has no {dtype} for a result") from None
+        except (AttributeError, TypeError, ValueError) as error:
+            raise Unsupported(
+                f"the arguments' library cannot hold a {dtype} result: {error}"
+            ) from None
         self.held.append(array)
         return Allocation(self.library.pointer(array), lambda: array)
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from splitred.reference.arguments import DLPACK_CUDA
 from splitred.transforms.passes import row_major_strides
 
-_ON_GPU = 2, 13  # kDLCUDA and kDLCUDAManaged
+_ON_GPU = DLPACK_CUDA, 13  # the second is managed memory
+NO_WAIT = -1  # in place of a stream
 # By `DLDataTypeCode`. Where a name has a gap, the number of bits goes in it.
 _DTYPES = (
     "int{}", "uint{}", "float{}", "opaque", "bfloat{}", "complex{}", "bool", "float8_e3m4",

@@ -1,17 +1,13 @@
 """A LoopProgram as an LLVM module for NVPTX, and the launches that run it.
 
 Each band of tasks is a kernel: a task is a block, and its private buffers are shared memory.
-Parameters are picked from one list of words: the buffers that are passed in, the workspace, and
-the counter of each loop around the launch.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from typing import Final, Literal
 
 from splitred.backends import accesses, control, engine
 from splitred.backends.code import element
@@ -27,9 +23,11 @@ from splitred.loops.memory import MemoryPlan, padded, plan_memory
 from splitred.loops.ops import AffineParallel, Buffer, Load, LoopProgram, Tasks, Threads
 from splitred.plan import gpu
 
+WORKSPACE: Final = "workspace"
+Parameter = Buffer | Value | Literal["workspace"]  # a buffer that is passed in, or a loop's counter
 _MAX_PARAMETERS = 512  # a kernel's may take 4,096 bytes
 # LLVM 22 turns the table's guarded shift into one that reads only 32 bits of the count.
-# Two shifts by half of it need no guard.
+# With n at most 64, (x << n / 2) << (n - n / 2) needs no guard.
 _TEMPLATES = {
     (name, "i64"): "call {t} @llvm.umin({t} {1}, {t} splat ({e} 64)); lshr {t} {a}, splat ({e} 1);"
     f" sub {{t}} {{a}}, {{b}}; {shift} {{t}} {{0}}, {{b}}; {shift} {{t}} {{f}}, {{d}}"
@@ -42,11 +40,12 @@ class Launch:
     kernel: str
     blocks: int
     threads: int
-    words: tuple[int, ...]  # its parameters
+    parameters: tuple[Parameter, ...]
 
 
 @dataclass(frozen=True)
 class Repeat:
+    counter: Value
     trips: range
     steps: tuple[Launch | Repeat, ...]
 
@@ -55,7 +54,8 @@ class Repeat:
 class GpuModule:
     llvm: str
     steps: tuple[Launch | Repeat, ...]
-    results: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+    arguments: tuple[Buffer, ...]
+    results: Mapping[Buffer, tuple[int, ...]]  # with their shapes
     memory: MemoryPlan
     checks: tuple[Assert, ...]  # each has a byte, after the workspace's buffers, set if it fails
 
@@ -81,10 +81,9 @@ def gpu_module(program: LoopProgram, alignments: Sequence[int] = ()) -> GpuModul
     module = Module(plan_memory(program), _TEMPLATES, "convergent")
     known = {argument.buffer: own for argument, own in zip(program.arguments, alignments)}
     steps = tuple(_Host(module, known, HostLoops(program.body)).steps(program.body, (), ()))
-    results = tuple(
-        (static_shape(type_) or (), type_.element.dtype) for _, type_ in program.results
-    )
-    return GpuModule(module.text, steps, results, module.memory, tuple(module.checks))
+    arguments = tuple(argument.buffer for argument in program.arguments)
+    results = {buffer: static_shape(type_) or () for buffer, type_ in program.results}
+    return GpuModule(module.text, steps, arguments, results, module.memory, tuple(module.checks))
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class _Host:
                 yield self.kernel(op, constants, counters)
             elif (trips := self.loops.trips(op)) is not None:
                 inner = self.steps(op.body, constants, [*counters, *op.body.args])
-                yield Repeat(trips, tuple(inner))
+                yield Repeat(op.body.args[0], trips, tuple(inner))
 
     def kernel(self, op: Tasks, constants: Sequence[Op], counters: Sequence[Value]) -> Launch:
         widest = max((x.extents[0] for x in walk(op.body.ops) if isinstance(x, Threads)), default=1)
@@ -110,8 +109,8 @@ class _Host:
         blocks, name = min(op.extents[0], gpu.MAX_BLOCKS), f"launch{len(self.module.functions)}"
         f, used = _GpuFunction(self.module, self.alignments, name, threads), set(captured(op.body))
         f.ops(Block((), tuple(x for x in constants if x.result in used), ()))
-        for depth, counter in enumerate(counters):
-            word = f.parameter(len(self.module.memory.passed) + 1 + depth, "i64")
+        for counter in counters:
+            word = f.parameter(counter, "i64")
             scalar = element(counter.type.element)
             narrowed = word if scalar == "i64" else f.code.value(f"trunc i64 {word} to {scalar}")
             f.bind([counter], [(Uniform(narrowed),)])
@@ -119,7 +118,7 @@ class _Host:
         f.code.run("ret void")
         if len(f.parameters) > _MAX_PARAMETERS:
             raise Unsupported(f"one GPU launch cannot take over {_MAX_PARAMETERS} arrays")
-        header = f"ptx_kernel void @{name}({', '.join(f.parameters.values())})"
+        header = f"ptx_kernel void @{name}({', '.join(map(' '.join, f.parameters.values()))})"
         self.module.functions.append(f.code.text(f'{header} "nvvm.reqntid"="{threads}"'))
         return Launch(name, blocks, threads, tuple(f.parameters))
 
@@ -130,15 +129,14 @@ class _GpuFunction(Function):
     ) -> None:
         super().__init__(module, _HANDLERS)
         self.alignments, self.name, self.threads = alignments, name, threads
-        self.parameters: dict[int, str] = {}  # by word
+        self.parameters: dict[Parameter, tuple[str, str]] = {}  # the type and the name of each
         self.is_divided = False  # within a band of threads
 
-    def parameter(self, word: int, type_: str) -> str:
-        self.parameters[word] = f"{type_} %p{word}"
-        return f"%p{word}"
+    def parameter(self, key: Parameter, type_: str) -> str:
+        return self.parameters.setdefault(key, (type_, f"%p{len(self.parameters)}"))[1]
 
     def workspace(self, offset: int) -> str:
-        start = self.parameter(len(self.module.memory.passed), "ptr")
+        start = self.parameter(WORKSPACE, "ptr")
         return self.code.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
 
     def base(self, buffer: Buffer) -> str:
@@ -154,9 +152,7 @@ class _GpuFunction(Function):
             return self.workspace(memory.shared[buffer])
         # `noalias` lets loads use the read-only cache. It would also let a store cross a barrier.
         is_written = buffer.space == "heap"
-        return self.parameter(
-            memory.passed.index(buffer), "ptr" if is_written else "ptr noalias readonly"
-        )
+        return self.parameter(buffer, "ptr" if is_written else "ptr noalias readonly")
 
     def alignment(self, buffer: Buffer) -> int:
         return self.alignments.get(buffer, gpu.LOAD_BYTES)

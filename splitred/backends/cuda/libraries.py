@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Library:
     contiguous: Callable[[Any], Any]
 
 
+@cache
 def _torch(torch: Any) -> Library:
     return Library(
         torch.cuda.device,
@@ -38,6 +40,7 @@ def _torch(torch: Any) -> Library:
     )
 
 
+@cache
 def _cupy(cupy: Any) -> Library:
     return Library(
         cupy.cuda.Device,

@@ -4,17 +4,18 @@ These run the PTX on a real GPU if there is one, and else on the simulated one.
 """
 
 from pathlib import Path
+from random import Random
 from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import splitred as sr
 from benchmarks.workloads import GROUPS
 from tests.support.native import checked, noisy, runs, small_thresholds
-from tests.support.random_ops import assert_same, random_ops
+from tests.support.random_ops import assert_same, random_op, random_ops
 from tests.support.random_programs import random_program
 
 pytestmark = pytest.mark.usefixtures("any_gpu")
@@ -66,6 +67,7 @@ def test_the_gallery(path):
 
 @runs(60)
 @given(random_ops(), randoms)
+@example(random_op(Random(2210)), Random(2210))  # it updates every other element in place
 def test_one_op(op, random):
     program = sr.parse(op.text)
     with small_thresholds():
@@ -115,7 +117,7 @@ def test_reductions_of_real_sizes_agree_with_numpy(random):
 @given(randoms)
 def test_contractions_of_real_sizes_agree_with_numpy(random):
     pattern = random.choice(["mk,kn->mn", "km,kn->mn", "mk,nk->nm", "bmk,bkn->bmn", "mk,k->m"])
-    sizes = dict(zip("bmn", random.choices([1, 3, 8, 16, 20, 64], k=3)))
+    sizes = dict(zip("bmn", random.choices([1, 3, 7, 8, 16, 18, 20, 64], k=3)))
     sizes["k"] = random_extents(random, 1, random.choice([100, 1000, 30000]) // sizes["b"])[0]
     rng, dtype = np.random.default_rng(0), random.choice(["i4", "f4", "f8"])
     operands = [

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import splitred as sr
 from splitred.backends.cuda.dlpack import exported, gpu_ordinal
 
 
@@ -24,3 +25,10 @@ def test_torch_s_narrow_floats(name):
 
     assert (found.pointer, found.shape, found.dtype.name) == (x.data_ptr(), (5, 2), name)
     assert found.strides == (x.itemsize, 5 * x.itemsize)
+
+
+def test_a_lazily_negated_tensor_keeps_its_sign():
+    torch = pytest.importorskip("torch")
+    z = torch.tensor([1 + 2j]).conj().imag
+
+    assert sr.reduce(z, "k ->", "sum") == sr.run(sr.from_einops("k ->", "sum", (1,)), z) == -2

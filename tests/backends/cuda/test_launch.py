@@ -115,6 +115,14 @@ def test_any_other_library_is_read_in_place_and_gets_numpy_results(simulator):
     assert "cuMemcpyHtoDAsync" not in simulator.calls
     with pytest.raises(sr.BadArgument, match="should be contiguous"):
         on_gpu(ROWS)(Foreign.of(x.runtime, X.T.copy()).T)
+    assert_same(sr.reduce(x.T, "c r -> r", "max"), X.max(1))
+    with pytest.raises(sr.BadArgument, match="should be contiguous"):
+        sr.reduce(x[:, ::2], "(r 2) c -> r", "max")
+
+
+def test_a_cpu_kernel_says_what_an_array_on_a_gpu_needs(library):
+    with pytest.raises(sr.BadArgument, match=r'on a GPU, so it needs .* target="cuda"'):
+        sr.compile(ROWS)(library[1](X))
 
 
 @pytest.mark.parametrize("bad", [X.astype("f4"), X[:5], X[0]], ids=["dtype", "extent", "rank"])

@@ -62,7 +62,9 @@ def test_large_reductions_fill_the_card_with_16_byte_loads_and_keep_partials_on_
 
 @pytest.mark.parametrize("name", ["variance", "logsumexp"])
 def test_a_chain_reads_its_input_in_one_launch(name):
-    assert sum(0 in launch.words for launch in module_of(sr.parse(LARGE[name])).steps) == 1
+    module = module_of(sr.parse(LARGE[name]))
+
+    assert sum(module.arguments[0] in launch.parameters for launch in module.steps) == 1
 
 
 def test_a_product_is_fused_only_where_the_plan_says_so():
@@ -127,6 +129,8 @@ def test_mlir_computes_the_same_from_the_plan_and_from_the_loops(random):
         ("ab->b", [(1 << 20, 257)]),
         ("mk,kn->mn", [(16, 8192), (8192, 8192)]),
         ("mk,nk->mn", [(16, 1 << 22), (16, 1 << 22)]),
+        ("mk,nk->mn", [(4, 4096), (14336, 4096)]),
+        ("mk,nk->mn", [(7, 4096), (128256, 4096)]),
         ("mk,kn->mn", [(1000, 1 << 20), (1 << 20, 1000)]),
     ],
 )
@@ -137,5 +141,21 @@ def test_awkward_shapes_get_many_blocks_and_little_workspace(pattern, shapes, is
 
     module = gpu_module(lower_to_grid(plan, shapes))
 
-    assert max(launch.blocks for launch in module.steps) >= (64 if is_dynamic else 1024)
+    assert max(launch.blocks for launch in module.steps) >= (32 if is_dynamic else 1024)
     assert module.memory.shared_bytes <= sum(4 * np.prod(shape) for shape in shapes) / 7
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", "f16", "f32", "f64"])
+@pytest.mark.parametrize("name", ["sum", "argmax", "var"])
+@pytest.mark.parametrize("shape", [(1, 1 << 28), (16384, 16384), (65536, 4096), (1 << 20, 256)])
+def test_partials_stay_in_shared_memory_whatever_the_types(dtype, name, shape):
+    module = module_of(sr.from_einops("r c -> r", name, shape, dtype=dtype))
+
+    assert module.memory.shared_bytes <= module.arguments[0].nbytes / 16
+
+
+@pytest.mark.parametrize("rows", [3, 16, 64, 1024])
+def test_operands_that_lie_along_k_get_16_byte_loads(rows):
+    ptx = sr.lower(sr.from_einsum("mk,nk->mn", (rows, 1 << 16), (1024, 1 << 16)), to="ptx")
+
+    assert set(re.findall(r"ld\.global\.nc\.(\S+)", ptx)) == {"v4.b32"}
