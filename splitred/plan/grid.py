@@ -121,9 +121,9 @@ class _Group:
     def sized(self) -> GridStage:
         """A block gets as many granules as its threads can take at once, and its memory hold."""
         threads = max(rate / map_threads(nest).lanes for _, nest, rate in self.entries)
-        most = (
-            min(gpu.THREADS // threads, self.room) if self.entries[1:] else gpu.THREADS // threads
-        )
+        most = gpu.THREADS // threads
+        if len(self.entries) > 1:
+            most = min(most, self.room)
         size = self.granule * floor_power_of_two(most // self.granule)
         if size >= self.points or sum(entry.nest.work for entry in self.entries) < GRID_WORK:
             return GridStage(tuple(in_one_block(n, nest) for n, nest, _ in self.entries), 1, {})

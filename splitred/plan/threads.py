@@ -59,10 +59,8 @@ def map_threads(nest: Footprint, tile: int | None = None) -> ThreadMap:
     if not order or nest.has_branches or is_in_place:
         return _unrolled(nest, ThreadMap(order))
     along = [walk for walk in nest.reads if order[-1] in walk.strides]
-    loaded, tile = (
-        max(along, key=nest.bytes_touched, default=nest.writes[0]),
-        tile or nest.count(order),
-    )
+    loaded = max(along, key=nest.bytes_touched, default=nest.writes[0])
+    tile = tile or nest.count(order)
     threads = _widened(nest, order, loaded, tile)
     tiled = (replace(threads, rows=rows) for rows in _sharing_rows(nest, threads, loaded))
     return _unrolled(nest, next((x for x in tiled if tile % x.granule(nest) == 0), threads))
