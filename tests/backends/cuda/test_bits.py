@@ -47,8 +47,7 @@ def test_workloads_at_full_size(workload):
         assert (result == exact).all()
     else:
         assert np.abs(result - exact).max() <= 1e-4 * np.abs(exact).max()
-    if (workload.flops or 0) < 1e8:  # the reference takes a minute over a billion exact fmas
-        assert_same(result, sr.run(kernel.program, *arguments))
+    assert_same(result, sr.run(kernel.program, *arguments))
 
 
 @pytest.mark.parametrize("path", GALLERY, ids=lambda path: path.stem)
