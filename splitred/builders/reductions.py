@@ -20,7 +20,7 @@ from splitred.builders.labelled import (
 )
 from splitred.builders.tracing import Traced, apply, where
 from splitred.errors import BadArgument
-from splitred.ir import F64, I1, I64, Builder, Size
+from splitred.ir import F64, I1, I32, I64, Builder, Size
 from splitred.ir.arithmetic import float_info, integer_range
 from splitred.ir.scalar_ops import Number
 
@@ -154,6 +154,9 @@ def _extremum(goal: str, job: _Job) -> Labelled:
 def _position(goal: str, job: _Job) -> Labelled:
     """Several reduced axes count as one, flattened in the order of their labels."""
     sizes = job.sizes
+    # Twice as many narrow positions fit in a vector.
+    is_short = math.prod(n if isinstance(n, int) else math.inf for n in sizes) < 2**31
+    places = Element(I32 if is_short else I64)
 
     def step(element: Traced, best: Traced, at: Traced) -> list[Traced]:
         b, x = element.builder, job.read(element)
@@ -161,11 +164,14 @@ def _position(goal: str, job: _Job) -> Labelled:
         here = indices[0] if indices else at.like(0)
         for index, size in zip(indices[1:], sizes[1:]):
             here = here * (size if isinstance(size, int) else Traced(b, size)) + index
-        here, wins = here.astype(I64), _beats(x, best, job.total, goal)
+        here, wins = here.astype(places.type), _beats(x, best, job.total, goal)
         return [where(wins, x, best), where(wins, here, at)]
 
-    starts = [(_worst(job.total, goal), job.total), (0, Element(I64))]
-    return reduced(job.b, [job.x], job.kept, starts, step, f"arg{goal}")[1]
+    starts = [(_worst(job.total, goal), job.total), (0, places)]
+    _, found = reduced(job.b, [job.x], job.kept, starts, step, f"arg{goal}")
+    if not is_short:
+        return found
+    return mapped(job.b, [found], job.kept, Element(I64), lambda x: x.astype(I64), "position")
 
 
 def _same(element: Element) -> Element:

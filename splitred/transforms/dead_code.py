@@ -27,6 +27,12 @@ def drop_dead(block: Block) -> Block:
 
 
 def _narrowed(op: GenericOp, wanted: list[int]) -> GenericOp:
+    if len(op.independent_dims) == len(op.extents):
+        # Each element is written once, so a result whose init is read need not be computed.
+        ends = enumerate(zip(op.body.yields, op.accumulators))
+        yields = tuple(value if n in wanted else init for n, (value, init) in ends)
+        if yields != op.body.yields:
+            op = replace(op, regions=(replace(op.body, yields=yields),))
     closure = reads(op.body, op.accumulators)
     results = sorted(frozenset[int]().union(*(closure[n] for n in wanted)))
     body = without_dead_ops(Block((), op.body.ops, tuple(op.body.yields[n] for n in results)))

@@ -146,3 +146,9 @@ def test_huge_values_under_a_mask_do_not_reach_attention_s_result():
     got = sr.compile(resized("attention", 32768, LENGTH))(np.ones(64, "f4"), keys, values)
 
     np.testing.assert_allclose(got, 1, rtol=1e-6)
+
+
+def test_an_argmax_whose_value_is_unused_keeps_no_record_for_it():
+    plan = planned(sr.load(BY_NAME["argmax"]), reorder=True)
+
+    assert {len(op.results) for op in plan.reductions} == {3}  # the value, its index and its place
