@@ -43,6 +43,9 @@ def choose_lanes(
             vectors, machine.fma_latency * machine.fma_throughput * 256 // machine.vector_bits
         )
     first, *rest = sorted(nest.independent, key=lambda dim: abs(strides.get(dim, math.inf)))
+    # Vectors along a loop that one operand ignores share its loads, so such loops come next.
+    streamed = [x.strides for x in nest.reads if {first, *nest.ordered[-1:]} <= x.strides.keys()]
+    rest.sort(key=lambda dim: not nest.ordered or all(dim in own for own in streamed))
     is_strided = abs(strides.get(first, 0)) > 1
     budget = width * (1 if is_strided else vectors)
 

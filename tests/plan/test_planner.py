@@ -152,3 +152,10 @@ def test_an_argmax_whose_value_is_unused_keeps_no_record_for_it():
     plan = planned(sr.load(BY_NAME["argmax"]), reorder=True)
 
     assert {len(op.results) for op in plan.reductions} == {3}  # the value, its index and its place
+
+
+def test_the_rows_of_a_matvec_share_the_loads_of_its_vector():
+    loops = sr.lower(sr.load(BY_NAME["matvec"]), to="affine")
+
+    matrix, vector = (re.search(rf"load %{name}\[(.*)\]", loops)[1] for name in ("in", "in_1"))
+    assert (matrix.count("%lane"), vector.count("%lane")) == (2, 1)
