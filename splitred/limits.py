@@ -6,5 +6,6 @@ MAX_LOOPS = 32  # in one op; NumPy allows 64 axes, and a split or a batch adds s
 MAX_RANK = 32
 MAX_INLINED_OPS = 100_000  # in the functions that an entry calls, each counted once per call
 MAX_RUN_BYTES = 16 << 30  # of tensors alive at once in one run
+MAX_GPU_BYTES = 1 << 40  # of a GPU kernel's results and workspace; the card sets a lower one
 MAX_UNROLLED_TRIPS = 1024  # of a compiled loop whose tensors change size on every trip
 MAX_THREADS = 256

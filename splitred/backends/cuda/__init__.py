@@ -1,1 +1,1 @@
-"""Kernels for NVIDIA GPUs. Only `driver.py` needs one, or the `cuda` extra."""
+"""Kernels for NVIDIA GPUs. The emitter needs neither a GPU nor the `cuda` extra."""

@@ -233,6 +233,20 @@ def test_offsets_past_32_bits(simulator):
     assert on_gpu(program)(Foreign(Runtime(simulator), x)).tolist() == [3, 5]
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"), [(2**34, "out of memory"), (2**61, "above the limit")]
+)
+def test_a_result_that_is_too_large_is_refused(simulator, rows, message):
+    type_ = f"tensor<{rows}xf64>"
+    program = sr.parse(f"""func.func @main(%x: f64) -> {type_} {{
+      %r = tensor.splat %x : {type_}
+      return %r : {type_}
+    }}""")
+
+    with pytest.raises(sr.Unsupported, match=message):
+        on_gpu(program)(1.0)
+
+
 SIMULATED = "from tests.support.gpu import simulated_gpu; simulated_gpu()"
 
 
