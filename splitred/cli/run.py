@@ -14,7 +14,7 @@ from splitred.cli.arrays import load_arguments, save_arrays, storable
 from splitred.cli.files import read_program, write_text
 from splitred.cli.reporting import say
 from splitred.ir import Array, Program, Type
-from splitred.reference.arguments import Results
+from splitred.reference.arguments import Results, as_tuple
 
 _SEED = 0
 
@@ -29,7 +29,7 @@ _SEED = 0
     help="Native code [the default], the NumPy reference, an NVIDIA GPU, or chunks on Dask.",
 )
 @options.no_plan
-@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N threads.")
+@options.threads
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not local threads.")
 @options.entry
 @click.option(
@@ -57,8 +57,7 @@ def command(
     function = program.function
     execute = _executor(program, target, None if is_lazy else threads, no_plan)
     arguments = load_arguments(function, inputs, lazily=is_lazy) if inputs else _random(program)
-    returned = execute(*arguments)
-    results = list(returned) if isinstance(returned, tuple) else [returned]
+    results = list(as_tuple(execute(*arguments)))
     if is_lazy:
         from splitred.cli.cluster import compute
 

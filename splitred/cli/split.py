@@ -23,7 +23,7 @@ from splitred.transforms.split import Split, for_op, split_where_possible
 @click.option("--inner-parallel", is_flag=True, help="Give each partial every Nth element.")
 @click.option("--chunk", type=int, metavar="N", help="Make partials of N elements each.")
 @click.option("--index", type=int, metavar="I", help="The new axis of the partial tensor [0].")
-@click.option("--op", type=int, metavar="K", help="Split only op K of `splitred explain`.")
+@options.op
 @click.option(
     "--dim",
     type=int,

@@ -24,8 +24,8 @@ _PICTURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
 @click.command("tune")
 @options.file
 @options.inputs
-@click.option("--op", type=int, metavar="K", help="Split only op K of `splitred explain`.")
-@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N threads.")
+@options.op
+@options.threads
 @click.option(
     "--plot",
     type=options.PATH,

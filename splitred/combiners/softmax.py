@@ -122,11 +122,6 @@ class _Softmax:
         return Rule(plain.name, False, (*plain.neutral, never, never), step, merge, finish)
 
 
-def softmax_merge(peak: int, exp: str = "exp") -> Merge:
-    """Joins two states that hold a maximum at `peak`, and otherwise sums relative to it."""
-    return _Softmax(peak, exp).merge
-
-
 def recognise_softmax(update: Update, setting: Setting) -> Found | None:
     types, rates = update.state_types, constants_of(update) - {0, 1}
     if (

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from splitred.errors import Unsupported
-from splitred.ir import Array, Cast, CollapseShape, ExpandShape, ExtractSlice, GenericOp, Program
+from splitred.ir import Array, GenericOp, Program
+from splitred.ir.tensor_ops import VIEWS
 from splitred.ir.traversal import uses, walk
 from splitred.ir.types import Value, static_shape
 from splitred.reference.interpreter import executable_body
 from splitred.reference.tensors import TENSOR_HANDLERS, Memory
 
 MAX_POINTS = 10_000  # elements of a tensor, or steps of a whole program
-_VIEWS = Cast, CollapseShape, ExpandShape, ExtractSlice
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def first_result(program: Program) -> Node:
     for op in body.ops:
         if isinstance(op, GenericOp):
             env.update(zip([result.name for result in op.results], _run(op, env)))
-        elif isinstance(op, _VIEWS) and len(op.operands) == 1:
+        elif isinstance(op, VIEWS) and len(op.operands) == 1:
             env[op.result.name] = TENSOR_HANDLERS[type(op)](op, env, Memory())
         elif any(env[value.name].any() for value in uses(op)):
             raise Unsupported("only Linalg ops, reshapes and static slices can be drawn", op.place)

@@ -15,7 +15,7 @@ from splitred.display.highlighting import (
 )
 from splitred.display.theme import GREEN, GREY, ORANGE, RED, tint
 from splitred.ir import Program
-from splitred.jit.tuning import Tuning
+from splitred.jit.tuning import COLUMNS, Tuning
 from splitred.transforms.explain import HEADING, Explanation, cells
 from splitred.verify import Verdict
 
@@ -45,10 +45,9 @@ def explanation_html(explanation: Explanation) -> str:
 
 
 def tuning_html(tuning: Tuning) -> str:
-    heading = ("form", "factor", "time", "speedup", "error (ulps)", "workspace", "bits", "")
     best = tuning.best
     rows = [(tuning._cells(one), GREEN if one is best else None) for one in tuning.candidates]
-    return _table(heading, [*rows, *(((note,), None) for note in tuning.notes)])
+    return _table(COLUMNS, [*rows, *(((note,), None) for note in tuning.notes)])
 
 
 def _table(heading: Sequence[str], rows: Sequence[_Row]) -> str:

@@ -13,6 +13,7 @@ from splitred.ir import Program
 from splitred.ir.program import require_program
 from splitred.jit.tuning import Tuning
 from splitred.reference import run
+from splitred.reference.arguments import as_tuple
 from splitred.transforms.split import split_reduction
 from splitred.verify.accuracy import errors_in_ulps
 
@@ -73,8 +74,7 @@ def _default_ratios(program: Program) -> list[int]:
 
 
 def _errors(exact: Program, programs: Sequence[Program], arrays: Sequence[Any]) -> list[float]:
-    outcomes = [run(program, *arrays) for program in programs]
-    errors = errors_in_ulps(exact, arrays, *(x if isinstance(x, tuple) else (x,) for x in outcomes))
+    errors = errors_in_ulps(exact, arrays, *(as_tuple(run(x, *arrays)) for x in programs))
     if None in errors:
         raise BadArgument("an error is measured against f64, so it needs a narrower float result")
     return [error or 0.0 for error in errors]

@@ -11,11 +11,11 @@ from splitred.backends.cpu.kernel import CpuKernel
 from splitred.backends.cpu.targets import host_with
 from splitred.ir import Array
 from splitred.parser import parse
+from splitred.reference.arguments import as_tuple
 
 _CACHED_PROGRAMS = 256
-_COMPILING = (
-    threading.Lock()
-)  # or each of a worker's threads would compile the first chunk's kernel
+# Or each of a worker's threads would compile the first chunk's kernel.
+_COMPILING = threading.Lock()
 
 
 @lru_cache(_CACHED_PROGRAMS)
@@ -32,5 +32,5 @@ class Run:
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         with _COMPILING:
             kernel = _kernel(self.text)
-        results = kernel(*(x for own in arguments for x in (own if type(own) is tuple else [own])))
-        return results if isinstance(results, tuple) else (results,)
+        arrays = (x for own in arguments for x in (own if type(own) is tuple else [own]))
+        return as_tuple(kernel(*arrays))

@@ -189,3 +189,6 @@ class CollapseShape(Op):
         source, result = _source_and_result(self, "tensor.collapse_shape")
         require(len(self.operands) == 1, "tensor.collapse_shape has one operand")
         _check_groups(self.groups, result, source)
+
+
+VIEWS = Cast, CollapseShape, ExpandShape, ExtractSlice  # each only renumbers its first operand

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -161,10 +160,6 @@ Size = int | Value  # an index known now, or only at run time
 def static_shape(type_: Type) -> tuple[int, ...] | None:
     extents = tuple(extent for extent in type_.shape if extent is not None)
     return extents if len(extents) == len(type_.shape) else None
-
-
-def size_in_bytes(shape: tuple[int, ...], element: ScalarType) -> int:
-    return math.prod(shape) * element.dtype.itemsize
 
 
 def shapes_agree(left: Shape, right: Shape) -> bool:

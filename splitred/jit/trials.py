@@ -24,6 +24,7 @@ from splitred.loops.memory import plan_memory
 from splitred.loops.sizing import sizing_arguments
 from splitred.loops.tasks import lower_to_tasks
 from splitred.plan.proposals import proposals, tunable
+from splitred.reference.arguments import as_tuple
 from splitred.verify import errors_in_ulps
 from splitred.verify.comparison import distance
 from splitred.verify.survey import Survey
@@ -46,8 +47,7 @@ def measured(
     kernels, results = [], []
     for proposal in progress(tried, "compiling"):
         kernels.append(CpuKernel(proposal.program, target, plan=False))
-        returned = kernels[-1](*arguments)
-        results.append(returned if isinstance(returned, tuple) else (returned,))
+        results.append(as_tuple(kernels[-1](*arguments)))
     errors: Sequence[float | None] = (
         errors_in_ulps(program, arguments, *results) if survey.float_types else [0.0] * len(tried)
     )

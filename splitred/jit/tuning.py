@@ -13,6 +13,8 @@ from splitred.transforms.explain import table
 if TYPE_CHECKING:
     from splitred.backends.kernel import Kernel
 
+COLUMNS = ("form", "factor", "time", "speedup", "error (ulps)", "workspace", "bits", "")
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -41,8 +43,7 @@ class Tuning:
         return min(self.candidates, key=lambda candidate: candidate.time)
 
     def __repr__(self) -> str:
-        heading = ("form", "factor", "time", "speedup", "error (ulps)", "workspace", "bits", "")
-        lines = table([heading, *map(self._cells, self.candidates)])
+        lines = table([COLUMNS, *map(self._cells, self.candidates)])
         return "\n".join([*lines, *([""] if self.notes else []), *self.notes])
 
     def _repr_html_(self) -> str:

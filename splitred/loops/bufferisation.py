@@ -49,7 +49,6 @@ from splitred.reference.scalars import check_indices
 from splitred.transforms.passes import loops
 
 Held = View | Value  # a tensor or a scalar
-_VIEWS = (Cast, ExpandShape, CollapseShape, ExtractSlice)
 
 
 @dataclass(frozen=True, slots=True)

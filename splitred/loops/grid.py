@@ -13,7 +13,7 @@ from splitred.ir import Array, Builder, Names, Op, Program
 from splitred.loops.bufferisation import Pending
 from splitred.loops.indexing import Indexing
 from splitred.loops.launches import HostLoops, fitting_shared_memory, in_launches
-from splitred.loops.lowering import bufferise, count_users, scheduled
+from splitred.loops.lowering import bufferise, count_users, private_parts, scheduled
 from splitred.loops.nest import Nest
 from splitred.loops.ops import Buffer, LoopProgram
 from splitred.loops.tiles import Point, Tiler
@@ -56,17 +56,11 @@ class _Scheduler:
                 _band(b, Tiler(self.indexing, nests[member.position]), member, Const(0))
 
     def stage(self, b: Builder, stage: GridStage, nests: Sequence[Nest]) -> None:
-        inside = Counter(buffer for nest in nests for buffer in nest.touched)
-        written = (slot.buffer for nest in nests for slot in nest.outputs)
-        wholes = {
-            replace(buffer, size=stage.shares[buffer]): buffer
-            for buffer in written
-            if buffer in stage.shares and inside[buffer] == self.users[buffer]
-        }
-        private = fitting_shared_memory(wholes)
+        parts = private_parts(nests, stage.shares, self.users)
+        private = fitting_shared_memory(parts.values())
 
         def block(inner: Builder, at: list[Expr]) -> None:
-            windows = {wholes[part]: (part, at[0] * part.size) for part in private}
+            windows = {x: (part, at[0] * part.size) for x, part in parts.items() if part in private}
             for member, nest in zip(stage.members, nests):
                 _band(inner, Tiler(self.indexing, nest, windows), member, at[0])
 

@@ -6,7 +6,7 @@ These steps serve every target. `tasks.py` and `grid.py` then turn the nests int
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -30,6 +30,7 @@ from splitred.loops.bufferisation import Bufferiser, Held, Pending
 from splitred.loops.control import lower_for, lower_if
 from splitred.loops.guards import Scalars
 from splitred.loops.indexing import Indexing
+from splitred.loops.nest import Nest
 from splitred.loops.ops import Access, Buffer, LoopProgram, Tensor
 from splitred.loops.views import View
 
@@ -101,6 +102,19 @@ def count_users(program: LoopProgram) -> Counter[Buffer]:
         if isinstance(op, Pending | Access):
             users.update(op.nest.touched if isinstance(op, Pending) else [op.buffer])
     return users
+
+
+def private_parts(
+    nests: Sequence[Nest], shares: Mapping[Hashable, int], users: Counter[Buffer]
+) -> dict[Buffer, Buffer]:
+    """For each buffer that only these nests use, one that holds a single task's share of it."""
+    inside = Counter(buffer for nest in nests for buffer in nest.touched)
+    written = (slot.buffer for nest in nests for slot in nest.outputs)
+    return {
+        buffer: replace(buffer, size=shares[buffer])
+        for buffer in written
+        if buffer in shares and inside[buffer] == users[buffer]
+    }
 
 
 def scheduled(

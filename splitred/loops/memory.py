@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from splitred.errors import Unsupported
 from splitred.ir import Op
 from splitred.ir.traversal import walk
 from splitred.loops.ops import Access, Buffer, LoopProgram, Tasks
@@ -26,6 +27,15 @@ class MemoryPlan:
         """With room to align its start."""
         needed = self.shared_bytes + threads * self.private_bytes
         return needed and needed + ALIGNMENT
+
+
+def require_room(program: LoopProgram, workspace_bytes: int, limit: int) -> None:
+    needed = workspace_bytes + sum(result.buffer.nbytes for result in program.results)
+    if needed > limit:
+        raise Unsupported(
+            f"the kernel would need {needed / 2**30:.3g} GiB,"
+            f" above the limit of {limit / 2**30:g} GiB"
+        )
 
 
 def buffers_in(ops: Iterable[Op]) -> list[Buffer]:

@@ -15,7 +15,7 @@ from splitred.loops.bufferisation import Pending
 from splitred.loops.contraction import contraction_schedule, emit_contraction
 from splitred.loops.dots import with_packed_dots
 from splitred.loops.indexing import Indexing
-from splitred.loops.lowering import bufferise, count_users, scheduled
+from splitred.loops.lowering import bufferise, count_users, private_parts, scheduled
 from splitred.loops.nest import Nest
 from splitred.loops.ops import Buffer, LoopProgram
 from splitred.loops.tiles import Tiler
@@ -71,12 +71,7 @@ class _Scheduler:
                 Tiler(self.indexing, nests[member.position]).emit(b, member.lanes, {})
             return
         members = [nests[member.position] for member in stage.members]
-        inside = Counter(buffer for nest in members for buffer in nest.touched)
-        private = {
-            buffer: replace(buffer, size=stage.shares[buffer])
-            for buffer, count in inside.items()
-            if buffer in stage.shares and count == self.users[buffer]
-        }
+        private = private_parts(members, stage.shares, self.users)
 
         def task(inner: Builder, at: list[Expr]) -> None:
             windows = {whole: (part, at[0] * part.size) for whole, part in private.items()}

@@ -47,8 +47,8 @@ class _Partials:
         order, width = shape.inner_to_outer, gpu.LOAD_BYTES // shape.input_size
         dim = next(d for d in order if d in shape.reductions)
         inside = set(order[: order.index(dim)])
-        ignored = [{d for d in shape.parallels if d not in own} for own in shape.streamed]
-        reuse = shape.count(list(ignored[0])) if ignored else 1
+        ignored = shape.ignored
+        reuse = shape.count(ignored[0]) if ignored else 1
         lanes = gpu.TILE_ROWS * min(width, gpu.TILE_ROWS) if reuse > 1 else width
         # Half of shared memory leaves room for the merges, and for a second reduction.
         state = sum(value.type.element.dtype.itemsize for value, _ in op.outputs)

@@ -53,16 +53,15 @@ class LoopShape:
         return sorted(dims, key=lambda dim: abs(strides.get(dim, math.inf)))
 
     @property
-    def streamed(self) -> list[dict[int, int]]:
-        """The strides of the inputs that a reduction loop moves."""
-        return [strides for strides in self.strides if strides.keys() & set(self.reductions)]
+    def ignored(self) -> list[list[int]]:
+        """For each input that a reduction loop moves, the parallel loops that reuse it."""
+        streamed = [strides for strides in self.strides if strides.keys() & set(self.reductions)]
+        return [[dim for dim in self.parallels if dim not in strides] for strides in streamed]
 
     @property
     def is_contraction(self) -> bool:
         """Whether two inputs are each reused enough to be worth a register tile."""
-        streamed = self.streamed
-        reuse = sorted(self.count([d for d in self.parallels if d not in s]) for s in streamed)
-        ignored = {frozenset(d for d in self.parallels if d not in s) for s in streamed}
+        reuse, ignored = sorted(map(self.count, self.ignored)), list(map(set, self.ignored))
         is_crossed = any(a and b and not a & b for a in ignored for b in ignored)
         streams_along_k = self.inner_to_outer[0] in self.reductions
         return is_crossed and (reuse[0] >= LEAST_TILE or not streams_along_k)

@@ -27,7 +27,7 @@ _SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for t
 _CHAIN_BYTES = 1 << 17  # a shorter row is still in cache when a second reduction reads it
 
 
-def lane_count(shape: LoopShape) -> int:
+def _lane_count(shape: LoopShape) -> int:
     return VECTOR_BYTES // shape.state_size
 
 
@@ -40,7 +40,7 @@ def chain_block(first: GenericOp) -> int | None:
     # A variance does so little for each element that its second pass must come from L1.
     is_sum = any(isinstance(op, ScalarOp) and op.name == "arith.addf" for op in first.body.ops[-1:])
     return min(
-        STEPS * lane_count(shape) // (4 if is_sum else 1),
+        STEPS * _lane_count(shape) // (4 if is_sum else 1),
         floor_power_of_two(extent // _ENOUGH_BLOCKS),
     )
 
@@ -108,7 +108,7 @@ def _invariant(op: Draft, allowance: _Allowance, *, is_product: bool) -> Layout 
     A sum of products gets no lanes, because in a larger batch it may be a matmul.
     """
     dims, rank = op.dims("reduction"), min(len(value.type.shape) for value, _ in op.outputs)
-    extents, lanes = [assumed(op.extents[dim]) for dim in dims], lane_count(LoopShape.of(op))
+    extents, lanes = [assumed(op.extents[dim]) for dim in dims], _lane_count(LoopShape.of(op))
     length = allowance.steps * (LEAST_TILE if is_product else lanes)
     chunk = max(1, length // math.prod(extents[1:]))
     if allowance.blocks and (isinstance(op.extents[dims[0]], Value) or extents[0] >= 2 * chunk):
@@ -124,8 +124,9 @@ def _lanes(shape: LoopShape, rank: int) -> Layout | None:
     order = shape.inner_to_outer
     dim = next(d for d in order if d in shape.reductions)
     columns = shape.count(order[: order.index(dim)])
-    factor = lane_count(shape) // math.gcd(lane_count(shape), columns)
-    if columns >= lane_count(shape) or shape.extents[dim] < 2 * factor:
+    lanes = _lane_count(shape)
+    factor = lanes // math.gcd(lanes, columns)
+    if columns >= lanes or shape.extents[dim] < 2 * factor:
         return None
     return Layout(Form.INNER_PARALLEL, factor, dim, max(0, rank - order.index(dim)))
 

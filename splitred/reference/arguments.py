@@ -39,6 +39,10 @@ def as_results(arrays: Sequence[Array]) -> Results:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
 
+def as_tuple(results: Results) -> tuple[Array, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
 def checked_argument(position: int, value: Any, type_: Type) -> Array:
     element = type_.element
     try:

@@ -14,7 +14,8 @@ from splitred.backends.cpu import pool
 from splitred.backends.cpu.emitter import PARALLEL, llvm_module
 from splitred.backends.cpu.entry import MISMATCH, entry_function
 from splitred.backends.cpu.targets import Target
-from splitred.errors import Trap, Unsupported
+from splitred.errors import Trap
+from splitred.loops.memory import require_room
 from splitred.loops.ops import LoopProgram
 from splitred.reference.arguments import Results
 
@@ -26,12 +27,7 @@ class Executable:
         module = llvm_module(program, target)
         text, memory = module.text, module.memory
         self.workspace_bytes = memory.workspace_bytes(target.machine.threads)
-        needed = self.workspace_bytes + sum(result.buffer.nbytes for result in program.results)
-        if needed > limits.MAX_RUN_BYTES:
-            raise Unsupported(
-                f"the kernel would need {needed / 2**30:.3g} GiB,"
-                f" above the limit of {limits.MAX_RUN_BYTES / 2**30:g} GiB"
-            )
+        require_room(program, self.workspace_bytes, limits.MAX_RUN_BYTES)
         with engine.LOCK:
             if PARALLEL in text:
                 pool.install()

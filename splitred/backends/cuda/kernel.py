@@ -14,10 +14,10 @@ from splitred.backends.cuda.calls import Call, call_on
 from splitred.backends.cuda.emitter import GpuModule, gpu_module, require_no_libm
 from splitred.backends.cuda.executable import Executable
 from splitred.backends.kernel import CACHED_SHAPES, Instance, Kernel, Planned
-from splitred.errors import Unsupported
 from splitred.ir import Array, Program, Type
 from splitred.limits import MAX_GPU_BYTES
 from splitred.loops.grid import lower_to_grid
+from splitred.loops.memory import require_room
 from splitred.plan import gpu
 from splitred.plan.planner import FOR_GPU
 from splitred.reference.arguments import Results, checked_argument, require_count, require_fit
@@ -52,12 +52,7 @@ class CudaKernel(Kernel):
 def _specialise(plan: Planned, instance: Instance, alignments: tuple[int, ...]) -> GpuModule:
     loops = lower_to_grid(plan.program, instance.shapes, plan.fixed_arguments(instance))
     module = gpu_module(loops, alignments)
-    needed = module.memory.shared_bytes + sum(result.nbytes for result in module.results)
-    if needed > MAX_GPU_BYTES:
-        raise Unsupported(
-            f"the kernel would need {needed / 2**30:.3g} GiB,"
-            f" above the limit of {MAX_GPU_BYTES >> 30} GiB"
-        )
+    require_room(loops, module.memory.shared_bytes, MAX_GPU_BYTES)
     return module
 
 

@@ -9,21 +9,17 @@ import numpy as np
 from splitred.ir import (
     Array,
     Block,
-    Cast,
-    CollapseShape,
     Constant,
-    ExpandShape,
-    ExtractSlice,
     GenericOp,
     Op,
     ScalarOp,
     Value,
 )
 from splitred.ir.arithmetic import signed
+from splitred.ir.tensor_ops import VIEWS
 from splitred.ir.traversal import walk
 
 _POWERS = ("math.powf", "math.fpowi", "math.ipowi")
-_VIEWS = (Cast, CollapseShape, ExpandShape, ExtractSlice)
 
 
 def constant_exponents(block: Block) -> dict[str, float]:
@@ -50,7 +46,7 @@ def _propagate(ops: Iterable[Op], known: dict[Value, Array]) -> None:
     for op in ops:
         if isinstance(op, Constant) and op.is_splat:
             known[op.result] = op.elements
-        elif isinstance(op, _VIEWS) and op.operands[0] in known:
+        elif isinstance(op, VIEWS) and op.operands[0] in known:
             known[op.result] = known[op.operands[0]]
         elif isinstance(op, ScalarOp) and op.definition.signature.syntax == "cast":
             if all(operand in known for operand in op.operands):
