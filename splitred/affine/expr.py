@@ -10,10 +10,10 @@ import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 from typing import Any, SupportsIndex, TypeVar
 
 from splitred.errors import BadArgument, InvalidProgram
+from splitred.forking import cached_property
 from splitred.limits import MAX_NESTING
 
 MAX_CONSTANT = 2**63 - 1  # in magnitude: MLIR cannot read -2**63 back

@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from splitred.affine.expr import Dim, Expr, Symbol, as_expr, as_integer
 from splitred.affine.flatten import simplify
 from splitred.errors import BadArgument, InvalidProgram
+from splitred.forking import cached_property
 
 MAX_INPUTS = 1 << 16  # dimensions of one map, and likewise symbols
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from splitred.forking import cached_property
 from splitred.ir import Array, Program
 from splitred.ir.types import static_shape
 from splitred.loops.lowering import check_shapes

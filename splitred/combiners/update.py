@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 
 from splitred.builders.tracing import Traced, call, trace, traced, where
+from splitred.forking import cached_property
 from splitred.ir import I1, Block, Builder, Constant, Op, ScalarOp, ScalarType, Value, integer_type
 from splitred.ir.traversal import captured, depending_on, needed_for, uses
 

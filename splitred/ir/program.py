@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from splitred.errors import BadArgument, InvalidProgram, Unsupported
+from splitred.forking import cached_property
 from splitred.ir.control_ops import Call, Function, Opaque
 from splitred.ir.core import Block, Op, types_of
 from splitred.ir.generic import GenericOp

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from splitred.affine import Expr, linear_form
+from splitred.forking import cached_property
 from splitred.ir import INDEX, Block, Builder, For, If, LoopIndex, Op, Value
 from splitred.ir.traversal import walk
 from splitred.loops.ops import Buffer, Load

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from splitred.forking import cached_property
 from splitred.ir import Array, Block, Op, ScalarOp, Value
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.traversal import depending_on, needed_for, uses
