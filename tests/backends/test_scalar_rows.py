@@ -16,7 +16,7 @@ from tests.support.random_ops import assert_same
 NAMES = "i1 i4 i8 i16 i32 i64 index f8E4M3FN f16 bf16 f32 f64 complex<f32>"
 TYPES = [scalar_type(name) for name in NAMES.split()]
 FLOATS = [0.0, -0.0, 1.0, -1.5, 2.5, 0.3, 1e-40, 7e4, -3e9, 1e30, np.inf, -np.inf, np.nan]
-INTEGERS = [0, 1, -1, 2, 3, -7, 31, 64, 127, -128, 2**31 - 1, -(2**31), -(2**63)]
+INTEGERS = [0, 1, -1, 2, -(2**15), -7, 31, 64, 127, -128, 2**31 - 1, -(2**31), -(2**63)]
 
 
 def values(type_, *, nonzero):
@@ -81,3 +81,21 @@ def test_native_code_has_the_reference_s_bits(compile, target, type_, count):
             assert_same(got, want, 1e-14 if is_loose else 0)
         except AssertionError as error:
             raise AssertionError(use) from error
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize(
+    "negation",
+    [abs, lambda x: -x, lambda x: x * -1, lambda x: ~x + 1, lambda x: np.where(x < 0, 0 - x, x)],
+)
+def test_the_least_integer_is_its_own_negation_when_widened(compile, dtype, negation):
+    x = np.array([np.iinfo(dtype).min, -5, 7], dtype)
+    program = sr.generic(
+        lambda x, _: negation(x).astype("i32"),
+        ins=[f"3xi{8 * x.itemsize}"],
+        outs=["3xi32"],
+        indexing_maps=["(i) -> (i)"] * 2,
+        iterator_types=["parallel"],
+    )
+
+    assert compile(program)(x, [0, 0, 0]).tolist() == negation(x).tolist()

@@ -31,8 +31,8 @@ def require_gpu() -> None:
         _call("cuInit", 0)
     except Unsupported as error:
         raise Unsupported(f"no NVIDIA GPU can be used: {error}") from None
-    except RuntimeError:  # the bindings could not load libcuda
-        raise Unsupported("no NVIDIA GPU can be used: its driver is not installed") from None
+    except RuntimeError as error:  # from the bindings, as they look for libcuda
+        raise Unsupported(f"no NVIDIA GPU can be used: cannot load its driver: {error}") from None
 
 
 def current_ordinal() -> int:

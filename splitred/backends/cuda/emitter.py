@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from splitred.backends import accesses, control, engine
+from splitred.backends import accesses, control
 from splitred.backends.code import element
+from splitred.backends.cuda.ptx import to_ptx
 from splitred.backends.emitter import HANDLERS
 from splitred.backends.function import Function, Handlers, Module, Parts
 from splitred.backends.lanes import Uniform
@@ -60,9 +61,7 @@ class GpuModule:
     checks: tuple[Assert, ...]  # each has a byte, after the workspace's buffers, set if it fails
 
     def ptx(self, capability: tuple[int, int] = (8, 0)) -> str:
-        """Drivers compile PTX for any later card, and those past 8.0 add nothing that is used."""
-        architecture = "sm_80" if capability >= (8, 0) else "sm_70"
-        return engine.assembly(self.llvm, engine.Processor("nvptx64-nvidia-cuda", architecture, ""))
+        return to_ptx(self.llvm, capability)
 
 
 def require_no_libm(block: Block) -> None:

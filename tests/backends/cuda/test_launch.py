@@ -255,7 +255,7 @@ SIMULATED = "from tests.support.gpu import simulated_gpu; simulated_gpu()"
     ("setup", "message"),
     [
         ("sys.modules['cuda'] = None", "install splitred's `cuda` extra"),
-        ("", "no NVIDIA GPU can be used: its driver is not installed"),
+        ("", "no NVIDIA GPU can be used: cannot load its driver: "),
         (f"{SIMULATED}.device_count = 0", "no NVIDIA GPU can be used: cuInit failed: no CUDA"),
         (f"{SIMULATED}.capability = 6, 1", "GPU 0 has compute capability 6.1"),
     ],
@@ -274,6 +274,17 @@ def test_what_is_missing_is_said_in_one_line(simulator, pytestconfig, setup, mes
 
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
+
+
+def test_the_reason_why_the_driver_did_not_load_is_shown(simulator, monkeypatch):
+    from splitred.backends.cuda import driver
+
+    def fail(_):
+        raise RuntimeError("libcuda.so.1: wrong ELF class")
+
+    monkeypatch.setattr(driver.cuda, "cuInit", fail)
+    with pytest.raises(sr.Unsupported, match="wrong ELF class"):
+        driver.require_gpu.__wrapped__()
 
 
 def test_options_for_the_cpu_are_refused():

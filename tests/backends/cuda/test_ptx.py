@@ -76,6 +76,22 @@ def test_a_product_is_fused_only_where_the_plan_says_so():
 
 
 @needs_ptxas
+def test_16_bit_negations_are_written_as_products_which_ptxas_wraps():
+    program = sr.generic(
+        lambda x, y, _: np.maximum(abs(x), -y) ^ (x - y),
+        ins=["64xi16"] * 2,
+        outs=["64xi16"],
+        indexing_maps=["(i) -> (i)"] * 3,
+        iterator_types=["parallel"],
+    )
+
+    ptx = sr.lower(program, to="ptx")
+
+    assert assemble(ptx) and "mad.lo.s16" in ptx
+    assert not re.search(r"(abs|neg|sub)\.s16", ptx)
+
+
+@needs_ptxas
 def test_a_grid_stays_within_its_limit():
     module = module_of(sr.from_einops("r c -> r", "max", (2**40, 2), dtype="i8"))
 

@@ -11,6 +11,7 @@ INT, SIGNED, UNSIGNED, BITS = r"[su](?:16|32|64)", r"s(?:16|32|64)", r"u\d+", r"
 FLOAT, ANY = r"f(?:16|16x2|32|64)", r"[subf](?:16|32|64)"
 UNPROMISED = re.compile(
     rf".*\.(approx|full|ftz)\b.*|(atom|red)\..*|(add|sub|mul|mad|div)(\.sat)?\.{FLOAT}"
+    r"|(abs|neg|sub)\.s16"  # ptxas does not wrap their results
 )
 WIDE_PRODUCT = "({wide}){a} * {b}"
 UNORDERED = "__builtin_isunordered({a}, {b})"
