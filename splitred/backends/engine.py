@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-import os
-import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-# Held while compiling, so that a fork never copies a half-built engine or a taken lock.
-LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+from splitred.forking import hold_while_forking
+
+hold_while_forking(llvm.ffi.lib._lock)  # every call into LLVM takes it, a finaliser's too
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,7 @@ def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
     module.verify()
     # No more than the canonical form, which is what LLVM's back ends are tested on.
     passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
@@ -62,13 +61,11 @@ def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
 
 
 def load(text: str, target: Processor) -> Loaded:
-    with LOCK:
-        engine = llvm.create_mcjit_compiler(*_prepared(text, target))
-        engine.finalize_object()
+    engine = llvm.create_mcjit_compiler(*_prepared(text, target))
+    engine.finalize_object()
     return Loaded(engine)
 
 
 def assembly(text: str, target: Processor) -> str:
-    with LOCK:
-        module, machine = _prepared(text, target)
-        return str(machine.emit_assembly(module))
+    module, machine = _prepared(text, target)
+    return str(machine.emit_assembly(module))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from splitred.forking import cached_property
+from splitred.float_mode import ieee_mode
+from splitred.forking import NO_FORK, cached_property
 from splitred.ir import Array, Program
 from splitred.ir.types import static_shape
 from splitred.loops.lowering import check_shapes
@@ -29,12 +31,20 @@ class Instance(NamedTuple):
     contents: tuple[bytes, ...] = ()  # of the arguments that decide a size
 
 
+@contextmanager
+def generating_code() -> Iterator[None]:
+    """Constants fold in IEEE's mode, and no child is forked while a library is half imported."""
+    with NO_FORK, ieee_mode():
+        yield
+
+
 @dataclass(frozen=True)
 class Planned:
     source: Program
     program: Program
 
     @staticmethod
+    @generating_code()
     def of(source: Program, tactics: Tactics, *, plan: bool, batch_invariant: bool) -> Planned:
         program = planned(source, tactics, reorder=plan, batch_invariant=batch_invariant)
         return Planned(source, program)
@@ -73,13 +83,20 @@ class Kernel(ABC):
     on any processor and any number of threads, unless `libm_calls` names a C library function.
     """
 
-    def __init__(self, plan: Planned) -> None:
-        self._plan = plan
+    def __init__(self, plan: Planned, recompile: Callable[[], Kernel]) -> None:
+        self._plan, self._recompile = plan, recompile
         self.program = plan.program
         self.libm_calls = libm_calls(plan.program.function.body)
 
     @abstractmethod
     def __call__(self, *arrays: Any) -> Results: ...
+
+    def __reduce__(self) -> tuple[Callable[[], Kernel], tuple[()]]:
+        """Machine code stays in its process, so a pickle holds the program and the options."""
+        return self._recompile, ()
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # nothing about it can change
 
     def __repr__(self) -> str:
         function = self.program.function

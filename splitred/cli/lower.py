@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
 
 import splitred as sr
@@ -26,7 +24,13 @@ from splitred.cli.files import read_program, write_text
     help="What to compile for. No GPU is needed.",
 )
 @options.no_plan
+@options.batch_invariant
 @options.entry
-def command(file: str, to: Any, target: Any, no_plan: bool, entry: str | None) -> None:
+def command(
+    file: str, to: str, target: str, no_plan: bool, batch_invariant: bool, entry: str | None
+) -> None:
     """Print a stage of the way to native code."""
-    write_text(sr.lower(read_program(file, entry), to=to, target=target, plan=not no_plan))
+    program = read_program(file, entry)
+    write_text(
+        sr.lower(program, to=to, target=target, plan=not no_plan, batch_invariant=batch_invariant)
+    )

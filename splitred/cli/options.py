@@ -31,6 +31,11 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 no_plan = click.option(
     "--no-plan", is_flag=True, help="Keep the program's own order of arithmetic."
 )
+batch_invariant = click.option(
+    "--batch-invariant",
+    is_flag=True,
+    help="Make each result's bits independent of how many others are computed with it.",
+)
 op = click.option("--op", type=int, metavar="K", help="Split only op K of `splitred explain`.")
 threads = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N threads."

@@ -29,6 +29,7 @@ _SEED = 0
     help="Native code [the default], the NumPy reference, an NVIDIA GPU, or chunks on Dask.",
 )
 @options.no_plan
+@options.batch_invariant
 @options.threads
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not local threads.")
 @options.entry
@@ -44,6 +45,7 @@ def command(
     inputs: tuple[str, ...],
     target: str,
     no_plan: bool,
+    batch_invariant: bool,
     threads: int | None,
     scheduler: str | None,
     entry: str | None,
@@ -55,7 +57,7 @@ def command(
         raise click.UsageError("--scheduler goes with --target dask, and without --threads")
     program = read_program(file, entry)
     function = program.function
-    execute = _executor(program, target, None if is_lazy else threads, no_plan)
+    execute = _executor(program, target, None if is_lazy else threads, no_plan, batch_invariant)
     arguments = load_arguments(function, inputs, lazily=is_lazy) if inputs else _random(program)
     results = list(as_tuple(execute(*arguments)))
     if is_lazy:
@@ -79,11 +81,13 @@ def _random(program: Program) -> list[Array]:
 
 
 def _executor(
-    program: Program, target: str, threads: int | None, no_plan: bool
+    program: Program, target: str, threads: int | None, no_plan: bool, batch_invariant: bool
 ) -> Callable[..., Results]:
     if target == "numpy":
         return partial(sr.run, program)
-    kernel = sr.compile(program, target=target, threads=threads, plan=not no_plan)
+    kernel = sr.compile(
+        program, target=target, threads=threads, plan=not no_plan, batch_invariant=batch_invariant
+    )
     if kernel.libm_calls:
         say(
             "note",

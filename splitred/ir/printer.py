@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from splitred.affine import AffineMap
+from splitred.float_mode import ieee_mode
 from splitred.ir.arithmetic import to_bits, unsigned
 from splitred.ir.control_ops import Call, For, Function, If, Opaque
 from splitred.ir.core import IMPLIED, Block, Op
@@ -82,6 +83,11 @@ def literal(element: Array, type_: ScalarType) -> str:
     """A scalar, as text that MLIR reads back to the same bits."""
     if type_.is_integer:
         return str(element.item()).lower()
+    with ieee_mode():
+        return _float_literal(element, type_)
+
+
+def _float_literal(element: Array, type_: ScalarType) -> str:
     number = float(element)
     if not np.isfinite(number):
         bits = unsigned(to_bits(element, type_), integer_type(type_.bits))

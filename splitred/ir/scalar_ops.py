@@ -11,6 +11,7 @@ import numpy as np
 
 from splitred.affine import AffineMap
 from splitred.errors import InvalidProgram, Unsupported
+from splitred.float_mode import ieee_mode
 from splitred.ir.arithmetic import Function, round_to, wrap
 from splitred.ir.core import Op, require, require_indices, require_types, types_of
 from splitred.ir.scalar_table import SCALAR_OPS, ScalarDef
@@ -119,7 +120,7 @@ class Constant(Op):
 
 def encode(value: Number, type_: ScalarType) -> bytes:
     """The data of a constant: an integer wraps to the type, and a float rounds to it."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), ieee_mode():
         if type_.is_integer:
             return wrap(np.array(int(value.real) % (1 << 64), np.uint64), type_).tobytes()
         wide = complex(value) if type_.kind == "complex" else float(value.real)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, needing_extra
+from splitred.float_mode import ieee_mode
+from splitred.forking import NO_FORK
 from splitred.ir import Program
 
 if TYPE_CHECKING:
@@ -54,21 +56,29 @@ def compile(
     if target == "cuda":
         if threads is not None:
             raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
-        with needing_extra("cuda"):
+        with NO_FORK, needing_extra("cuda"):
             from splitred.backends.cuda.kernel import CudaKernel
         return CudaKernel(program, plan=plan, batch_invariant=batch_invariant)
-    from splitred.backends.cpu.kernel import CpuKernel
-    from splitred.backends.cpu.targets import host_with
+    with NO_FORK:
+        from splitred.backends.cpu.kernel import CpuKernel
+    return CpuKernel(program, threads=threads, plan=plan, batch_invariant=batch_invariant)
 
-    return CpuKernel(program, host_with(threads), plan=plan, batch_invariant=batch_invariant)
 
-
-def lower(program: Program, *, to: str = "affine", target: str = "cpu", plan: bool = True) -> str:
+def lower(
+    program: Program,
+    *,
+    to: str = "affine",
+    target: str = "cpu",
+    plan: bool = True,
+    batch_invariant: bool = False,
+) -> str:
     """The text of one stage of compilation: "plan", "affine", "llvm", "asm" or "ptx".
 
     The plan and the affine loops are MLIR. Stages after the plan need static shapes. `target` is
     "cpu" or "cuda", which needs no GPU here; "ptx" is the assembly for "cuda", and implies it.
+    `plan` and `batch_invariant` are as in `compile`.
     """
-    from splitred.jit.stages import stage_text
+    with NO_FORK, ieee_mode():
+        from splitred.jit.stages import stage_text
 
-    return stage_text(program, to, target, plan)
+        return stage_text(program, to, target, plan, batch_invariant)

@@ -64,13 +64,13 @@ _WAYS = {
 STAGES = ("plan", *_WAYS["cuda"].texts)
 
 
-def stage_text(program: Program, to: str, target: str, plan: bool) -> str:
+def stage_text(program: Program, to: str, target: str, plan: bool, batch_invariant: bool) -> str:
     if to not in STAGES:
         raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")
     if target not in list(_WAYS):
         raise BadArgument(f'target should be "cpu" or "cuda", not {target!r}')
     way = _WAYS["cuda" if to == "ptx" else target]
-    planned = Planned.of(program, way.tactics, plan=plan, batch_invariant=False)
+    planned = Planned.of(program, way.tactics, plan=plan, batch_invariant=batch_invariant)
     return str(planned.program) if to == "plan" else way.texts[to](way.loops(planned))
 
 

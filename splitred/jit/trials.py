@@ -46,7 +46,7 @@ def measured(
     tried = proposals(program, _with_extents(survey, ops, arguments))
     kernels, results = [], []
     for proposal in progress(tried, "compiling"):
-        kernels.append(CpuKernel(proposal.program, target, plan=False))
+        kernels.append(CpuKernel(proposal.program, threads=threads, plan=False))
         results.append(as_tuple(kernels[-1](*arguments)))
     errors: Sequence[float | None] = (
         errors_in_ulps(program, arguments, *results) if survey.float_types else [0.0] * len(tried)

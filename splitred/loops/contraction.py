@@ -177,4 +177,4 @@ def emit_contraction(
         tiler.blocks(outer, {n: tiles.nc}, spans, column_block, "jc")
 
     counts = [-(-nest.extents[dim] // size) for dim, size in schedule.tasks.items()]
-    indexing.tasks(b, counts, task, [slot.buffer for slot in slots.values()])
+    indexing.tasks(b, counts, task, [slot.buffer for slot in slots.values()], schedule.threads)

@@ -124,9 +124,8 @@ class Indexing:
         results = b.values("last", [init.type for init in inits]) if inits else ()
         operands = (*first.operands, *last.operands, *inits)
         unrolled = unrolled and not first.operands and not last.operands
-        b.ops.append(
-            AffineFor(operands, results, first.map, last.map, step, unrolled, regions=(block,))
-        )
+        bounds, trips = (first.map, last.map), -(-longest // step)
+        b.ops.append(AffineFor(operands, results, *bounds, step, unrolled, trips, regions=(block,)))
         return results
 
     def _band(
@@ -148,9 +147,10 @@ class Indexing:
         extents: Sequence[int],
         body: Callable[[Builder, list[Expr]], object],
         private: Sequence[Buffer] = (),
+        threads: int = 1,
     ) -> None:
         block = self._band(b, "task", extents, body)
-        b.ops.append(Tasks((), (), tuple(extents), tuple(private), regions=(block,)))
+        b.ops.append(Tasks((), (), tuple(extents), tuple(private), threads, regions=(block,)))
 
     def threads(
         self, b: Builder, extent: int, body: Callable[[Builder, list[Expr]], object]

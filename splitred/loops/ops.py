@@ -108,6 +108,7 @@ class AffineFor(Op):
     upper: AffineMap
     step: int = 1
     unrolled: bool = False  # a request, for a loop with constant bounds
+    most_trips: int | None = None
 
     def __post_init__(self) -> None:
         require(self.step > 0, "a loop's step should be positive")
@@ -147,6 +148,7 @@ class Tasks(AffineParallel):
     """Iterations go to a CPU's threads or a GPU's blocks. Each has its own `private` buffers."""
 
     private: tuple[Buffer, ...] = ()
+    threads: int = 1  # on a CPU, the most that share them
 
 
 @dataclass(frozen=True, slots=True)

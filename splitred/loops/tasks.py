@@ -82,4 +82,4 @@ class _Scheduler:
                     inner, member.lanes, spans
                 )
 
-        self.indexing.tasks(b, [stage.tasks], task, list(private.values()))
+        self.indexing.tasks(b, [stage.tasks], task, list(private.values()), stage.threads)

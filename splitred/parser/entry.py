@@ -8,6 +8,7 @@ from typing import Any
 
 from splitred.affine import AffineMap
 from splitred.errors import BadArgument, InvalidProgram, Unsupported
+from splitred.float_mode import ieee_mode
 from splitred.ir import Program, Type
 from splitred.limits import MAX_FILE_BYTES
 from splitred.parser import affine, types
@@ -59,6 +60,7 @@ def parse_bytes(data: bytes, entry: str | None = None, *, file: str) -> Program:
     return parse_text(text, entry, file=file)
 
 
+@ieee_mode()
 def parse_text(text: str, entry: str | None = None, *, file: str = _STRING) -> Program:
     if not isinstance(text, str):
         raise BadArgument(f"expected MLIR text, not {type(text).__name__}; `load` takes a path")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from splitred.plan.footprint import Footprint, Walk
 from splitred.plan.machine import Machine
 from splitred.plan.prefetch import AHEAD, Prefetching
-from splitred.plan.stages import THREADED_WORK
+from splitred.plan.stages import THREADED_WORK, threads_for
 from splitred.plan.tile_model import Tiles, cache_tiles, long_tiles, register_tile
 
 
@@ -37,6 +37,7 @@ class ContractionSchedule:
     packs_b: bool
     prefetches: tuple[Prefetching, ...]
     a_in_rows: bool  # packed A keeps its rows, since a broadcast reads any layout as fast
+    threads: int
 
 
 def find_contraction(nest: Footprint, machine: Machine) -> Contraction | None:
@@ -103,8 +104,9 @@ def schedule_contraction(
         if not (packs_b if n in walk.strides else packs_a)
     ]
     a_in_rows = lies_along_k and nest.extents[last] >= width
+    threads = threads_for(nest.work, machine)
     return ContractionSchedule(
-        m, n, tiles, width, blocks, tasks, packs_a, packs_b, tuple(streams), a_in_rows
+        m, n, tiles, width, blocks, tasks, packs_a, packs_b, tuple(streams), a_in_rows, threads
     )
 
 

@@ -36,6 +36,7 @@ class Stage:
     members: tuple[Member, ...]
     tasks: int
     shares: dict[Hashable, int]  # for each buffer written, the elements that one task writes
+    threads: int = 1
 
 
 @dataclass
@@ -67,6 +68,11 @@ def form_stages(nests: Sequence[Footprint], machine: Machine, solo: Container[in
         return group
 
     return [_sized(group, nests, machine) for group in grouped(nests, start, solo)]
+
+
+def threads_for(work: int, machine: Machine) -> int:
+    """A small job wakes only as many workers as it can keep busy."""
+    return max(1, min(machine.threads, 2 * work // THREADED_WORK))
 
 
 def _alignments(nest: Footprint, group: _Group) -> Iterator[tuple[int, Fraction]]:
@@ -122,4 +128,4 @@ def _sized(group: _Group, nests: Sequence[Footprint], machine: Machine) -> Stage
         for (n, dim, tile), own in zip(cuts, ahead)
     ]
     shares = {buffer: int(size * share) for buffer, share in group.written.items() if share}
-    return Stage(tuple(members), math.ceil(units / size), shares)
+    return Stage(tuple(members), math.ceil(units / size), shares, threads_for(work, machine))

@@ -1,4 +1,5 @@
 import llvmlite.binding as llvm
+import numpy as np
 import pytest
 
 import splitred as sr
@@ -11,6 +12,20 @@ def test_each_stage_is_that_of_the_api(splitred, to, plan):
     expected = sr.lower(sr.load("ops/row_sum.mlir"), to=to, plan=plan)
     assert (done.exit_code, done.stderr) == (0, "")
     assert done.stdout.strip() == str(expected).strip()
+
+
+def test_batch_invariant_is_that_of_the_api(splitred, tmp_path):
+    program, x = sr.from_einsum("k,k->", (5000,), (5000,)), np.linspace(0, 9, 5000, dtype="f4")
+    (tmp_path / "dot.mlir").write_text(str(program))
+    np.savez(tmp_path / "in.npz", in0=x, in1=x)
+    kernel = sr.compile(program, batch_invariant=True)
+    assert kernel(x, x) != sr.compile(program)(x, x)
+
+    plan = splitred(f"lower {tmp_path}/dot.mlir --to plan --batch-invariant")
+    run = splitred(f"run {tmp_path}/dot.mlir --inputs {tmp_path}/in.npz --batch-invariant")
+
+    assert plan.stdout.strip() == str(kernel.program).strip()
+    assert np.float32(run.stdout.split()[-1]) == kernel(x, x)
 
 
 def test_llvm_accepts_what_is_printed(splitred):

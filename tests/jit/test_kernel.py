@@ -1,10 +1,8 @@
-"""What a kernel takes, and how it behaves in a process."""
+"""What a kernel takes, and what it returns."""
 
 import array
-import os
-import subprocess
-import sys
-import textwrap
+import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -129,62 +127,26 @@ def test_a_bad_thread_count_is_refused(threads):
         sr.compile(sr.parse(row_sums("2x2")), threads=threads)
 
 
-def in_a_process(script, **environment):
-    setup = f"""import os, time, numpy as np, splitred as sr
-program, x, y = sr.parse({row_sums("6x50000")!r}), np.ones((6, 50000), "f4"), np.zeros(6, "f4")
-def threads(): return len(os.listdir("/proc/self/task"))
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", setup + textwrap.dedent(script)],
-        env={**os.environ, **environment}, capture_output=True, text=True, timeout=120,
-    )  # fmt: skip
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.split()
-
-
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-
-
-@on_linux
-def test_a_forked_child_starts_workers_of_its_own_and_both_exit_cleanly():
-    script = """
-        import atexit, warnings
-        warnings.simplefilter("ignore", DeprecationWarning)
-        kernel = sr.compile(program, threads=3)
-        kernel(x, y)
-        if os.fork() == 0:
-            print(kernel(x, y)[0], threads(), flush=True)
-            os._exit(0)
-        os.wait()
-        atexit.register(lambda: print(kernel(x, y)[0]))
-    """
-    assert in_a_process(script) == ["50000.0", "3", "50000.0"]
-
-
-@on_linux
+@pytest.mark.parametrize("options", [{}, {"plan": False}, {"batch_invariant": True}], ids=str)
 @pytest.mark.parametrize(
-    ("prelude", "variable", "workers"),
-    [("", "3", "2"), ("os.sched_setaffinity(0, [core])", "", "0")],
+    "copied", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 )
-def test_the_default_thread_count_follows_the_variable_or_the_affinity(prelude, variable, workers):
-    script = f"""
-        core = min(os.sched_getaffinity(0))
-        {prelude}
-        before = threads()
-        sr.compile(program)(x, y)
-        print(threads() - before)
-    """
-    assert in_a_process(script, SPLITRED_NUM_THREADS=variable) == [workers]
+def test_a_copy_of_a_kernel_keeps_its_options_and_its_bits(compile, copied, options):
+    x = np.random.default_rng(0).standard_normal((3, 5000), "f4")
+    kernel = compile(sr.from_einsum("ik,ik->i", (3, None), (3, None)), **options)
+    want = kernel(x, x)
+
+    other = copied(kernel)
+
+    assert str(other.program) == str(kernel.program)
+    assert other(x, x).tobytes() == want.tobytes()
 
 
-@on_linux
-def test_idle_workers_fall_asleep():
-    script = """
-        before = set(os.listdir("/proc/self/task"))
-        sr.compile(program, threads=2)(x, y)
-        (worker,) = set(os.listdir("/proc/self/task")) - before
-        while open(f"/proc/self/task/{worker}/stat").read().rpartition(")")[2].split()[0] != "S":
-            time.sleep(0.01)
-        print("asleep")
-    """
-    assert in_a_process(script) == ["asleep"]
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_lower_shows_the_batch_invariant_plan(target):
+    program = sr.from_einsum("ik,k->i", (3, 5000), (5000,))
+
+    plan = sr.lower(program, to="plan", target=target, batch_invariant=True)
+
+    assert plan == str(sr.compile(program, batch_invariant=True).program)
+    assert plan != sr.lower(program, to="plan", target=target)

@@ -1,6 +1,7 @@
-"""The function that Python calls. It takes one tuple of arrays, checks them, and runs the kernel.
+"""The function that Python calls. It takes one tuple of arrays, checks them, and runs the kernel
+without the GIL, in IEEE's floating-point mode.
 
-Doing that through ctypes and NumPy's attributes would cost a microsecond for each array. So it
+Checking through ctypes and NumPy's attributes would cost a microsecond for each array. So it
 reads the objects directly, as C code would: their layout is part of each library's ABI.
 """
 
@@ -12,10 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from splitred.backends.code import Code
+from splitred.backends.cpu.targets import FloatMode
 from splitred.loops.ops import Tensor
 
 MISMATCH = -1  # returned if an argument is not exactly what the kernel takes; nothing has run
 _C_CONTIGUOUS = 1
+_DECLARATIONS = "declare ptr @PyEval_SaveThread()\ndeclare void @PyEval_RestoreThread(ptr)\n"
 
 
 class _Array(ctypes.Structure):
@@ -34,7 +37,7 @@ class _Array(ctypes.Structure):
     )
 
 
-def entry_function(arguments: Sequence[Tensor], count: int) -> str:
+def entry_function(arguments: Sequence[Tensor], count: int, mode: FloatMode) -> str:
     """The tuple has `count` items: the arguments, then arrays that need no check."""
     code = Code()
 
@@ -61,8 +64,13 @@ def entry_function(arguments: Sequence[Tensor], count: int) -> str:
             require("i32", code.value(f"and i32 {flags}, {_C_CONTIGUOUS}"), _C_CONTIGUOUS)
         slot = code.value(f"getelementptr ptr, ptr {table}, i64 {n}")
         code.run(f"store ptr {read(array, _Array.data.offset)}, ptr {slot}")
-    code.run(f"%failed = call i64 @kernel(ptr {table}) noinline")
+    code.prologue.append("  %mode = alloca i64")
+    code.run("%thread = call ptr @PyEval_SaveThread()")  # the tuple keeps every array alive
+    call = f"{mode.set_ieee}; %failed = call i64 @kernel(ptr {table}) noinline; {mode.restore}"
+    for instruction in call.split("; "):
+        code.run(instruction)
+    code.run("call void @PyEval_RestoreThread(ptr %thread)")
     code.run("ret i64 %failed")
     code.begin("mismatch")
     code.run(f"ret i64 {MISMATCH}")
-    return code.text("i64 @entry(ptr %arrays)")
+    return _DECLARATIONS + code.text("i64 @entry(ptr %arrays)")

@@ -11,7 +11,7 @@ import numpy as np
 from splitred import limits
 from splitred.backends import engine
 from splitred.backends.cpu import pool
-from splitred.backends.cpu.emitter import PARALLEL, llvm_module
+from splitred.backends.cpu.emitter import PARALLEL, POLL, llvm_module
 from splitred.backends.cpu.entry import MISMATCH, entry_function
 from splitred.backends.cpu.targets import Target
 from splitred.errors import Trap
@@ -28,14 +28,12 @@ class Executable:
         text, memory = module.text, module.memory
         self.workspace_bytes = memory.workspace_bytes(target.machine.threads)
         require_room(program, self.workspace_bytes, limits.MAX_RUN_BYTES)
-        with engine.LOCK:
-            if PARALLEL in text:
-                pool.install()
-            self._code = engine.load(
-                text + entry_function(program.arguments, len(memory.passed) + 1), target
-            )
-        # CFUNCTYPE releases the GIL; the tuple keeps every array alive meanwhile.
-        self._entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object)(
+        if POLL in text or PARALLEL in text:
+            pool.install()
+        entry = entry_function(program.arguments, len(memory.passed) + 1, target.float_mode)
+        self._code = engine.load(text + entry, target)
+        # PYFUNCTYPE raises the exception that a signal handler left, such as KeyboardInterrupt.
+        self._entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)(
             self._code.address("entry")
         )
         self._results = [(type_.shape, type_.element.dtype) for _, type_ in program.results]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from splitred.backends.cpu.executable import Executable
-from splitred.backends.cpu.targets import Target
-from splitred.backends.kernel import CACHED_SHAPES, Instance, Kernel, Planned
+from splitred.backends.cpu.targets import Target, host_with
+from splitred.backends.kernel import CACHED_SHAPES, Instance, Kernel, Planned, generating_code
 from splitred.ir import Program
 from splitred.loops.tasks import lower_to_tasks
 from splitred.plan.planner import FOR_CPU
@@ -17,10 +17,21 @@ from splitred.reference.arguments import Results, checked_arguments
 
 
 class CpuKernel(Kernel):
+    """`target` is this machine unless it is given."""
+
     def __init__(
-        self, source: Program, target: Target, *, plan: bool, batch_invariant: bool = False
+        self,
+        source: Program,
+        target: Target | None = None,
+        *,
+        threads: int | None = None,
+        plan: bool,
+        batch_invariant: bool = False,
     ) -> None:
-        super().__init__(Planned.of(source, FOR_CPU, plan=plan, batch_invariant=batch_invariant))
+        options: dict[str, Any] = {"plan": plan, "batch_invariant": batch_invariant}
+        recompile = partial(CpuKernel, source, threads=threads, **options)
+        target = target or host_with(threads)
+        super().__init__(Planned.of(source, FOR_CPU, **options), recompile)
         self._specialised = lru_cache(CACHED_SHAPES)(partial(_specialise, self._plan, target))
         only = self._plan.only_instance
         # Tried first, since it checks its own arguments.
@@ -42,6 +53,7 @@ class CpuKernel(Kernel):
         return executable.run(checked)
 
 
+@generating_code()
 def _specialise(plan: Planned, target: Target, instance: Instance) -> Executable:
     fixed = plan.fixed_arguments(instance)
     return Executable(lower_to_tasks(plan.program, instance.shapes, target.machine, fixed), target)

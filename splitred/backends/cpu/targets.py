@@ -6,13 +6,14 @@ import os
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from splitred.backends.cpu.cores import thread_count
 from splitred.backends.engine import Processor
 from splitred.backends.function import Templates
-from splitred.errors import BadArgument, Unsupported
-from splitred.limits import MAX_THREADS
+from splitred.errors import Unsupported
 from splitred.plan.machine import Cache, Machine
 
 
@@ -35,12 +36,28 @@ def _x86_extremum(predicate: str, *, clears_sign: bool) -> str:
     )
 
 
+class FloatMode(NamedTuple):
+    """Instructions on a thread's floating-point mode. They may use the word at `%mode`."""
+
+    set_ieee: str = "%found = call i64 @llvm.get.fpmode.i64(); call void @llvm.reset.fpmode()"
+    restore: str = "call void @llvm.set.fpmode.i64(i64 %found)"
+
+
+# There LLVM's own intrinsics would call the C library, which saves the x87 unit's state too.
+_X86_FLOAT_MODE = FloatMode(
+    "call void @llvm.x86.sse.stmxcsr(ptr %mode); %found = load i32, ptr %mode;"
+    " store i32 u0x1f80, ptr %mode; call void @llvm.x86.sse.ldmxcsr(ptr %mode)",
+    "store i32 %found, ptr %mode; call void @llvm.x86.sse.ldmxcsr(ptr %mode)",
+)
+
+
 @dataclass(frozen=True)
 class Target(Processor):
     machine: Machine
     pause: str = ""  # the instruction for a spin loop
     templates: Templates = field(default_factory=dict)
     has_half: bool = True  # whether it converts between f16 and f32 itself
+    float_mode: FloatMode = field(default_factory=FloatMode)
 
 
 def describe(triple: str, cpu: str, features: str) -> Target:
@@ -60,7 +77,7 @@ def describe(triple: str, cpu: str, features: str) -> Target:
     }
     templates = {(name, t): own for name, own in extrema.items() for t in ("float", "double")}
     pause = "call void @llvm.x86.sse2.pause()"
-    return Target(triple, cpu, features, machine, pause, templates, "+f16c" in has)
+    return Target(triple, cpu, features, machine, pause, templates, "+f16c" in has, _X86_FLOAT_MODE)
 
 
 @cache
@@ -90,15 +107,3 @@ def _cache(level: int) -> Cache | None:
         except (OSError, ValueError):
             continue
     return None
-
-
-def thread_count(requested: int | None) -> int:
-    """What was asked for, else `SPLITRED_NUM_THREADS`, else the cores that the process may use."""
-    name, given = "threads", str(requested)
-    if requested is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        name = "SPLITRED_NUM_THREADS"
-        given = os.environ.get(name) or str(min(cores or 1, MAX_THREADS))
-    if not given.strip().isdecimal() or not 1 <= int(given) <= MAX_THREADS:
-        raise BadArgument(f"{name} should be a whole number from 1 to {MAX_THREADS}, not {given}")
-    return int(given)

@@ -13,7 +13,7 @@ from splitred.backends.cuda.arrays import GpuArray
 from splitred.backends.cuda.calls import Call, call_on
 from splitred.backends.cuda.emitter import GpuModule, gpu_module, require_no_libm
 from splitred.backends.cuda.executable import Executable
-from splitred.backends.kernel import CACHED_SHAPES, Instance, Kernel, Planned
+from splitred.backends.kernel import CACHED_SHAPES, Instance, Kernel, Planned, generating_code
 from splitred.ir import Array, Program, Type
 from splitred.limits import MAX_GPU_BYTES
 from splitred.loops.grid import lower_to_grid
@@ -28,7 +28,9 @@ class CudaKernel(Kernel):
 
     def __init__(self, source: Program, *, plan: bool, batch_invariant: bool = False) -> None:
         driver.require_gpu()
-        super().__init__(Planned.of(source, FOR_GPU, plan=plan, batch_invariant=batch_invariant))
+        options = {"plan": plan, "batch_invariant": batch_invariant}
+        recompile = partial(CudaKernel, source, **options)
+        super().__init__(Planned.of(source, FOR_GPU, **options), recompile)
         require_no_libm(self.program.function.body)
         self._module = lru_cache(CACHED_SHAPES)(partial(_specialise, self._plan))
         self._loaded = lru_cache(CACHED_SHAPES)(Executable)
@@ -49,6 +51,7 @@ class CudaKernel(Kernel):
             return self._loaded(module, call.device).run(call, pointers)
 
 
+@generating_code()
 def _specialise(plan: Planned, instance: Instance, alignments: tuple[int, ...]) -> GpuModule:
     loops = lower_to_grid(plan.program, instance.shapes, plan.fixed_arguments(instance))
     module = gpu_module(loops, alignments)
