@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from splitred.errors import BadArgument, Error, Trap
+from splitred.forking import cached_property
 from splitred.ir import Array, GenericOp, Program
 from splitred.ir.arithmetic import float_info
 from splitred.ir.traversal import walk

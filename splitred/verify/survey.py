@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 import numpy as np
 
 from splitred.affine import Const
 from splitred.affine.expr import postorder
+from splitred.forking import cached_property
 from splitred.ir import (
     AffineApply,
     Assert,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from splitred.errors import BadArgument, Trap
+from splitred.float_mode import ieee_mode
 from splitred.ir import Array, Program
 from splitred.reference.arguments import checked_arguments
 from splitred.reference.effort import Exhausted
@@ -44,6 +45,7 @@ _BATCH_PROBES = 16
 _BATCH_ELEMENTS = 1 << 19  # unless a program must step
 
 
+@ieee_mode()
 def verify(
     before: Program,
     after: Program,
