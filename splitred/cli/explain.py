@@ -10,8 +10,10 @@ import click
 
 from splitred.cli import options
 from splitred.cli.files import read_program, write_text
+from splitred.cli.reporting import say
 from splitred.ir import Program
-from splitred.transforms.explain import Row, explain
+from splitred.transforms.explain import Row, explanation
+from splitred.transforms.unmodelled import unmodelled_warnings
 
 
 @click.command("explain")
@@ -21,7 +23,9 @@ from splitred.transforms.explain import Row, explain
 def command(file: str, as_json: bool, entry: str | None) -> None:
     """List each reduction, and how it splits or why it cannot."""
     program = read_program(file, entry)
-    rows, tiles = explain(program), _tiles(program)
+    for message in unmodelled_warnings(program):
+        say("warning", message)
+    rows, tiles = explanation(program), _tiles(program)
     if as_json:
         write_text(
             json.dumps([_fields(row) | {"tiles": tiles.get(row.op)} for row in rows], indent=2)

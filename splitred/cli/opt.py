@@ -12,6 +12,7 @@ from splitred.cli.files import read_bytes, shown, write_text
 from splitred.cli.reporting import Status, fail, say
 from splitred.parser import parse_bytes
 from splitred.transforms.script import Applied, apply_script
+from splitred.transforms.unmodelled import unmodelled_warnings
 
 _MARKER = "// -----"
 _MARKER_LINE = re.compile(rb"^[ \t]*%b[ \t\r]*$" % _MARKER.encode(), re.MULTILINE)
@@ -30,6 +31,8 @@ def command(file: str, split_input_file: bool, entry: str | None, output: str) -
     applied: list[Applied] = []
     for case in _cases(data) if split_input_file else [data]:
         program = parse_bytes(case, entry, file=shown(file))
+        for message in unmodelled_warnings(program):
+            say("warning", message)
         is_blank = split_input_file and not program.top.ops
         applied.append(Applied(program, []) if is_blank else apply_script(program))
     splits = [split for case in applied for split in case.splits]

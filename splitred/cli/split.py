@@ -15,6 +15,7 @@ from splitred.errors import Unsupported
 from splitred.ir import Program
 from splitred.plan.choice import split_by_plan
 from splitred.transforms.split import Split, for_op, split_where_possible
+from splitred.transforms.unmodelled import unmodelled_warnings
 
 
 @click.command("split")
@@ -43,6 +44,8 @@ def command(
     """
     split = _requested({name: value for name, value in how.items() if value is not None})
     before = read_program(file, entry)
+    for message in (skipped := unmodelled_warnings(before)):
+        say("warning", message)
     if split:
         after, refusals = split_where_possible(before, for_op(before, op, split))
     else:
@@ -51,7 +54,7 @@ def command(
             say("note", choice)
     for refusal in refusals:
         say("warning", refusal)
-    if not before.reductions:
+    if not before.reductions and not skipped:
         fail(Status.NOTHING_SPLIT, f"{shown(file)} has no Linalg reduction")
     if len(refusals) == (len(before.reductions) if op is None else 1):
         fail(Status.NOTHING_SPLIT, "nothing could be split")

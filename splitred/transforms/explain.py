@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitred.errors import Refused
+from splitred.float_mode import ieee_mode
 from splitred.ir import GenericOp, Program, Shape
-from splitred.ir.program import require_program
 from splitred.transforms.rewriting import Constants, captured_constants
 from splitred.transforms.split import analyse, longest_reduction
+from splitred.transforms.unmodelled import warn_of_unmodelled
 
 HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "split")
 
@@ -67,8 +68,16 @@ def cells(row: Row) -> tuple[str, ...]:
 
 
 def explain(program: Program) -> Explanation:
-    """A row for each of `program.reductions`: its loops and its combiner, or why it is refused."""
-    require_program(program)
+    """A row for each of `program.reductions`: its loops and its combiner, or why it is refused.
+
+    A reduction that splitred does not model has no row, and gets a `UserWarning`.
+    """
+    warn_of_unmodelled(program)
+    return explanation(program)
+
+
+@ieee_mode()
+def explanation(program: Program) -> Explanation:
     constants = captured_constants(program.top)
     lines = _line_numbers(program.reductions)
     return Explanation(

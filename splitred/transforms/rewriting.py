@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from splitred.float_mode import ieee_mode
 from splitred.ir import Block, Builder, Constant, GenericOp, Names, Op, Opaque, Program, Value
 from splitred.ir.program import MODULE
 from splitred.ir.traversal import captured, names_in, needed_for, replace_ops
@@ -36,6 +37,7 @@ def captured_constants(block: Block) -> dict[int, Constants]:
     return found
 
 
+@ieee_mode()
 def rewrite_reductions(program: Program, rewrite: Rewrite) -> Program:
     """Offer each of `program.reductions` to `rewrite`, in text order."""
     names, constants = Names(names_in(program.top)), captured_constants(program.top)

@@ -19,6 +19,7 @@ from splitred.transforms.loop_split import Results
 from splitred.transforms.rewriting import Constants, rewrite_reductions
 from splitred.transforms.script_syntax import Aliases, MatchStep, SplitStep, extract_script
 from splitred.transforms.split import split_op
+from splitred.transforms.unmodelled import is_unmodelled_reduction
 
 # A rewrite rebuilds the ops around it, so handles know an op by its place and its results.
 Key = tuple[int | None, tuple[Value, ...]]
@@ -151,10 +152,14 @@ def _split(program: Program, target: Handle, step: SplitStep) -> tuple[Program, 
     for op in walk(_root(program).ops):
         is_reduction = isinstance(op, GenericOp) and _is_linalg(op) and op.reduction_dims
         if _key(op) in target and op.spelling != IMPLIED and not is_reduction:
+            fault = (
+                "splitred does not model"
+                if is_unmodelled_reduction(op)
+                else "is not a Linalg op with a reduction loop"
+            )
             raise Refused(
                 "not-a-reduction",
-                f"{step.target} holds this {_name(op)}, which is not a Linalg op with a reduction"
-                " loop; narrow the match",
+                f"{step.target} holds this {_name(op)}, which {fault}; narrow the match",
                 op.place or step.place,
             )
     made: list[set[Key]] = [set(), set(), set(), set()]

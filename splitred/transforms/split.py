@@ -21,6 +21,7 @@ from splitred.transforms.draft import Draft
 from splitred.transforms.loop_split import Form, Layout, Results, split_loop
 from splitred.transforms.rewriting import Constants, rewrite_reductions
 from splitred.transforms.staging import place_type, reduce_by_rules
+from splitred.transforms.unmodelled import warn_of_unmodelled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,8 @@ def split_reduction(
         partial_type=partial_type,
         combiner=combiner,
     )
-    return split_reductions(program, for_op(program, op, options))
+    warn_of_unmodelled(program)
+    return _split_all(program, for_op(program, op, options))
 
 
 def split_reduction_by_scaling(
@@ -94,15 +96,19 @@ def split_reduction_by_scaling(
     The options are those of `split_reduction`, but `dim` is by default the first reduction loop.
     """
     options = Split(chunk=chunk, index=index, dim=dim, partial_type=partial_type, combiner=combiner)
-    return split_reductions(program, for_op(program, op, options))
+    warn_of_unmodelled(program)
+    return _split_all(program, for_op(program, op, options))
 
 
 def split_reductions(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
     """Split each of `program.reductions` as `control` says: with a `Split`, or not, with `None`."""
-    require_program(program)
     if not callable(control):
         raise BadArgument("control should be a function from an op to None or an sr.Split")
+    warn_of_unmodelled(program)
+    return _split_all(program, control)
 
+
+def _split_all(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
     def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
         options = control(op)
         if options is not None and not isinstance(options, Split):
