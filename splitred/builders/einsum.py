@@ -19,6 +19,7 @@ from splitred.builders.labelled import (
 )
 from splitred.builders.subscripts import read_subscripts
 from splitred.builders.tracing import Traced
+from splitred.forking import NO_FORK
 from splitred.ir import Block, Builder, Program, TensorType
 
 _NOMINAL_EXTENT = 256  # what the order of contraction assumes of an extent that it cannot use
@@ -93,7 +94,8 @@ def _path(
     """Which operands to contract next; each result joins the end of the list."""
     if len(operands) <= 2:
         return [range(len(operands))]
-    import opt_einsum
+    with NO_FORK:
+        import opt_einsum
 
     extents = dict.fromkeys(loops_of(operands, ()), _NOMINAL_EXTENT)
     for x in () if ignores_extents else operands:

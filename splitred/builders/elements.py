@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,30 @@ class Element:
         """A conversion may round or wrap, but may not drop a fraction or an imaginary part."""
         if kind_rank(target.type) < kind_rank(self.type):
             raise BadArgument(f"cannot compute {self.dtype} elements as {target.dtype}")
+
+
+def warn_if_ambiguous(given: DType) -> None:
+    """For a public function to call: the warning points at its caller."""
+    if isinstance(given, str) and (message := _ambiguity(given)):
+        warnings.warn(message, UserWarning, stacklevel=3)
+
+
+@lru_cache
+def _ambiguity(name: str) -> str | None:
+    """The number in a type's name counts bits in MLIR, and bytes in NumPy."""
+    if not (ours := scalar_type(name)).is_modelled:
+        return None
+    try:
+        theirs = np.dtype(name)
+    except TypeError:
+        return None
+    spellings = [own.name for own in (ours.dtype, theirs) if type_of_dtype(own).is_modelled]
+    if type_of_dtype(ours.dtype) is not ours:  # NumPy has no type of that width
+        del spellings[0]
+    return (
+        f'dtype="{name}" is read as in MLIR, as {ours.bits} bit(s), but NumPy reads it as'
+        f" {theirs.name}; write {' or '.join(map(repr, spellings))} to be unambiguous"
+    )
 
 
 def kind_rank(type_: ScalarType) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from splitred.builders.labelled import Labels
 from splitred.errors import BadArgument
+from splitred.forking import NO_FORK
 from splitred.ir import Shape
 
 
@@ -80,7 +81,8 @@ def lengths_of(shape: Shape) -> tuple[Length, ...]:
 
 
 def read_reduction(pattern: str, shape: Shape, axis_lengths: Mapping[str, Any]) -> Recipe:
-    from einops import EinopsError, array_api
+    with NO_FORK:
+        from einops import EinopsError, array_api
 
     _require_arrow(pattern)
     given = {name: _as_length(name, length) for name, length in axis_lengths.items()}
@@ -106,7 +108,8 @@ class _Interceptor(np.ndarray[Any, Any]):
 
 def in_letters(pattern: str) -> str:
     """NumPy's pattern for one of `einops.einsum`."""
-    import einops
+    with NO_FORK:
+        import einops
 
     _require_arrow(pattern)
     try:

@@ -9,28 +9,26 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
+from dask.array.core import from_array
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 from dask.typing import Key
 
 from splitred.affine import Dim
+from splitred.distributed.arrays import Classic, meta
 from splitred.distributed.pieces import Chunkwise
 from splitred.distributed.preparation import Mergeable
 from splitred.distributed.worker import Run
 from splitred.errors import Refused
 from splitred.ir import GenericOp, TensorType, Value
+from splitred.reference.arrays import is_lazy
 from splitred.reference.generic import run_time_extents
 
 FAN_IN = 8  # states that one merge takes
 Held = Any  # a NumPy array, or a Dask one
 Block = tuple[int, ...]  # a chunk's position along each loop
-
-
-def is_lazy(held: Held) -> bool:
-    return isinstance(held, da.Array)
 
 
 def _is_uniform(held: Held) -> bool:
@@ -219,11 +217,11 @@ class _Graph:
         base = HighLevelGraph.from_collections(f"work-{self.token}", work, needed)
         dependencies = {**base.dependencies, name: {f"work-{self.token}"}}
         graph = HighLevelGraph({**base.layers, name: self.layers[name]}, dependencies)
-        meta = np.empty((0,) * len(self.chunks[n]), self.op.operands[n].type.element.dtype)
-        return da.Array(graph, name, self.chunks[n], meta=meta)
+        dtype = self.op.operands[n].type.element.dtype
+        return Classic(graph, name, self.chunks[n], meta=meta(len(self.chunks[n]), dtype))
 
 
 def _aligned(held: Held, chunks: Any) -> Held:
     if _is_uniform(held):
         return np.array(held.flat[0])
-    return held.rechunk(chunks, method="tasks") if is_lazy(held) else da.from_array(held, chunks)
+    return held.rechunk(chunks, method="tasks") if is_lazy(held) else from_array(held, chunks)

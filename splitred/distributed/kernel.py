@@ -6,15 +6,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask.array as da
+import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
+from dask.array.core import asarray, map_blocks
 
 from splitred.combiners.user import Combiner
-from splitred.distributed.graph import Held, generic_arrays, is_lazy
+from splitred.distributed.arrays import Classic, checked_chunks, in_users_backend
+from splitred.distributed.graph import Held, generic_arrays
 from splitred.distributed.pieces import scalar_program
 from splitred.distributed.preparation import prepare
 from splitred.distributed.worker import Run
-from splitred.errors import BadArgument, Error, Refused
+from splitred.errors import Error, Refused
 from splitred.ir import (
     Cast,
     CollapseShape,
@@ -32,6 +34,7 @@ from splitred.ir import (
 from splitred.ir.printer import op_name
 from splitred.ir.traversal import captured
 from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.reference.arrays import is_lazy, unlabelled
 from splitred.reference.scalars import evaluate
 from splitred.reference.tensors import TENSOR_HANDLERS, Memory, slice_window
 from splitred.transforms.legalisation import legalise, libm_calls
@@ -44,16 +47,18 @@ class DaskKernel:
     """
 
     def __init__(self, program: Program, combiner: Combiner | None) -> None:
-        self.program = program
+        self.program, self._combiner = program, combiner
         self._prepared = prepare(program, combiner)
         self.libm_calls = libm_calls(legalise(self._prepared.body))
 
     def __call__(self, *arrays: Any) -> Results:
         body, function = self._prepared.body, self.program.function
-        checked = checked_arguments(function, [_stand_in(x) if is_lazy(x) else x for x in arrays])
+        arrays = tuple(map(unlabelled, arrays))
+        taken = [checked_chunks(x, n) if is_lazy(x) else x for n, x in enumerate(arrays)]
+        checked = checked_arguments(function, [_stand_in(x) if is_lazy(x) else x for x in taken])
         env: dict[str, Held] = {
             arg.name: _viewed(given, own.dtype) if is_lazy(given) else own
-            for arg, given, own in zip(body.args, arrays, checked)
+            for arg, given, own in zip(body.args, taken, checked)
         }
         with np.errstate(all="ignore"):
             for op in body.ops:
@@ -62,7 +67,9 @@ class DaskKernel:
                 except Error as error:
                     error.locate(op.place)
                     raise
-        return as_results([da.asarray(env[value.name]) for value in body.yields])
+        results = [asarray(env[value.name]) for value in body.yields]
+        stays_classic = any(isinstance(x, Classic) for x in arrays)
+        return as_results(results if stays_classic else list(map(in_users_backend, results)))
 
     def _op(self, op: Op, env: dict[str, Held]) -> Sequence[Held]:
         operands = [env[value.name] for value in op.operands]
@@ -92,18 +99,22 @@ class DaskKernel:
             results = [local[result.name] for result in op.results]
         return results if is_local else [_VIEWS[type(op)](op, operands[0], local, results[0].shape)]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A combiner's merge is often a lambda, which only cloudpickle can carry."""
+        return _unpickled, (self.program, cloudpickle.dumps(self._combiner))
+
     def __repr__(self) -> str:
         function = self.program.function
         types = f"{list(function.arg_types)} -> {list(function.result_types)}"
         return f"<Dask kernel @{function.symbol}: {types}>"
 
 
+def _unpickled(program: Program, combiner: bytes) -> DaskKernel:
+    return DaskKernel(program, cloudpickle.loads(combiner))
+
+
 def _stand_in(array: Held) -> Held:
     """Of the same shape and dtype, in no memory."""
-    if any(math.isnan(extent) for extent in array.shape):
-        raise BadArgument(
-            "a Dask array's chunk sizes are unknown; call compute_chunk_sizes() first"
-        )
     return np.broadcast_to(np.zeros((), array.dtype.newbyteorder("=")), array.shape)
 
 
@@ -113,7 +124,7 @@ def _viewed(array: Held, dtype: np.dtype[Any]) -> Held:
 
 def _scalar(op: ScalarOp, operands: Sequence[Held]) -> Held:
     run, meta = Run(scalar_program(op)), np.empty((), op.result.type.element.dtype)
-    return da.map_blocks(lambda *xs: run(*xs)[0], *map(da.asarray, operands), meta=meta)
+    return map_blocks(lambda *xs: run(*xs)[0], *map(asarray, operands), meta=meta)
 
 
 def _reshaped(_: Op, array: Held, __: object, shape: tuple[int, ...]) -> Held:

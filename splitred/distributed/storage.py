@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import zarr
+from dask.array.core import from_zarr, map_blocks, normalize_chunks
 from dask.tokenize import tokenize
 
+from splitred.distributed.arrays import meta
 from splitred.ir import Array
 
 CHUNK_BYTES = 64 << 20  # fixed, not Dask's setting, because the chunking decides the bits
@@ -24,10 +25,11 @@ def open_npy(path: str) -> Any:
     for axis in order if np.isfortran(mapped) else reversed(order):
         sizes[axis] = max(1, min(mapped.shape[axis], budget))
         budget //= max(1, mapped.shape[axis])
-    chunks = da.core.normalize_chunks(tuple(sizes[axis] for axis in order), mapped.shape)
+    chunks = normalize_chunks(tuple(sizes[axis] for axis in order), mapped.shape)
     name = f"npy-{tokenize(str(file), file.stat().st_mtime_ns, chunks)}"
-    meta = np.empty((0,) * mapped.ndim, mapped.dtype)
-    return da.map_blocks(_read, str(file), name=name, chunks=chunks, meta=meta)
+    return map_blocks(
+        _read, str(file), name=name, chunks=chunks, meta=meta(mapped.ndim, mapped.dtype)
+    )
 
 
 def _read(path: str, block_info: dict[Any, Any]) -> Array:
@@ -39,7 +41,7 @@ def _read(path: str, block_info: dict[Any, Any]) -> Array:
 def open_zarr(path: str) -> Any:
     """In the store's own chunks, several together where they are small."""
     stored = zarr.open_array(Path(path).resolve(), mode="r")
-    chunks = da.core.normalize_chunks(
+    chunks = normalize_chunks(
         "auto", stored.shape, CHUNK_BYTES, stored.dtype, previous_chunks=stored.chunks
     )
-    return da.from_zarr(stored, chunks=chunks)
+    return from_zarr(stored, chunks=chunks)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from splitred.backends.cpu.kernel import CpuKernel
 from splitred.backends.cpu.targets import host_with
+from splitred.forking import NO_FORK
 from splitred.ir import Array
 from splitred.parser import parse
 from splitred.reference.arguments import as_tuple
 
 _CACHED_PROGRAMS = 256
-# Or each of a worker's threads would compile the first chunk's kernel.
-_COMPILING = threading.Lock()
 
 
 @lru_cache(_CACHED_PROGRAMS)
@@ -30,7 +28,7 @@ class Run:
     text: str
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
-        with _COMPILING:
+        with NO_FORK:  # or each of a worker's threads would compile the first chunk's kernel
             kernel = _kernel(self.text)
         arrays = (x for own in arguments for x in (own if type(own) is tuple else [own]))
         return as_tuple(kernel(*arrays))

@@ -14,7 +14,7 @@ import numpy as np
 
 from splitred.backends.cuda.libraries import viewed
 from splitred.builders.einsum import contracted
-from splitred.builders.elements import DType, Element
+from splitred.builders.elements import DType, Element, warn_if_ambiguous
 from splitred.builders.labelled import Labelled, Labels, blaming, narrowed
 from splitred.builders.patterns import in_letters, read_reduction
 from splitred.builders.reductions import Reduction
@@ -22,9 +22,10 @@ from splitred.builders.subscripts import read_subscripts, spell_sublists
 from splitred.errors import BadArgument
 from splitred.ir import Array, Block, Builder, Program
 from splitred.jit.entry import compile
-from splitred.jit.operands import Extents, Signature, Stored, as_array
+from splitred.jit.operands import Extents, Signature, Stored, as_operand, as_result
 
 CACHED_CALLS = 256  # of each function
+_PLAIN = frozenset([np.ndarray])
 _Options = tuple[DType, int | None, bool]  # dtype, threads and batch_invariant
 _Call = Callable[[Sequence[Array]], Array]
 
@@ -47,7 +48,12 @@ def einsum(
     array([4, 6])
     """
     pattern, given, has_names = _pattern_and_operands(operands)
-    arrays = [x if type(x) is np.ndarray else as_array(x) for x in given]
+    arrays: Sequence[Any] = given
+    if not _PLAIN.issuperset(map(type, given)):
+        written = pattern if has_names or pattern is operands[0] else None
+        arrays = [as_operand(x, n, written, is_einops=has_names) for n, x in enumerate(given)]
+    if dtype is not None:
+        warn_if_ambiguous(dtype)
     signatures: tuple[Signature, ...] = tuple(
         [(x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays]
     )
@@ -57,7 +63,8 @@ def einsum(
     except TypeError as error:
         _blame_unhashable(error, *options)
     result = call(arrays)
-    return result if result.ndim else result[()]
+    result = result if result.ndim else result[()]
+    return result if arrays is given else as_result(result)
 
 
 def reduce(
@@ -80,7 +87,9 @@ def reduce(
     >>> reduce([1, 5, 2, 0], "(pair 2) -> pair", "max")
     array([5, 2])
     """
-    x = tensor if type(tensor) is np.ndarray else as_array(tensor)
+    x = tensor if type(tensor) is np.ndarray else as_operand(tensor, 0, pattern)
+    if dtype is not None:
+        warn_if_ambiguous(dtype)
     lengths, options = tuple(axis_lengths.items()), (dtype, threads, batch_invariant)
     shape = x.shape
     try:
@@ -91,7 +100,8 @@ def reduce(
     except TypeError as error:
         _blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
     result = call((x,)).reshape(final)
-    return result if final else result[()]
+    result = result if final else result[()]
+    return result if type(tensor) is np.ndarray else as_result(result)
 
 
 def _pattern_and_operands(given: tuple[Any, ...]) -> tuple[str, tuple[Any, ...], bool]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,32 +9,34 @@ from typing import Any
 import numpy as np
 
 from splitred.backends.cuda.arrays import GpuArray
+from splitred.builders.dimension_names import require_same_order
 from splitred.builders.elements import Element
 from splitred.builders.labelled import Labelled, Labels
-from splitred.errors import BadArgument
 from splitred.ir import Builder, TensorType
-from splitred.reference.arguments import from_dlpack
+from splitred.reference.arrays import as_array, dimension_names, is_lazy, unlabelled
 
 Extents = tuple[int, ...]
 # An array's shape, strides, dtype and class. A Dask array has no strides.
 Signature = tuple[Extents, Extents | None, np.dtype[Any], type]
 
 
-def as_array(given: Any) -> Any:
-    """Every operand that is not exactly an `ndarray` passes through here."""
-    if hasattr(given, "__dask_graph__") and hasattr(given, "chunksize"):
-        if any(map(math.isnan, given.shape)):
-            raise BadArgument("a Dask array's sizes are unknown; call compute_chunk_sizes() first")
-        return given
-    if hasattr(given, "mask") and isinstance(given, np.ndarray):
-        raise BadArgument("a masked array's mask would be ignored; fill it first")
-    if resident := GpuArray.of(given):
-        return resident
-    try:
-        is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
-        return from_dlpack(given) if is_foreign else np.asarray(given)
-    except (TypeError, ValueError, RuntimeError, BufferError) as error:
-        raise BadArgument(f"cannot read a {type(given).__name__} as an array: {error}") from None
+def as_operand(given: Any, position: int, pattern: str | None, *, is_einops: bool = True) -> Any:
+    """An array that stays where it is. `pattern` is None if the user named no axes."""
+    if isinstance(pattern, str) and (names := dimension_names(given)):
+        require_same_order(names, pattern, position, is_einops=is_einops)
+    if is_lazy(array := unlabelled(given)):
+        from splitred.distributed.arrays import checked_chunks
+
+        return checked_chunks(array, position)
+    return GpuArray.of(array) or as_array(array, position)
+
+
+def as_result(array: Any) -> Any:
+    if is_lazy(array):
+        from splitred.distributed.arrays import in_users_backend
+
+        return in_users_backend(array)
+    return array
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from splitred.errors import BadArgument, Unsupported
 from splitred.ir import Array, Function, ScalarType, Type
 from splitred.ir.arithmetic import integer_range, round_to, wrap
-from splitred.ir.types import shapes_agree
+from splitred.ir.types import shapes_agree, type_of_dtype
+from splitred.reference.arrays import as_array
 
-DLPACK_CUDA = 2  # kDLCUDA
 Results = Any  # one array, or a tuple of them
 
 
@@ -44,11 +44,14 @@ def as_tuple(results: Results) -> tuple[Array, ...]:
 
 
 def checked_argument(position: int, value: Any, type_: Type) -> Array:
-    element = type_.element
-    try:
-        array = _as_array(value, element)
-    except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
-        raise BadArgument(f"argument {position} should be a {type_}: {error}") from None
+    element, array = type_.element, as_array(value, position)
+    if isinstance(value, int | float | complex | list | tuple) and not isinstance(
+        value, np.generic
+    ):
+        try:
+            array = _from_python(array, element)
+        except (TypeError, ValueError) as error:
+            raise BadArgument(f"argument {position} should be a {type_}: {error}") from None
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
     require_fit(position, array.dtype, array.shape, type_)
@@ -66,29 +69,11 @@ def require_fit(position: int, dtype: np.dtype[Any], shape: tuple[int, ...], typ
         )
 
 
-def exportable(array: Any) -> Any:
-    """PyTorch negates some views lazily, and leaves that out of their DLPack capsules."""
-    return array.resolve_neg() if hasattr(array, "resolve_neg") else array
-
-
-def from_dlpack(array: Any) -> Array:
-    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == DLPACK_CUDA:
-        raise BufferError('it is on a GPU, so it needs a kernel compiled with target="cuda"')
-    return np.from_dlpack(exportable(array))
-
-
-def _as_array(value: Any, element: ScalarType) -> Array:
-    if isinstance(value, np.ndarray | np.generic):
-        return np.asarray(value)
-    if isinstance(value, int | float | complex | list | tuple):
-        return _from_python(np.asarray(value), element)
-    return from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
-
-
 def _from_python(numbers: Array, element: ScalarType) -> Array:
     """Python's numbers have no width of their own, so they take the argument's."""
     kinds = {"float": "biuf", "complex": "biufc"}.get(element.kind, "biu")
-    if numbers.size and numbers.dtype.kind not in kinds:
+    is_float = type_of_dtype(numbers.dtype).kind == "float"  # NumPy gives bf16 no such kind
+    if numbers.size and ("f" if is_float else numbers.dtype.kind) not in kinds:
         raise TypeError(f"these are not {element} values")
     if not element.is_integer:
         with np.errstate(all="ignore"):

@@ -1,5 +1,7 @@
 """Any chunking gives what the whole array would."""
 
+import copy
+import pickle
 from pathlib import Path
 from random import Random
 
@@ -108,6 +110,18 @@ def test_a_user_s_combiner_merges_in_order_and_the_init_counts_once():
     assert (value, power) == (100 * 3**30 + sum(x * 3 ** (29 - x) for x in range(30)), 3**30)
 
 
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copied_kernel_keeps_its_program_and_its_combiner(copied):
+    combiner = sr.Combiner((0, 1), lambda a, b: (a[0] * b[1] + b[0], a[1] * b[1]))
+    kernel = sr.compile(sr.parse(str(horner())), target="dask", combiner=combiner)
+    arguments = da.arange(30, chunks=4), 100, 1
+
+    twin = copied(kernel)
+
+    assert str(twin.program) == str(kernel.program)
+    assert computed(twin(*arguments)) == computed(kernel(*arguments))
+
+
 def test_what_cannot_be_merged_runs_only_if_it_is_not_chunked():
     kernel = sr.compile(horner(), target="dask")
 
@@ -160,4 +174,5 @@ def test_a_terabyte_is_only_a_graph():
 
     total = sr.reduce(x, "n c -> c", "sum")
 
-    assert len(total.dask) - len(x.dask) < 1024 * 8 / 7 + 10
+    # Each chunk has a check, which Dask fuses with the chunk's producer, and a partial.
+    assert len(total.dask) - len(x.dask) < 1024 + 1024 * 8 / 7 + 10

@@ -124,7 +124,7 @@ def test_dtype_is_the_type_that_is_computed_in():
     x = np.full(4, 200, np.uint8)
     assert_matches(sr.einsum("i,i", x, x, dtype=np.int32), np.int32(160_000))
     assert_matches(sr.reduce(x, "i ->", "sum", dtype=np.uint8), np.uint8(32))
-    assert_matches(sr.reduce(x, "i ->", "mean", dtype="f16"), np.float16(200))
+    assert_matches(sr.reduce(x, "i ->", "mean", dtype="float16"), np.float16(200))
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from splitred.backends.cuda.dlpack import NO_WAIT, exported, gpu_ordinal
+from splitred.backends.cuda.dlpack import NO_WAIT, gpu_ordinal
 from splitred.backends.cuda.libraries import DEFAULT_STREAM, Library, library_of
 from splitred.errors import BadArgument
-from splitred.reference.arguments import exportable
-from splitred.transforms.passes import row_major_strides
+from splitred.reference.arrays import unlabelled
+from splitred.reference.dlpack import dense_strides, exportable, exported
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class GpuArray:
         if isinstance(given, GpuArray):
             return given
         with _reading(given):
+            given = unlabelled(given)
             ordinal = None if isinstance(given, np.ndarray) else gpu_ordinal(given)
             return None if ordinal is None else _described(given, library_of(given), ordinal)
 
@@ -56,7 +57,7 @@ class GpuArray:
         if shape == self.shape:
             return self
         if self._is_dense:
-            return replace(self, shape=shape, strides=_dense_strides(shape, self.dtype))
+            return replace(self, shape=shape, strides=dense_strides(shape, self.dtype))
         return self._changed(lambda _: self.source.reshape(shape))
 
     def transpose(self, order: tuple[int, ...]) -> GpuArray:
@@ -71,7 +72,7 @@ class GpuArray:
 
     @property
     def _is_dense(self) -> bool:
-        axes = zip(self.shape, self.strides, _dense_strides(self.shape, self.dtype))
+        axes = zip(self.shape, self.strides, dense_strides(self.shape, self.dtype))
         return not math.prod(self.shape) or all(n == 1 or own == dense for n, own, dense in axes)
 
     def _changed(self, change: Callable[[Library], Any]) -> GpuArray:
@@ -95,7 +96,3 @@ def _described(source: Any, library: Library | None, ordinal: int) -> GpuArray:
     with library.using(ordinal):
         source = exportable(source)
         return GpuArray(source, library, ordinal, library.stream(), *exported(source, NO_WAIT))
-
-
-def _dense_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
-    return tuple(stride * dtype.itemsize for stride in row_major_strides(shape))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.backends.cuda.dlpack import exported, gpu_ordinal
+from splitred.backends.cuda.dlpack import gpu_ordinal
+from splitred.reference.dlpack import exported
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "f2", "f4", "f8", "c8", "c16"])
