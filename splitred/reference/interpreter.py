@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from splitred.errors import Error, Unsupported
+from splitred.float_mode import ieee_mode
 from splitred.ir import (
     Array,
     Block,
@@ -34,6 +35,7 @@ from splitred.ir.traversal import uses, walk
 from splitred.reference.arguments import Results, as_results, checked_arguments
 from splitred.reference.effort import Meter, effort_of
 from splitred.reference.generic import Nest, execute
+from splitred.reference.races import Writers
 from splitred.reference.scalars import Environment, evaluate, loop_bounds
 from splitred.reference.tensors import DEFAULT_JUNK, TENSOR_HANDLERS, Memory
 
@@ -63,16 +65,22 @@ def run(program: Program, *arrays: Any) -> Results:
     return as_results(outcome)
 
 
+@ieee_mode()
 def run_many(
     program: Program,
     batch: Sequence[Sequence[Any]],
     junk: int = DEFAULT_JUNK,
     meter: Meter | None = None,
+    *,
+    finds_races: bool = False,
 ) -> list[Outcome]:
-    """The results or the error for each argument list. Empty tensors are filled with `junk`."""
+    """The results or the error for each argument list. Empty tensors are filled with `junk`.
+
+    With `finds_races`, a run fails if two iterations of an `scf.forall` write the same element.
+    """
     body = executable_body(program)
     arguments = [checked_arguments(program.function, arrays) for arrays in batch]
-    interpreter = _Interpreter(Memory(junk), meter or Meter())
+    interpreter = _Interpreter(Memory(junk), meter or Meter(), finds_races)
     with np.errstate(all="ignore"):
         return interpreter.finish([interpreter.main(body, arrays) for arrays in arguments])
 
@@ -102,8 +110,8 @@ def _modelled(body: Block) -> Block:
 
 
 class _Interpreter:
-    def __init__(self, memory: Memory, meter: Meter) -> None:
-        self.memory, self.meter = memory, meter
+    def __init__(self, memory: Memory, meter: Meter, finds_races: bool) -> None:
+        self.memory, self.meter, self.finds_races = memory, meter, finds_races
         self._nests: dict[int, Nest] = {}
         self._deaths: dict[int, list[list[str]]] = {}
 
@@ -155,11 +163,13 @@ class _Interpreter:
         results = yield from self._block(body, args, {})
         return [self.memory.copy(np.asarray(result)) for result in results]
 
-    def _block(self, block: Block, args: Sequence[Array], env: Environment) -> _Run:
+    def _block(
+        self, block: Block, args: Sequence[Array], env: Environment, writers: Writers | None = None
+    ) -> _Run:
         env.update(zip([arg.name for arg in block.args], args))
         for op, dead in zip(block.ops, self._last_uses(block)):
             try:
-                yield from self._op(op, env)
+                yield from self._op(op, env, writers)
             except Error as error:
                 error.locate(op.place)
                 raise
@@ -178,7 +188,9 @@ class _Interpreter:
                 deaths[last[name]].append(name)
         return self._deaths[id(block)]
 
-    def _op(self, op: Op, env: Environment) -> Generator[_Request, list[Array], None]:
+    def _op(
+        self, op: Op, env: Environment, writers: Writers | None
+    ) -> Generator[_Request, list[Array], None]:
         operands = [env[value.name] for value in op.operands]
         self.meter.spend(_DISPATCH)
         if isinstance(op, GenericOp):
@@ -188,13 +200,17 @@ class _Interpreter:
             results = yield from self._block(op.regions[0 if operands[0] else 1], (), dict(env))
         elif isinstance(op, For):
             results, inner = operands[3:], dict(env)
+            if self.finds_races and not (writers and writers.owns(op)):
+                writers = Writers(op)
             for count in range(*map(int, loop_bounds(op, operands))):
                 counter = wrap(np.array(count % (1 << 64), np.uint64), op.operands[0].type.element)
-                results = yield from self._block(op.body, [counter, *results], inner)
+                results = yield from self._block(op.body, [counter, *results], inner, writers)
         elif type(op) in TENSOR_HANDLERS:
             results = [TENSOR_HANDLERS[type(op)](op, env, self.memory)]
             if isinstance(op, Insert | InsertSlice):
                 self.meter.spend(effort_of((), results[0].size, copies=1))
+            if isinstance(op, InsertSlice) and writers and writers.owns(op):
+                writers.record(op, env)
         else:
             evaluate([op], env)
             return

@@ -14,6 +14,8 @@ from splitred.ir.traversal import walk
 from splitred.reference import run_many
 from splitred.reference.effort import Meter, effort_of
 from splitred.reference.generic import Nest
+from splitred.reference.races import Race
+from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.verify import guards
 from splitred.verify.comparison import contrast
 from splitred.verify.guards import Guard, guarded
@@ -45,6 +47,7 @@ class Side:
         self.function = program.function
         self.widened = widen(self.survey)
         self._guarded: dict[tuple[Guard, ...], Program] = {}
+        self.race: Race | None = None  # the first that any run met
 
     @cached_property
     def makes_promises(self) -> bool:
@@ -63,21 +66,21 @@ class Side:
         if checks not in self._guarded:
             self._guarded[checks] = Program.of(guarded(self.widened.body, *checks))
         batch = [self.widened.arguments(self.widen(probe), probe.junk) for probe in probes]
-        return self._settled(probes, run_many(self._guarded[checks], batch, meter=self.meter))
+        return self._run(self._guarded[checks], probes, batch)
 
     def real(self, probes: Sequence[Probe]) -> list[Outcome]:
         """They all have the junk of the first."""
-        batch = [probe.arguments for probe in probes]
-        return self._settled(
-            probes, run_many(self.survey.program, batch, probes[0].junk, self.meter)
-        )
+        return self._run(self.survey.program, probes, [probe.arguments for probe in probes])
 
     def widen(self, probe: Probe) -> list[Array]:
         return list(map(widen_array, probe.arguments, self.function.arg_types))
 
-    def _settled(
-        self, probes: Sequence[Probe], outcomes: Sequence[list[Array] | Error]
+    def _run(
+        self, program: Program, probes: Sequence[Probe], batch: Sequence[Sequence[Array]]
     ) -> list[Outcome]:
+        junk = probes[0].junk if probes else DEFAULT_JUNK
+        outcomes = run_many(program, batch, junk, self.meter, finds_races=True)
+        self.race = self.race or next((out for out in outcomes if isinstance(out, Race)), None)
         settled: list[Outcome] = []
         for probe, outcome in zip(probes, outcomes):
             arrays = [*probe.arguments, *(() if isinstance(outcome, Error) else outcome)]

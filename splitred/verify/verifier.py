@@ -132,6 +132,8 @@ class _Verification:
                 self.evidence.record(trial)
             if difference := self.inquiry.follow_up(trials):
                 return self._differs(difference)
+            if self.pair.before.race:
+                break
             if count == 0:
                 self._study(outcomes[: len(ordinary)], *outcomes[len(ordinary) : len(opening)])
             show_progress()
@@ -140,6 +142,8 @@ class _Verification:
     def _admitted(self, probe: Probe) -> Probe:
         side = self.pair.before
         (outcome,) = side.real([probe])
+        if side.race:
+            return probe
         if isinstance(outcome, Trap):
             message = f"the original fails on the given inputs: {outcome.message}"
             raise BadArgument(message, outcome.place)
@@ -217,7 +221,12 @@ class _Verification:
             cause = self.domain.failure or "each made it divide by zero or break a promise"
             doubts = [f"the original accepted none of the probes ({cause}); give it inputs"]
         status: Status = "equal"
-        if pair.before.survey.body == pair.after.survey.body:
+        if pair.before.race:
+            status, reason = (
+                "inconclusive",
+                f"the original's result is undefined: {pair.before.race}",
+            )
+        elif pair.before.survey.body == pair.after.survey.body:
             reason = "the two programs are identical"
         elif doubts:
             status, reason = "inconclusive", doubts[0]
