@@ -17,6 +17,7 @@ from splitred.verify.comparison import distance
 from splitred.verify.data import cast
 from splitred.verify.pair import Pair, Side, Trial
 from splitred.verify.probes import GIVEN, Probe
+from splitred.verify.survey import Survey
 from splitred.verify.verdict import Accuracy
 from splitred.verify.widening import widen_array
 
@@ -30,7 +31,7 @@ def errors_in_ulps(
 
     `None` where no result is a float narrower than f64, since nothing here is more precise.
     """
-    side = Side(program, Meter())
+    side = Side(Survey(program), Meter())
     (exact,) = side.wide([Probe(GIVEN, GIVEN, checked_arguments(side.function, arguments))])
     if isinstance(exact, Trap):
         raise exact

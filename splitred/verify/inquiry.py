@@ -8,7 +8,7 @@ import numpy as np
 
 from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.verify.pair import Pair, Trial
-from splitred.verify.rounding import APPROXIMATION_ULPS, examine, is_steady
+from splitred.verify.rounding import examine, is_steady
 from splitred.verify.shrinking import simplifications
 from splitred.verify.sparsity import clutter
 from splitred.verify.verdict import Difference
@@ -32,7 +32,7 @@ class Inquiry:
         suspects = [trial for trial in trials if trial.contrast]
         suspects.sort(key=lambda trial: (trial.probe.junk != DEFAULT_JUNK, -trial.contrast))
         for trial in suspects:
-            faint = _OBVIOUS if self.doubts else APPROXIMATION_ULPS * self.pair.approximation
+            faint = _OBVIOUS if self.doubts else self.pair.approximation
             is_faint = trial.contrast < faint
             if (is_faint and not self._leads_left) or not is_steady(self.pair, trial, self.rng):
                 continue

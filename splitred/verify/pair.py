@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from splitred.reference.races import Race
 from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.verify import guards
 from splitred.verify.comparison import contrast
+from splitred.verify.constants import APPROXIMATION_ULPS, constant_rounding
 from splitred.verify.guards import Guard, guarded
 from splitred.verify.probes import Probe
 from splitred.verify.survey import Survey
@@ -42,10 +44,10 @@ class Trial:
 class Side:
     """One program."""
 
-    def __init__(self, program: Program, meter: Meter) -> None:
-        self.survey, self.meter = Survey(program), meter
-        self.function = program.function
-        self.widened = widen(self.survey)
+    def __init__(self, survey: Survey, meter: Meter, *, keeps_ties: bool = False) -> None:
+        self.survey, self.meter = survey, meter
+        self.function = survey.program.function
+        self.widened = widen(survey, keeps_ties=keeps_ties)
         self._guarded: dict[tuple[Guard, ...], Program] = {}
         self.race: Race | None = None  # the first that any run met
 
@@ -98,7 +100,8 @@ class Side:
 class Pair:
     def __init__(self, before: Program, after: Program, *, signed_zeros: bool) -> None:
         self.meter, self.signed_zeros = Meter(), signed_zeros
-        self.before, self.after = Side(before, self.meter), Side(after, self.meter)
+        self.before, self.after = Side(Survey(before), self.meter), Side(Survey(after), self.meter)
+        self.keeps_ties = False
         signatures = [
             f"{list(f.arg_types)} -> {list(f.result_types)}"
             for f in (before.function, after.function)
@@ -115,17 +118,26 @@ class Pair:
 
     @cached_property
     def approximation(self) -> float:
-        """The relative rounding that widening cannot remove, or 0 if there is none.
+        """The relative change that counts as rounding even in f64, or 0 if none does.
 
-        It is there if an op kept its format, or one side has a rounded constant of its own, as
+        There is one if an op kept its format, or one side has a rounded constant of its own, as
         where a division became a product or a function became a polynomial.
         """
         before, after = self.before.survey, self.after.survey
-        shared = {value for value, _ in before.fractions} & {value for value, _ in after.fractions}
-        types = {t for value, t in before.fractions | after.fractions if value not in shared}
+        errors = [constant_rounding(before, after)]
         if self.before.widened.is_partial or self.after.widened.is_partial:
-            types |= before.float_types | after.float_types  # bits can spell any type's rounding
-        return max((float(float_info(type_).eps) for type_ in types), default=0.0)
+            types = before.float_types | after.float_types  # bits can spell any type's rounding
+            errors += [APPROXIMATION_ULPS * float(float_info(type_).eps) for type_ in types]
+        return max(errors)
+
+    def at_ties(self) -> Pair:
+        """The same programs, widened so that their ties survive small changes of the inputs."""
+        pair = copy.copy(self)
+        pair.before, pair.after = (
+            Side(side.survey, self.meter, keeps_ties=True) for side in (self.before, self.after)
+        )
+        pair.keeps_ties = True
+        return pair
 
     def trials(self, probes: Sequence[Probe], *, strict: bool = False) -> list[Trial | None]:
         """Run both in f64. `None` is for a probe outside the original's domain.

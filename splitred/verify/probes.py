@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, nan
 from typing import NamedTuple
 
@@ -21,10 +21,11 @@ from splitred.verify.domain import Domain
 OTHER_JUNK = (0xDA, 0xFF, 0x3C)
 EXACT, RANDOM, SPECIAL, LONE = "exact data", "random data", "special values", "lone extremes"
 SIZES, JUNK, MIXED, GIVEN = "dynamic extents", "other junk", "mixtures", "given inputs"
-SHUFFLED = "shuffles of them"
+SHUFFLED, BANDS, TIES = "shuffles of them", "values between constants", "exact ties"
 _FIRST_POSITIONS = 12
 _PLANNED_POSITIONS = 32
 _MAX_POSITIONS = 256
+_PLANNED_BANDS = 8
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,32 @@ def overflow_probe(domain: Domain) -> Probe:
     return Probe(SPECIAL, "large values of alternating sign", arguments)
 
 
+def tie_probes(domain: Domain) -> Iterator[Probe]:
+    """Their sums and differences often meet a threshold, or lie halfway between two integers."""
+    for label, step in (("whole numbers", 1), ("halves", 0.5), ("quarters", 0.25)):
+        fill = choice([n * step for n in range(-7, 8)])
+        yield _probe(domain, _Recipe(TIES, f"small {label}", fill))
+
+
+def _in_bands(domain: Domain, levels: Sequence[float]) -> Iterator[Probe]:
+    """Whether an element is tested, or its size, a product, or a sum, one of these is in range."""
+    for level in levels:
+        label = f"{level:g}, which is between two constants"
+        yield _probe(domain, _Recipe(BANDS, label, constant(level)))
+        yield Probe(BANDS, label, _draw_apart(domain, constant(level), constant(1)))
+        yield Probe(BANDS, label, _draw_apart(domain, constant(-level), constant(1)))
+        yield Probe(BANDS, label, _draw_apart(domain, _lone(level), constant(0)))
+
+
+def _lone(level: Level) -> Fill:
+    def fill(rng: np.random.Generator, shape: Dims, type_: ScalarType) -> Array:
+        array = constant(0)(rng, shape, type_)
+        array.flat[:1] = data.scalar(level, type_)
+        return array
+
+    return fill
+
+
 def _draw_apart(domain: Domain, largest: Fill, others: Fill) -> list[Array]:
     """One fill for the first of the largest arguments, and another for the rest, inits included."""
     sizes = list(map(math.prod, domain.sizing.shapes))
@@ -148,6 +175,7 @@ def probes(
     domain: Domain,
     landmarks: Sequence[int],
     thresholds: Sequence[float],
+    bands: tuple[Sequence[float], Sequence[float]],
     given: Probe | None,
     *,
     has_junk: bool,
@@ -155,6 +183,8 @@ def probes(
     """Without end, but from some point on all are extras."""
     junk = OTHER_JUNK if has_junk else ()
     yield from (_probe(domain, recipe) for recipe in _CORE)
+    novel, shared = bands
+    yield from _in_bands(domain, novel[:_PLANNED_BANDS])
     if given:
         yield from (_shuffled(given, domain.rng) for _ in range(4))
     for sizing in domain.other_sizings():
@@ -180,6 +210,8 @@ def probes(
     for probe in itertools.islice(mixtures, 16 if len(domain.types) > 1 else 0):
         yield Probe(probe.stage, probe.label, probe.arguments, probe.junk)
     yield from (_marked(domain, mark, place) for place in rest for mark in _DECISIVE)
+    yield from _in_bands(domain, novel[_PLANNED_BANDS:])
+    yield from (replace(probe, is_extra=True) for probe in _in_bands(domain, shared))
     unplanned = itertools.product(places[_PLANNED_POSITIONS:], _DECISIVE)
     for place, mark in itertools.chain(unplanned, itertools.product(places[4:], _SUBTLE)):
         yield _marked(domain, mark, place, is_extra=True)

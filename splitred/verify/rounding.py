@@ -23,9 +23,9 @@ from splitred.verify.sparsity import number, subscript
 from splitred.verify.verdict import Difference
 from splitred.verify.widening import widen_array
 
-APPROXIMATION_ULPS = 8
 _MARGIN = 4  # a difference is at least this many times the rounding around it
 _DOUBLE_NOISE = 2.0**-46  # the relative change of inputs that rounding in f64 can amount to
+_FAINT = 2.0**-26  # a relative change that rounding to f32 undoes
 _NUDGES = 16  # a near-tie falls the same way in all of them only by a very long chance
 _NUDGING_EFFORT = 1.5
 
@@ -146,7 +146,7 @@ def _allowance(pair: Pair, wide: Sequence[Array], drift: Array, type_: ScalarTyp
     """What an approximation may change: a few ulps of the result and of every input."""
     if not pair.approximation or type_.is_integer:
         return 0.0
-    relative = min(0.25, APPROXIMATION_ULPS * pair.approximation)
+    relative = min(0.25, pair.approximation)
     scale: Array = magnitude(*wide) + np.where(np.isfinite(drift), drift, 0)
     return relative * scale + float(float_info(type_).smallest_normal)
 
@@ -167,11 +167,11 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
         masks = [m & (move == 0) for m, move in zip(masks, moves(_with_other_junk(trial.probe)))]
     if all(type_.element.is_integer for type_ in pair.before.function.arg_types):
         nudges = 0
-    size, deadline = _nudge_size(trial.probe), pair.meter.effort + _NUDGING_EFFORT
+    size, deadline = _nudge_size(pair, trial.probe), pair.meter.effort + _NUDGING_EFFORT
     for count in range(nudges):
         if not any(mask.any() for mask in masks) or (count > 1 and pair.meter.effort > deadline):
             break
-        (nudged,) = pair.trials([_nudged(pair, trial.probe, rng, keeps_ties=True)])
+        (nudged,) = pair.trials([_nudged(pair, trial.probe, rng, keeps_equals=True)])
         if nudged is None or _structural(nudged.probe, trial.before, nudged.before):
             continue
         if isinstance(nudged.after, Trap) or _structural(nudged.probe, trial.before, nudged.after):
@@ -181,7 +181,7 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
             drifts[n] = np.maximum(drifts[n], distance(old[0], new[0]) / size)
     if nudges > 1 and any(mask.any() for mask in masks):
         # Equal huge values can cancel exactly and leave what they absorbed; unequal ones cannot.
-        for n, move in enumerate(moves(_nudged(pair, trial.probe, rng, keeps_ties=False))):
+        for n, move in enumerate(moves(_nudged(pair, trial.probe, rng, keeps_equals=False))):
             noise = np.where(np.isfinite(move), move, 0) * (_DOUBLE_NOISE / size)
             masks[n] = masks[n] & (gaps[n] > noise)
     return _Steady(masks, drifts) if any(mask.any() for mask in masks) else None
@@ -199,13 +199,13 @@ def _same_gap(old: Sequence[Array], new: Sequence[Array], gap: Array, signed_zer
     return np.where(np.isinf(gap), jumps, change <= gap / _MARGIN)
 
 
-def _nudge_size(probe: Probe) -> float:
+def _nudge_size(pair: Pair, probe: Probe) -> float:
     """Relative: it changes how the elements' sum rounds in f64, but hardly their product."""
     elements = max((array.size for array in probe.arguments), default=0)
-    return 1 / min(max(16 * elements, 1 << 20), 1 << 26)
+    return _FAINT if pair.keeps_ties else max(1 / max(16 * elements, 1 << 20), _FAINT)
 
 
-def _nudged(pair: Pair, probe: Probe, rng: np.random.Generator, *, keeps_ties: bool) -> Probe:
+def _nudged(pair: Pair, probe: Probe, rng: np.random.Generator, *, keeps_equals: bool) -> Probe:
     """Every float shrinks a little, unless the programs compare with that very value."""
     multiplier = rng.integers(1 << 64, dtype=np.uint64) | np.uint64(1)
     thresholds = np.array(pair.thresholds, np.float64)
@@ -215,12 +215,12 @@ def _nudged(pair: Pair, probe: Probe, rng: np.random.Generator, *, keeps_ties: b
             return make_complex(nudge(x.real), nudge(x.imag))
         if x.dtype.kind != "f":
             return x
-        if keeps_ties:
-            bits = np.asarray(x).view(np.uint64)
+        if keeps_equals:
+            bits = np.asarray(np.abs(x)).view(np.uint64)
             share = ((bits ^ (bits >> np.uint64(32))) * multiplier) * 2.0**-64
         else:
             share = rng.random(x.shape)
-        moved = np.where(np.isin(x, thresholds), x, x * (1 - _nudge_size(probe) * share))
+        moved = np.where(np.isin(x, thresholds), x, x * (1 - _nudge_size(pair, probe) * share))
         # What comes only of a negative zero, such as the sign of 1 / sum, is no difference either.
         return moved if pair.signed_zeros else np.asarray(moved + 0.0)
 

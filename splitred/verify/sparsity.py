@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from splitred.float_mode import ieee_mode
 from splitred.ir import Array
 
 _MAX_SHOWN = 8
@@ -30,6 +31,7 @@ def described(array: Array) -> str:
     return f"{shape}, all {number(flat[typical])} but {', '.join(listed)}"
 
 
+@ieee_mode()
 def number(value: Array) -> str:
     """With enough digits to tell it from its neighbours, which ml_dtypes does not always give."""
     is_narrow = value.dtype.kind not in "bi" and value.dtype.itemsize < 4

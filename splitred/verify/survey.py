@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -43,20 +43,18 @@ class Survey:
         self.program = program
         self.body: Block = flat_body(program)
         self.ops = tuple(walk(self.body.ops))
+        self.scalar_ops = tuple(op for op in self.ops if isinstance(op, ScalarOp))
         self._feeds: dict[str, list[Value]] = defaultdict(list)
+        self._readers: dict[str, list[Value]] = defaultdict(list)
         for op in self.ops:
             for value, sources in _flows(op):
-                self._feeds[value.name] += sources
+                for source in sources:
+                    self._feeds[value.name].append(source)
+                    self._readers[source.name].append(value)
 
     def sources(self, values: Iterable[Value]) -> set[str]:
         """The names of `values` and of all whose elements can reach them."""
-        pending = [value.name for value in values]
-        seen = set(pending)
-        while pending:
-            fresh = {value.name for value in self._feeds.get(pending.pop(), ())} - seen
-            seen |= fresh
-            pending += fresh
-        return seen
+        return _closure(values, self._feeds)
 
     def arguments_behind(self, values: Iterable[Value]) -> frozenset[int]:
         sources = self.sources(values)
@@ -101,15 +99,33 @@ class Survey:
     @cached_property
     def thresholds(self) -> frozenset[float]:
         """The finite constants that a comparison can read."""
-        tests = [op for op in self.ops if isinstance(op, ScalarOp) and op.predicate]
-        sources = self.sources(value for op in tests for value in op.operands)
-        values = (value for name, (value, _) in self.constants.items() if name in sources)
-        return frozenset(value for value in values if abs(value) < np.inf)
+        return self._constants_behind(op for op in self.scalar_ops if op.predicate)
 
     @cached_property
-    def fractions(self) -> frozenset[tuple[float, ScalarType]]:
-        """The constants that may be the rounding of some other number."""
-        return frozenset(pair for pair in self.constants.values() if pair[0] % 1 > 0)
+    def bounds(self) -> frozenset[float]:
+        """The finite constants at which the treatment of the data can change."""
+        data = _closure(self.body.args, self._readers)
+        return self._constants_behind(
+            op
+            for op in self.scalar_ops
+            if op.predicate or any(word in op.name for word in ("max", "min", "clamp", "abs"))
+            if any(value.name in data for value in op.operands)
+        )
+
+    @cached_property
+    def coefficients(self) -> tuple[tuple[float, ScalarType], ...]:
+        """The finite, nonzero float constants, once for each use that is not a comparison."""
+        others = [op for op in self.ops if not (isinstance(op, ScalarOp) and op.predicate)]
+        uses = (operand for op in others for operand in op.operands)
+        found = (self.constants[use.name] for use in uses if use.name in self.constants)
+        return tuple(
+            (c, type_) for c, type_ in found if not type_.is_integer and 0 < abs(c) < np.inf
+        )
+
+    def _constants_behind(self, ops: Iterable[Op]) -> frozenset[float]:
+        sources = self.sources(value for op in ops for value in op.operands)
+        values = (value for name, (value, _) in self.constants.items() if name in sources)
+        return frozenset(value for value in values if abs(value) < np.inf)
 
     @cached_property
     def landmarks(self) -> tuple[int, ...]:
@@ -133,6 +149,16 @@ class Survey:
                 for a, b in itertools.permutations(extents, 2):
                     implied += [a * b, (a - 1) * b]
         return tuple(dict.fromkeys(n for n in named + implied if n > 0))
+
+
+def _closure(values: Iterable[Value], edges: Mapping[str, list[Value]]) -> set[str]:
+    pending = [value.name for value in values]
+    seen = set(pending)
+    while pending:
+        fresh = {value.name for value in edges.get(pending.pop(), ())} - seen
+        seen |= fresh
+        pending += fresh
+    return seen
 
 
 def _flows(op: Op) -> Iterator[tuple[Value, Iterable[Value]]]:

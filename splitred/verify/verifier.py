@@ -19,6 +19,7 @@ from splitred.reference.effort import Exhausted
 from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.verify import guards
 from splitred.verify.accuracy import measure
+from splitred.verify.constants import bands
 from splitred.verify.domain import Domain, generator
 from splitred.verify.evidence import Evidence
 from splitred.verify.inquiry import Inquiry
@@ -28,13 +29,15 @@ from splitred.verify.probes import (
     GIVEN,
     JUNK,
     OTHER_JUNK,
+    TIES,
     Probe,
     ordinary_probes,
     overflow_probe,
     probes,
+    tie_probes,
 )
-from splitred.verify.rounding import APPROXIMATION_ULPS
 from splitred.verify.verdict import Accuracy, Difference, Status, Verdict
+from splitred.verify.widening import jumping_ops
 
 # Budgets of effort, in rough seconds. The first probes run whatever they cost.
 EXTRAS = 0.25  # extra probes are tried only below this
@@ -137,7 +140,25 @@ class _Verification:
             if count == 0:
                 self._study(outcomes[: len(ordinary)], *outcomes[len(ordinary) : len(opening)])
             show_progress()
-        return self._agrees()
+        difference = self._at_ties(ordinary[: given is not None])
+        return self._differs(difference) if difference else self._agrees()
+
+    def _at_ties(self, given: Sequence[Probe]) -> Difference | None:
+        """A difference that only a tie shows is lost in f64, or passes for a near-tie's flip."""
+        pair = self.pair
+        if not (jumping_ops(pair.before.survey) or jumping_ops(pair.after.survey)):
+            return None
+        # x / 49 and x * (1 / 49) part at a tie, which counts only on inputs that the user chose.
+        generated = () if pair.approximation else tie_probes(self.domain)
+        inquiry = Inquiry(pair.at_ties(), self.domain.rng)
+        for probe in itertools.chain(given, generated):
+            if probe.stage != GIVEN and pair.meter.effort > CUTOFF:
+                break
+            trials = list(filter(None, inquiry.pair.trials([probe])))
+            self.evidence.tried.update(TIES for _ in trials)
+            if difference := inquiry.follow_up(trials):
+                return difference
+        return None
 
     def _admitted(self, probe: Probe) -> Probe:
         side = self.pair.before
@@ -172,7 +193,10 @@ class _Verification:
         pair, meter = self.pair, self.pair.meter
         has_junk = pair.after.survey.has_junk
         given = opening[0] if opening[0].stage == GIVEN else None
-        supply = probes(self.domain, self.landmarks, pair.thresholds, given, has_junk=has_junk)
+        between = bands(pair.before.survey, pair.after.survey)
+        supply = probes(
+            self.domain, self.landmarks, pair.thresholds, between, given, has_junk=has_junk
+        )
         elements = max(1, self.domain.sizing.elements)
         size = _BATCH_ELEMENTS // elements
         if size < _BATCH_PROBES and (pair.before.must_step or pair.after.must_step):
@@ -241,7 +265,7 @@ class _Verification:
         if self.pair.approximation:
             yield (
                 "bitcasts or rounded constants keep some rounding in f64, so a relative change"
-                f" below {APPROXIMATION_ULPS * self.pair.approximation:.1e} counted as rounding"
+                f" below {self.pair.approximation:.1e} counted as rounding"
             )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,11 +11,13 @@ import numpy as np
 from splitred.builders.tracing import Traced
 from splitred.ir import (
     F32,
+    F64,
     Array,
     Block,
     Builder,
     Constant,
     Empty,
+    GenericOp,
     Op,
     ScalarOp,
     ScalarType,
@@ -24,13 +26,18 @@ from splitred.ir import (
 )
 from splitred.ir.builder import Renaming
 from splitred.ir.retyping import convert, to_double
-from splitred.ir.traversal import needed_for, walk
+from splitred.ir.traversal import depending_on, needed_for
 from splitred.reference.tensors import Memory
 from splitred.verify.survey import Survey
 
 _RESIZES = ("arith.extf", "arith.truncf")
 _READ_THE_FORMAT = ("arith.bitcast", "complex.bitcast", "math.isnormal")
 _SCALED = ("arith.scaling_extf", "arith.scaling_truncf")
+# The result of one of these jumps at some value of a float operand.
+_JUMPS = (
+    *("arith.cmpf", "arith.fptosi", "arith.fptoui", "arith.remf", "math.copysign"),
+    *("math.floor", "math.ceil", "math.trunc", "math.round", "math.roundeven"),
+)
 _ROUNDERS = (2.0**23, 1.5 * 2.0**23)  # adding one of these to an f32 rounds it to an integer
 
 
@@ -55,16 +62,23 @@ def widen_array(array: Array, type_: Type) -> Array:
         return np.asarray(array).astype(to_double(type_.element).dtype, copy=False)
 
 
-def widen(survey: Survey) -> Widened:
+def widen(survey: Survey, *, keeps_ties: bool = False) -> Widened:
+    """With `keeps_ties`, comparisons and roundings to an integer see no more than f32 would.
+
+    What they read is computed again at its real precision, so a tie of the real run is a tie
+    here too, and remains one when the inputs change by less than half an ulp of f32.
+    """
     body = survey.body
     junk_types = tuple(
         dict.fromkeys(op.result.type.element for op in survey.ops if isinstance(op, Empty))
     )
     pinned = _pinned(survey)
+    jumps = jumping_ops(survey) if keeps_ties else frozenset()
+    shadowed = _feeding(survey, lambda op: op.result.name in jumps)
 
     def build(b: Builder, args: tuple[Value, ...]) -> list[Value]:
         junk = dict(zip(junk_types, args[len(body.args) :]))
-        return _Widener(pinned, junk).ops(body, b, args[: len(body.args)])
+        return _Widener(pinned, jumps, shadowed, junk).ops(body, b, args[: len(body.args)])
 
     junk_args = [("junk", to_double(type_)) for type_ in junk_types]
     wide = Builder().block([*_wide_args(body), *junk_args], build)
@@ -91,17 +105,44 @@ def _pinned(survey: Survey) -> frozenset[str]:
         )
         return rounds or op.name in _READ_THE_FORMAT + _SCALED
 
-    pinned: set[str] = set()
-    for block in [survey.body, *(region for op in walk(survey.body.ops) for region in op.regions)]:
+    return _feeding(survey, needs_format)
+
+
+def jumping_ops(survey: Survey) -> frozenset[str]:
+    """Their results. Tests of an accumulator are left out: equal terms already tie in them."""
+    running: set[str] = set()
+    for op in survey.ops:
+        if isinstance(op, GenericOp) and op.reduction_dims:
+            running.update(depending_on(op.body.ops, op.accumulators))
+    return frozenset(op.result.name for op in survey.scalar_ops if op.name in _JUMPS) - running
+
+
+def _feeding(survey: Survey, is_wanted: Callable[[ScalarOp], bool]) -> frozenset[str]:
+    """The results of some ops, and of the scalar ops that feed them in the same block."""
+    names: set[str] = set()
+    for block in [survey.body, *(region for op in survey.ops for region in op.regions)]:
         scalars = [op for op in block.ops if isinstance(op, ScalarOp)]
-        feeding = needed_for(scalars, [op.result for op in scalars if needs_format(op)])
-        pinned.update(op.result.name for op in feeding)
-    return frozenset(pinned)
+        feeding = needed_for(scalars, [op.result for op in scalars if is_wanted(op)])
+        names.update(op.result.name for op in feeding)
+    return frozenset(names)
+
+
+def _as_single(x: Traced) -> Traced:
+    return x.astype(F32).astype(F64) if x.type is F64 else x
 
 
 class _Widener:
-    def __init__(self, pinned: frozenset[str], junk: dict[ScalarType, Value]) -> None:
-        self.pinned, self.junk = pinned, junk
+    """A pinned op runs at its real precision, as does a jump. A shadowed one runs at both."""
+
+    def __init__(
+        self,
+        pinned: frozenset[str],
+        jumps: frozenset[str],
+        shadowed: frozenset[str],
+        junk: dict[ScalarType, Value],
+    ) -> None:
+        self.pinned, self.jumps, self.shadowed, self.junk = pinned, jumps, shadowed, junk
+        self.only_narrow = pinned | jumps
         self.wide: Renaming = {}
         self.narrow: Renaming = {}  # a pinned result as it is: a NaN's bits do not survive a cast
 
@@ -114,8 +155,10 @@ class _Widener:
 
     def op(self, b: Builder, op: Op) -> Sequence[Value]:
         operands = tuple([self.wide[value.name] for value in op.operands])
-        if isinstance(op, ScalarOp) and op.result.name in self.pinned:
-            return [self.pinned_op(b, op)]
+        if isinstance(op, ScalarOp) and op.result.name in self.only_narrow:
+            return [self.narrow_op(b, op).astype(to_double(op.result.type.element)).value]
+        if isinstance(op, ScalarOp) and op.result.name in self.shadowed:
+            self.narrow_op(b, op)
         if isinstance(op, ScalarOp) and op.name in _RESIZES:
             return operands
         if isinstance(op, ScalarOp) and op.name == "math.fma":  # in f64 it is slow to emulate
@@ -133,13 +176,14 @@ class _Widener:
             return [b.fill(self.junk[op.result.type.element], results[0])]
         return results
 
-    def pinned_op(self, b: Builder, op: ScalarOp) -> Value:
-        operands = [
-            self.narrow.get(value.name)
-            or Traced(b, self.wide[value.name]).astype(value.type.element).value
-            for value in op.operands
-        ]
-        type_ = op.result.type.element
+    def narrow_op(self, b: Builder, op: ScalarOp) -> Traced:
+        def operand(value: Value) -> Value:
+            known = self.narrow.get(value.name)
+            x = Traced(b, known or self.wide[value.name]).astype(value.type.element)
+            is_coarse = op.result.name in self.jumps or not known
+            return (_as_single(x) if is_coarse and op.result.name not in self.pinned else x).value
+
+        operands, type_ = map(operand, op.operands), op.result.type.element
         result = b.scalar(op.name, *operands, to=type_, predicate=op.predicate, flags=op.flags)
         self.narrow[op.result.name] = result
-        return Traced(b, result).astype(to_double(type_)).value
+        return Traced(b, result)
