@@ -1,6 +1,6 @@
 """Reductions, a right split of each, and the ways in which that split can be broken.
 
-The splits are written out here and owe nothing to `splitred.transforms`.
+The splits are written out here and owe nothing to `splitred.split`.
 """
 
 import math
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import splitred as sr
-from splitred.builders.tracing import Traced, traced
 from splitred.ir import I32, Builder, Program, TensorType, scalar_type
 from splitred.ir.arithmetic import float_info, integer_range
+from splitred.ir.tracing import Traced, traced
 
 LOST_LAST, LOST_EDGE, LOST_INNER = "lost last term", "lost term at a chunk's end", "lost inner term"
 REPEATED, NEUTRAL, FINITE = "repeated term", "wrong neutral element", "finite neutral element"

@@ -12,10 +12,10 @@ import sys
 import mpmath
 import numpy as np
 
-from splitred.builders.tracing import trace
 from splitred.ir import F32, F64, I32, ScalarOp
+from splitred.ir.tracing import trace
+from splitred.legalise import legalise
 from splitred.reference import apply_block
-from splitred.transforms.legalisation import legalise
 
 HAS_LONG_DOUBLE = np.finfo(np.longdouble).nmant > 60
 MPMATH_POINTS = 30_000  # at most, because it is slow

@@ -1,4 +1,4 @@
-"""Derives the numbers in splitred/transforms/legalisation/coefficients.py, and prints that file.
+"""Derives the numbers in splitred/legalise/coefficients.py, and prints that file.
 
 python -m benchmarks.math_coefficients > coefficients.py
 

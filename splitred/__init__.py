@@ -16,8 +16,8 @@ from splitred.jit.entry import compile, lower
 from splitred.jit.tuning import tune
 from splitred.parser import affine_map, load, parse
 from splitred.reference import run
-from splitred.transforms.explain import explain
-from splitred.transforms.split import (
+from splitred.split.explain import explain
+from splitred.split.transform import (
     Split,
     split_reduction,
     split_reduction_by_scaling,

@@ -14,12 +14,12 @@ from splitred.float_mode import ieee_mode
 from splitred.forking import NO_FORK, cached_property
 from splitred.ir import Array, Program
 from splitred.ir.types import static_shape
+from splitred.legalise import libm_calls
 from splitred.loops.lowering import check_shapes
 from splitred.loops.sizing import sizing_arguments
 from splitred.plan.planner import Tactics, planned
 from splitred.reference import flat_body
 from splitred.reference.arguments import Results
-from splitred.transforms.legalisation import libm_calls
 
 CACHED_SHAPES = 32  # of a program with dynamic extents
 

@@ -6,7 +6,6 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from splitred.builders.elements import DType, Element, as_shape
 from splitred.builders.labelled import (
     BROADCAST,
     Labelled,
@@ -18,9 +17,10 @@ from splitred.builders.labelled import (
     reduced,
 )
 from splitred.builders.subscripts import read_subscripts
-from splitred.builders.tracing import Traced
 from splitred.forking import NO_FORK
 from splitred.ir import Block, Builder, Program, TensorType
+from splitred.ir.elements import DType, Element, as_shape
+from splitred.ir.tracing import Traced
 
 _NOMINAL_EXTENT = 256  # what the order of contraction assumes of an extent that it cannot use
 

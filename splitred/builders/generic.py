@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from splitred.affine import AffineMap
-from splitred.builders.elements import kind_rank
-from splitred.builders.tracing import Traced
 from splitred.errors import BadArgument, InvalidProgram
 from splitred.float_mode import ieee_mode
 from splitred.ir import Block, Builder, IteratorType, Program, TensorType, Value
+from splitred.ir.elements import kind_rank
+from splitred.ir.tracing import Traced
 from splitred.parser import affine_map, parse_type
 
 _Item = TypeVar("_Item")

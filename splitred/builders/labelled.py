@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from splitred.affine import AffineMap, Dim
-from splitred.builders.elements import Element
-from splitred.builders.tracing import Traced, traced
 from splitred.errors import BadArgument, InvalidProgram
 from splitred.ir import Builder, IteratorType, Size, Value
+from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
+from splitred.ir.tracing import Traced, traced
 
 Labels = tuple[int, ...]
 BROADCAST = -1  # labels an axis of extent 1 that is always read at 0

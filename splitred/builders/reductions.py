@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from splitred.affine import as_expr
-from splitred.builders.elements import Element
 from splitred.builders.labelled import (
     Labelled,
     Labels,
@@ -18,11 +17,12 @@ from splitred.builders.labelled import (
     reduced,
     size_of,
 )
-from splitred.builders.tracing import Traced, apply, where
 from splitred.errors import BadArgument
 from splitred.ir import F64, I1, I32, I64, Builder, Size
 from splitred.ir.arithmetic import float_info, integer_range
+from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
+from splitred.ir.tracing import Traced, apply, where
 
 _BOOLEAN = Element(I1, True)
 

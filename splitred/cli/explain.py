@@ -12,8 +12,8 @@ from splitred.cli import options
 from splitred.cli.files import read_program, write_text
 from splitred.cli.reporting import say
 from splitred.ir import Program
-from splitred.transforms.explain import Row, explanation
-from splitred.transforms.unmodelled import unmodelled_warnings
+from splitred.split.explain import Row, explanation
+from splitred.split.unmodelled import unmodelled_warnings
 
 
 @click.command("explain")

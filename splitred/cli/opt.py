@@ -11,8 +11,8 @@ from splitred.cli import options
 from splitred.cli.files import read_bytes, shown, write_text
 from splitred.cli.reporting import Status, fail, say
 from splitred.parser import parse_bytes
-from splitred.transforms.script import Applied, apply_script
-from splitred.transforms.unmodelled import unmodelled_warnings
+from splitred.split.script import Applied, apply_script
+from splitred.split.unmodelled import unmodelled_warnings
 
 _MARKER = "// -----"
 _MARKER_LINE = re.compile(rb"^[ \t]*%b[ \t\r]*$" % _MARKER.encode(), re.MULTILINE)

@@ -14,8 +14,8 @@ from splitred.cli.reporting import VERDICT_STATUS, Status, fail, say
 from splitred.errors import Unsupported
 from splitred.ir import Program
 from splitred.plan.choice import split_by_plan
-from splitred.transforms.split import Split, for_op, split_where_possible
-from splitred.transforms.unmodelled import unmodelled_warnings
+from splitred.split.transform import Split, for_op, split_where_possible
+from splitred.split.unmodelled import unmodelled_warnings
 
 
 @click.command("split")

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from splitred.builders.tracing import Traced
 from splitred.combiners.rule import Found, Literal, Rule, Setting, choose, stepping
 from splitred.combiners.update import State, Update
 from splitred.ir import ScalarOp, ScalarType
@@ -14,6 +13,7 @@ from splitred.ir.arithmetic import float_info, integer_range
 from splitred.ir.scalar_ops import FLAG_NAMES, Number
 from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.ir.simplification import without_flags
+from splitred.ir.tracing import Traced
 from splitred.ir.traversal import depending_on
 
 PROMISES = frozenset({"nsw", "nuw", "nnan", "ninf"})  # flags that make some values poison

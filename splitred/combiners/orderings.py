@@ -15,12 +15,12 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from splitred.builders.tracing import Traced
 from splitred.combiners.rule import Literal
 from splitred.combiners.tape import on_arrays
 from splitred.combiners.update import COMPARISONS, EXTREMA, Update, same
 from splitred.ir import I1, Array, Constant, ScalarOp, ScalarType
 from splitred.ir.arithmetic import from_bits, integer_range, round_to, to_bits, unsigned, wrap
+from splitred.ir.tracing import Traced
 
 MAX_ORDERINGS = 1 << 25
 _MAX_PER_FAMILY = 1 << 21  # tuples tried for one family before equal orderings are dropped

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from splitred.builders.tracing import trace
 from splitred.combiners.rule import Literal, show
 from splitred.combiners.update import State, Update
 from splitred.errors import InvalidProgram
 from splitred.ir import INDEX, Array, Block, Constant, ScalarType
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.retyping import convert, retyped, to_double
+from splitred.ir.tracing import trace
 from splitred.reference import apply_block
 
 SAMPLES = 256

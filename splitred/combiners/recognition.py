@@ -14,7 +14,7 @@ from splitred.combiners.orderings import MAX_ORDERINGS, TooManyOrderings
 from splitred.combiners.rule import Found, Rule, Setting
 from splitred.combiners.selection import recognise_disguised_monoid, recognise_self_merging
 from splitred.combiners.softmax import recognise_softmax
-from splitred.combiners.update import Reach, Update, components, cut, reads
+from splitred.combiners.update import Reach, Update, components, cut
 from splitred.combiners.user import Combiner, user_rule
 from splitred.combiners.welford import recognise_welford
 from splitred.combiners.winners import recognise_winner
@@ -22,7 +22,7 @@ from splitred.combiners.witness import refusal
 from splitred.errors import Refused
 from splitred.ir import Block, Opaque, ScalarType, Value
 from splitred.ir.printer import op_name
-from splitred.ir.traversal import depending_on, has_effect, uses, walk
+from splitred.ir.traversal import accumulators_read, depending_on, has_effect, uses, walk
 
 # Cheapest rule first.
 _RECOGNISERS = (
@@ -74,7 +74,11 @@ class _Recogniser:
     partial_type: ScalarType | None
 
     def parts(self) -> list[Part]:
-        closure, parts, given = reads(self.body, self.accumulators), list[Part](), set[int]()
+        closure, parts, given = (
+            accumulators_read(self.body, self.accumulators),
+            list[Part](),
+            set[int](),
+        )
         for group in components(closure):
             # Those that read most go first, since the record of a position may serve its value too.
             for result in sorted(group, key=lambda n: -len(closure[n])):

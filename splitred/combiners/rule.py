@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitred.builders.tracing import Traced, where
 from splitred.combiners.update import State, Update
 from splitred.ir import Array, ScalarType
 from splitred.ir.arithmetic import integer_range
 from splitred.ir.printer import literal
 from splitred.ir.scalar_ops import Number, encode
+from splitred.ir.tracing import Traced, where
 
 NOWHERE = -1  # the place of no element
 Finish = Callable[[State, State, Callable[[], Traced]], State]  # of the init, state and barrier

@@ -11,13 +11,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from splitred.builders.tracing import Traced
 from splitred.combiners.monoids import float_extreme, monoid_rule, monoids_on, unpromised
 from splitred.combiners.orderings import Family, all_same, families, holds
 from splitred.combiners.rule import Found, Literal, Rule, Setting, stepping
 from splitred.combiners.update import EXTREMA, State, Update
 from splitred.ir import I1, ScalarOp, Value
 from splitred.ir.arithmetic import integer_range
+from splitred.ir.tracing import Traced
 
 _MAX_MASKS = 4
 _MAX_BOTTOMS = 512

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from splitred.builders.tracing import Traced, where
 from splitred.combiners.rule import Element, Rule
 from splitred.combiners.update import State
 from splitred.ir import ScalarType
+from splitred.ir.tracing import Traced, where
 
 
 class Grouping(NamedTuple):

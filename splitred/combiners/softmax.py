@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from splitred.builders.tracing import Traced, apply, where
 from splitred.combiners.monoids import BY_OP, recognise_monoid
 from splitred.combiners.probing import constants_of
 from splitred.combiners.rule import Element, Found, Literal, Rule, Setting, choose
 from splitred.combiners.selection import recognise_self_merging
 from splitred.combiners.trials import Trial, is_fair_to_sample
-from splitred.combiners.update import State, Update, cut, reads
+from splitred.combiners.update import State, Update, cut
 from splitred.ir import ScalarType
 from splitred.ir.arithmetic import integer_range
+from splitred.ir.tracing import Traced, apply, where
+from splitred.ir.traversal import accumulators_read
 
 Merge = Callable[[State, State], State]
 _MAXIMUM = BY_OP["arith.maximumf"].merge()
@@ -132,7 +133,7 @@ def recognise_softmax(update: Update, setting: Setting) -> Found | None:
         return None
     if len(rates) > 1 or not all(_RATES[0] <= rate <= _RATES[1] for rate in rates):
         return None
-    closure = reads(update.block, update.accumulators)
+    closure = accumulators_read(update.block, update.accumulators)
     peak = min(range(len(types)), key=lambda n: len(closure[n]))
     if closure[peak] != {peak} or not is_fair_to_sample(update, rates):
         return None

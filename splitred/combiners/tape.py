@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from splitred.builders.tracing import Traced
 from splitred.ir import Array, Block, Builder, Constant, ScalarOp, ScalarType, Value
 from splitred.ir.arithmetic import Function
 from splitred.ir.scalar_ops import scalar_function
 from splitred.ir.scalar_table import SCALAR_OPS
+from splitred.ir.tracing import Traced
 
 
 class _Tape(Builder):

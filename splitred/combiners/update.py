@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from splitred.builders.tracing import Traced, call, trace, traced, where
 from splitred.forking import cached_property
 from splitred.ir import I1, Block, Builder, Constant, Op, ScalarOp, ScalarType, Value, integer_type
+from splitred.ir.tracing import Traced, call, trace, traced, where
 from splitred.ir.traversal import captured, depending_on, needed_for, uses
 
 State = tuple[Traced, ...]
@@ -122,20 +122,6 @@ class Cut:
 
     update: Update
     terms: tuple[Value, ...]
-
-
-def reads(body: Block, accumulators: Sequence[Value]) -> list[frozenset[int]]:
-    """For each result, its own accumulator and all those that it depends on, however remotely."""
-    sources = {value.name: frozenset([n]) for n, value in enumerate(accumulators)}
-    for op in body.ops:
-        found = frozenset[int]().union(*(sources.get(value.name, ()) for value in uses(op)))
-        sources.update((result.name, found) for result in op.results)
-    closure = [sources.get(value.name, frozenset()) | {n} for n, value in enumerate(body.yields)]
-    while True:
-        wider = [frozenset[int]().union(*(closure[m] for m in own)) for own in closure]
-        if wider == closure:
-            return closure
-        closure = wider
 
 
 def components(closure: Sequence[frozenset[int]]) -> list[tuple[int, ...]]:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from splitred.builders.tracing import Traced, where
 from splitred.combiners.rule import (
     NOWHERE,
     Barrier,
@@ -26,8 +25,10 @@ from splitred.combiners.rule import (
     stepping,
 )
 from splitred.combiners.trials import Trial, is_fair_to_sample
-from splitred.combiners.update import State, Update, reads
+from splitred.combiners.update import State, Update
 from splitred.ir import I1, ScalarType
+from splitred.ir.tracing import Traced, where
+from splitred.ir.traversal import accumulators_read
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def recognise_welford(update: Update, setting: Setting) -> Found | None:
     types = update.state_types
     if len(types) not in (2, 3) or not is_fair_to_sample(update):
         return None
-    closure = reads(update.block, update.accumulators)
+    closure = accumulators_read(update.block, update.accumulators)
     for count, *moments in itertools.permutations(range(len(types))):
         can_count = types[count].kind == "float" or (
             types[count].is_integer and types[count].bits >= 32

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from splitred.builders.tracing import Traced
 from splitred.combiners.monoids import holds_all_of
 from splitred.combiners.rule import Element, Rule
 from splitred.combiners.update import State, Update
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import I1, ScalarType
 from splitred.ir.retyping import retyped
+from splitred.ir.tracing import Traced
 
 
 def is_affected(type_: ScalarType, wide: ScalarType) -> bool:

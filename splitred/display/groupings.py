@@ -13,7 +13,7 @@ from splitred.display.theme import GREY, series
 from splitred.errors import BadArgument, Unsupported
 from splitred.ir import Program
 from splitred.parser import parse
-from splitred.transforms.split import split_reduction, split_reduction_by_scaling
+from splitred.split.transform import split_reduction, split_reduction_by_scaling
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,7 @@ from splitred.display.highlighting import (
 from splitred.display.theme import GREEN, GREY, ORANGE, RED, tint
 from splitred.ir import Program
 from splitred.jit.tuning import COLUMNS, Tuning
-from splitred.transforms.explain import HEADING, Explanation, cells
+from splitred.split.explain import HEADING, Explanation, cells
 from splitred.verify import Verdict
 
 _STATUS_COLOURS = {"equal": GREEN, "differs": RED, "inconclusive": ORANGE}

@@ -14,7 +14,7 @@ from splitred.ir.program import require_program
 from splitred.jit.tuning import Tuning
 from splitred.reference import run
 from splitred.reference.arguments import as_tuple
-from splitred.transforms.split import split_reduction
+from splitred.split.transform import split_reduction
 from splitred.verify.accuracy import errors_in_ulps
 
 if TYPE_CHECKING:

@@ -33,11 +33,11 @@ from splitred.ir import (
 )
 from splitred.ir.printer import op_name
 from splitred.ir.traversal import captured
+from splitred.legalise import legalise, libm_calls
 from splitred.reference.arguments import Results, as_results, checked_arguments
 from splitred.reference.arrays import is_lazy, unlabelled
 from splitred.reference.scalars import evaluate
 from splitred.reference.tensors import TENSOR_HANDLERS, Memory, slice_window
-from splitred.transforms.legalisation import legalise, libm_calls
 
 
 class DaskKernel:

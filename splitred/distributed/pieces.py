@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from splitred.affine import AffineMap, Dim
-from splitred.builders.tracing import traced
 from splitred.ir import INDEX, Block, Builder, GenericOp, Op, Program, TensorType, Type, Value
+from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.generic import indexed_loops
+from splitred.ir.tracing import traced
 from splitred.ir.traversal import captured
-from splitred.transforms.draft import Draft, Indices, Operand
-from splitred.transforms.loop_split import Merging, filled
+from splitred.split.loop_split import Merging, filled
 
 Extents = tuple[int, ...]
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from splitred.combiners.user import Combiner
 from splitred.errors import Refused, compiling
 from splitred.ir import Block, Builder, GenericOp, Op, Program, Value
+from splitred.ir.dead_code import drop_dead
+from splitred.ir.draft import Draft
+from splitred.ir.rewriter import rebuild
+from splitred.plan.fusion import fuse
 from splitred.reference import flat_body
-from splitred.transforms.dead_code import drop_dead
-from splitred.transforms.draft import Draft
-from splitred.transforms.fusion import fuse
-from splitred.transforms.loop_split import Merging, Results
-from splitred.transforms.passes import rebuild
-from splitred.transforms.split import Analysis, analyse
-from splitred.transforms.staging import reduce_by_rules
+from splitred.split.loop_split import Merging, Results
+from splitred.split.states import reduce_by_rules
+from splitred.split.transform import Analysis, analyse
 
 
 @dataclass(frozen=True)

@@ -97,3 +97,17 @@ def _with_regions(op: Op, regions: tuple[Block, ...]) -> Op:
     if op.spelling is not None and len(op.spelling) != 1:
         spell(changed, op.spelling, op.place, op.lead)
     return changed
+
+
+def accumulators_read(body: Block, accumulators: Sequence[Value]) -> list[frozenset[int]]:
+    """For each result, its own accumulator and all those that it depends on, however remotely."""
+    sources = {value.name: frozenset([n]) for n, value in enumerate(accumulators)}
+    for op in body.ops:
+        found = frozenset[int]().union(*(sources.get(value.name, ()) for value in uses(op)))
+        sources.update((result.name, found) for result in op.results)
+    closure = [sources.get(value.name, frozenset()) | {n} for n, value in enumerate(body.yields)]
+    while True:
+        wider = [frozenset[int]().union(*(closure[m] for m in own)) for own in closure]
+        if wider == closure:
+            return closure
+        closure = wider

@@ -14,13 +14,13 @@ import numpy as np
 
 from splitred.backends.cuda.libraries import viewed
 from splitred.builders.einsum import contracted
-from splitred.builders.elements import DType, Element, warn_if_ambiguous
 from splitred.builders.labelled import Labelled, Labels, blaming, narrowed
 from splitred.builders.patterns import in_letters, read_reduction
 from splitred.builders.reductions import Reduction
 from splitred.builders.subscripts import read_subscripts, spell_sublists
 from splitred.errors import BadArgument
 from splitred.ir import Array, Block, Builder, Program
+from splitred.ir.elements import DType, Element, warn_if_ambiguous
 from splitred.jit.entry import compile
 from splitred.jit.operands import Extents, Signature, Stored, as_operand, as_result
 

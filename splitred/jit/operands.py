@@ -10,9 +10,9 @@ import numpy as np
 
 from splitred.backends.cuda.arrays import GpuArray
 from splitred.builders.dimension_names import require_same_order
-from splitred.builders.elements import Element
 from splitred.builders.labelled import Labelled, Labels
 from splitred.ir import Builder, TensorType
+from splitred.ir.elements import Element
 from splitred.reference.arrays import as_array, dimension_names, is_lazy, unlabelled
 
 Extents = tuple[int, ...]

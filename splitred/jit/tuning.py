@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from splitred.ir import Program
-from splitred.transforms.explain import table
+from splitred.split.explain import table
 
 if TYPE_CHECKING:
     from splitred.backends.kernel import Kernel

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from splitred.affine import Const, Expr, linear_form, simplify_within, value_range
-from splitred.builders.tracing import Traced, where
+from splitred.affine.row_major import loop_dims
 from splitred.errors import Error, Trap, Unsupported
 from splitred.ir import (
     Block,
@@ -37,6 +37,7 @@ from splitred.ir import (
 from splitred.ir.arithmetic import signed, wrap
 from splitred.ir.simplification import tidy
 from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
+from splitred.ir.tracing import Traced, where
 from splitred.ir.traversal import captured, uses
 from splitred.ir.types import shapes_agree
 from splitred.loops.guards import Scalars, check
@@ -46,7 +47,6 @@ from splitred.loops.ops import Buffer
 from splitred.loops.views import View
 from splitred.reference.generic import run_time_extents
 from splitred.reference.scalars import check_indices
-from splitred.transforms.passes import loops
 
 Held = View | Value  # a tensor or a scalar
 
@@ -193,7 +193,7 @@ class Bufferiser:
 
     def copy(self, b: Builder, source: View, target: View) -> None:
         if all(source.shape) and (source.buffer or source.splat):
-            at = loops(len(source.shape))
+            at = loop_dims(len(source.shape))
             into = self.source(b, target, at, source.shape)
             assert isinstance(into, Slot)
             self.emit(b, copy_nest(self.source(b, source, at, source.shape), into, source.shape, b))

@@ -12,13 +12,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from splitred.affine import Dim
-from splitred.builders.tracing import Traced, traced
+from splitred.affine.row_major import flat_index, loop_dims
 from splitred.ir import I8, I16, I32, Builder, ScalarOp, Value
+from splitred.ir.tracing import Traced, traced
 from splitred.loops.nest import Nest, Slot
 from splitred.loops.ops import Buffer, PackedDot
 from splitred.plan.contraction import find_contraction
 from splitred.plan.machine import Machine
-from splitred.transforms.passes import flat_index, loops
 
 _BIAS = 128
 
@@ -89,7 +89,7 @@ def _word(elements: Sequence[Traced], factor: _Factor, parts: int) -> Traced:
 
 
 def _moved(slot: Slot, nest: Nest, dim: int, scale: int, shift: int) -> Slot:
-    at = loops(len(nest.extents))
+    at = loop_dims(len(nest.extents))
     at[dim] = at[dim] * scale + shift
     return replace(slot, offset=slot.offset.substitute(at))
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from splitred.affine import Const, Expr
+from splitred.affine.row_major import row_major_strides
 from splitred.errors import compiling
 from splitred.ir import Array, Builder, Names, Op, Program
 from splitred.loops.bufferisation import Pending
@@ -19,7 +20,6 @@ from splitred.loops.ops import Buffer, LoopProgram
 from splitred.loops.tiles import Point, Tiler
 from splitred.plan.grid import GridMember, GridStage, form_grids, in_one_block
 from splitred.plan.threads import ThreadMap
-from splitred.transforms.passes import row_major_strides
 
 
 @compiling()

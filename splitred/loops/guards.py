@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from splitred.affine import Binary, Const, Expr, Kind
-from splitred.builders.tracing import Traced, where
 from splitred.errors import Trap, Unsupported
 from splitred.ir import (
     AffineApply,
@@ -28,6 +27,7 @@ from splitred.ir import (
     Value,
 )
 from splitred.ir.printer import op_name
+from splitred.ir.tracing import Traced, where
 from splitred.loops.indexing import Indexing
 from splitred.loops.views import View
 from splitred.reference.scalars import evaluate

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Sequence
 
 from splitred.affine import value_range
+from splitred.affine.row_major import loop_dims
 from splitred.ir import AffineApply, Op, ScalarOp
 from splitred.ir.arithmetic import integer_range
-from splitred.transforms.passes import loops
 
 Interval = tuple[int, int]  # both ends included
 
@@ -28,7 +28,7 @@ _AT_CORNERS: dict[str, Callable[..., int]] = {
 
 def interval(op: Op, operands: Sequence[Interval]) -> Interval | None:
     if isinstance(op, AffineApply) and all(result.is_pure_affine for result in op.map.results):
-        symbols = loops(len(operands))[op.map.num_dims :]
+        symbols = loop_dims(len(operands))[op.map.num_dims :]
         ends = (value_range(result.substitute((), symbols), operands) for result in op.map.results)
         lows, highs = zip(*ends)
         pick = max if op.kind == "max" else min

@@ -11,8 +11,8 @@ from splitred.ir import INDEX, Block, Builder, For, If, LoopIndex, Op, Value
 from splitred.ir.traversal import walk
 from splitred.loops.ops import Buffer, Load
 from splitred.plan.footprint import IRREGULAR, Footprint, Walk
+from splitred.plan.fusion import cost
 from splitred.plan.prefetch import Prefetching
-from splitred.transforms.fusion import cost
 
 
 @dataclass(frozen=True)

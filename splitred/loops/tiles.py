@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from splitred.affine import Const, Expr, as_expr
-from splitred.builders.tracing import Traced, where
 from splitred.ir import Builder, Op, Value
+from splitred.ir.tracing import Traced, where
 from splitred.ir.traversal import depending_on, uses
 from splitred.loops.indexing import Indexing
 from splitred.loops.nest import Nest, Slot, emit_ops

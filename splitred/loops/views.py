@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from splitred.affine import Expr, simplify_within
+from splitred.affine.row_major import flat_index, loop_dims, unflatten
 from splitred.ir import ScalarType, Value
 from splitred.loops.ops import Buffer
-from splitred.transforms.passes import flat_index, loops, unflatten
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class View:
     def reshaped(self, shape: tuple[int, ...]) -> View:
         if self.layout is None or not all(shape):
             return replace(self, shape=shape, layout=None)
-        return self._seen_as(shape, unflatten(flat_index(loops(len(shape)), shape), self.shape))
+        return self._seen_as(shape, unflatten(flat_index(loop_dims(len(shape)), shape), self.shape))
 
     def sliced(
         self, offsets: Sequence[Expr], sizes: tuple[int, ...], strides: Sequence[Expr]
     ) -> View:
-        at = zip(offsets, loops(len(sizes)), strides)
+        at = zip(offsets, loop_dims(len(sizes)), strides)
         return self._seen_as(sizes, [start + i * step for start, i, step in at])

@@ -10,9 +10,9 @@ from splitred.errors import InvalidProgram, Refused
 from splitred.ir import Builder, GenericOp, Program, scalar_type
 from splitred.plan.splits import fastest_split
 from splitred.plan.splitting import split_as_planned
-from splitred.transforms.loop_split import Form, Layout, Results
-from splitred.transforms.rewriting import Constants, rewrite_reductions
-from splitred.transforms.split import Split, for_op, longest_reduction, require_splittable, split_op
+from splitred.split.loop_split import Form, Layout, Results
+from splitred.split.rewriting import Constants, rewrite_reductions
+from splitred.split.transform import Split, for_op, longest_reduction, require_splittable, split_op
 
 _MODEST_RATIOS = (4, 3, 2)
 _WORDS = {Form.SCALING: "blocks (chunk {})", Form.INNER_PARALLEL: "lanes (inner-parallel ratio {})"}

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from splitred.ir import Builder, GenericOp, Value
+from splitred.ir.draft import Draft
 from splitred.plan import gpu
 from splitred.plan.loop_shape import LoopShape, assumed
 from splitred.plan.machine import floor_power_of_two
 from splitred.plan.policy import Step, leave_whole
-from splitred.transforms.draft import Draft
-from splitred.transforms.loop_split import Form, Layout
+from splitred.split.loop_split import Form, Layout
 
 LEAST_STEPS, MOST_STEPS = 4, 256  # in one accumulator's chain
 FAN_IN = 32  # a reduction this short is left to one thread

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitred.affine import linear_form
+from splitred.affine.row_major import row_major_strides
 from splitred.ir import Block, Builder, Value
+from splitred.ir.draft import Draft, Operand
 from splitred.ir.traversal import captured
 from splitred.ir.types import Size
-from splitred.transforms.draft import Draft, Operand
-from splitred.transforms.passes import row_major_strides
 
 LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
 _DYNAMIC_EXTENT = 1 << 12  # stands in for an unknown extent

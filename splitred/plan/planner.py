@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from splitred.errors import compiling
 from splitred.ir import Block, Program
+from splitred.ir.dead_code import drop_dead
+from splitred.ir.rewriter import rebuild
+from splitred.legalise import legalise
 from splitred.plan import grid_splits, splits
+from splitred.plan.chains import BlockSize, split_chains
+from splitred.plan.fusion import fuse
+from splitred.plan.multiply_add import contract_multiply_add
 from splitred.plan.policy import Policy
 from splitred.plan.splitting import split_for_speed
 from splitred.reference import flat_body
-from splitred.transforms.chains import BlockSize, split_chains
-from splitred.transforms.dead_code import drop_dead
-from splitred.transforms.fusion import fuse
-from splitred.transforms.legalisation import legalise
-from splitred.transforms.multiply_add import contract_multiply_add
-from splitred.transforms.passes import rebuild
 
 
 @dataclass(frozen=True)

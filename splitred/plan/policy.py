@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from splitred.transforms.draft import Draft
-from splitred.transforms.loop_split import Layout
+from splitred.ir.draft import Draft
+from splitred.split.loop_split import Layout
 
 Policy = Callable[[Draft], "Step | None"]
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from splitred.ir import Builder, GenericOp, Program, Shape
+from splitred.ir.draft import Draft
 from splitred.plan.loop_shape import LoopShape
-from splitred.transforms.draft import Draft
-from splitred.transforms.explain import explain
-from splitred.transforms.loop_split import Form
-from splitred.transforms.split import Split, for_op, split_where_possible
+from splitred.split.explain import explain
+from splitred.split.loop_split import Form
+from splitred.split.transform import Split, for_op, split_where_possible
 
 # How many partials to try. Scaling has the order of a contiguous split, so it tries other counts.
 _COUNTS = {

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from splitred.ir import Builder, GenericOp, ScalarOp, Value
+from splitred.ir.draft import Draft
 from splitred.plan.loop_shape import LEAST_TILE, LoopShape, assumed
 from splitred.plan.machine import floor_power_of_two
 from splitred.plan.policy import Policy, Step
-from splitred.transforms.draft import Draft
-from splitred.transforms.loop_split import Form, Layout
+from splitred.split.loop_split import Form, Layout
 
 VECTOR_BYTES = 64  # the widest vectors; narrower CPUs use several registers
 STEPS = 512  # in one accumulator's chain: it bounds both the rounding error and a task's size

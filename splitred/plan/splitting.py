@@ -8,17 +8,15 @@ from functools import partial
 
 from splitred.errors import Refused
 from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
+from splitred.ir.draft import Draft
+from splitred.ir.rewriter import rebuild
+from splitred.plan.coalescing import coalesced
 from splitred.plan.policy import Policy
 from splitred.plan.splits import invariant_split
-from splitred.transforms.coalescing import coalesced
-from splitred.transforms.draft import Draft
-from splitred.transforms.loop_split import Layout, Merging, Results, split_loop
-from splitred.transforms.passes import (
-    rebuild,
-)
-from splitred.transforms.rewriting import Constants
-from splitred.transforms.split import analyse
-from splitred.transforms.staging import reduce_by_rules
+from splitred.split.loop_split import Layout, Merging, Results, split_loop
+from splitred.split.rewriting import Constants
+from splitred.split.states import reduce_by_rules
+from splitred.split.transform import analyse
 
 
 def split_for_speed(block: Block, policy: Policy, *, batch_invariant: bool = False) -> Block:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import reduce
 from operator import and_, or_
 
-from splitred.builders.tracing import Traced, apply, traced
 from splitred.ir import F64, I64, INDEX, Assert, Block, Builder, GenericOp, Names, Op, ScalarOp
 from splitred.ir.arithmetic import float_info
+from splitred.ir.tracing import Traced, apply, traced
 from splitred.ir.traversal import depending_on, names_in
 
 # Given an op of a block and the op that holds the block: each fault's condition and description.

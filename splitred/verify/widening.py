@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from splitred.builders.tracing import Traced
 from splitred.ir import (
     F32,
     F64,
@@ -26,6 +25,7 @@ from splitred.ir import (
 )
 from splitred.ir.builder import Renaming
 from splitred.ir.retyping import convert, to_double
+from splitred.ir.tracing import Traced
 from splitred.ir.traversal import depending_on, needed_for
 from splitred.reference.tensors import Memory
 from splitred.verify.survey import Survey

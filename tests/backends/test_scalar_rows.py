@@ -10,7 +10,7 @@ from splitred.affine import AffineMap
 from splitred.ir import Builder, Program, TensorType, scalar_type
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.scalar_table import SCALAR_OPS
-from splitred.transforms.legalisation import legalise, libm_calls
+from splitred.legalise import legalise, libm_calls
 from tests.support.random_ops import assert_same
 
 NAMES = "i1 i4 i8 i16 i32 i64 index f8E4M3FN f16 bf16 f32 f64 complex<f32>"

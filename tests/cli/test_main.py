@@ -40,7 +40,7 @@ def test_the_manual_has_every_command_and_option(splitred):
 def test_split_starts_without_the_code_generator(splitred, line):
     done = process(line, "-X", "importtime")
     assert done.stdout.decode() == splitred(line).stdout
-    assert b"splitred.transforms.split" in done.stderr
+    assert b"splitred.split.transform" in done.stderr
     assert b"llvmlite" not in done.stderr
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import splitred as sr
-from splitred.transforms.split import split_where_possible
+from splitred.split.transform import split_where_possible
 
 
 def joined(**functions):

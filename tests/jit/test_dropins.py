@@ -94,7 +94,7 @@ def test_argmax_counts_axes_in_the_order_of_the_pattern_not_of_memory():
 
 @pytest.mark.parametrize("reduction", ["var", "logsumexp"])
 def test_the_planner_can_read_long_rows_once(reduction, monkeypatch):
-    from splitred.transforms import chains
+    from splitred.plan import chains
 
     found, find_chain = [], chains.find_chain
     monkeypatch.setattr(chains, "find_chain", lambda *a: found.append(find_chain(*a)) or found[-1])

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from splitred.affine import AffineMap, Dim
-from splitred.builders.tracing import Traced, traced, where
 from splitred.ir import I32, Builder, Program, TensorType
+from splitred.ir.tracing import Traced, traced, where
 
 EXTENTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 33, 64)
 MAX_SIZE = 6000

@@ -1,8 +1,8 @@
 """Short ways to write programs, and a check that a counterexample is one."""
 
 import splitred as sr
-from splitred.builders.tracing import Traced, traced
 from splitred.ir import Builder, Program, TensorType, scalar_type
+from splitred.ir.tracing import Traced, traced
 
 SPLITS = {
     "contiguous": lambda program: sr.split_reduction(program, 4),

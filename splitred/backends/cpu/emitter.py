@@ -11,6 +11,7 @@ import math
 from dataclasses import dataclass
 
 from splitred.affine import Dim
+from splitred.affine.row_major import unflatten
 from splitred.backends import accesses, scalars
 from splitred.backends.code import element
 from splitred.backends.control import only_if
@@ -26,7 +27,6 @@ from splitred.ir.traversal import captured, walk
 from splitred.loops.memory import ALIGNMENT, plan_memory
 from splitred.loops.ops import Buffer, LoopProgram, PackedDot, Prefetch, Tasks
 from splitred.plan.machine import floor_power_of_two
-from splitred.transforms.passes import unflatten
 
 PARALLEL, POLL = "splitred_parallel", "splitred_poll"
 _STATUS, _CAPTURES = 1, 4  # words of the frame, which begins with the `%Frame` of `pool.ll`

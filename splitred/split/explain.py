@@ -1,0 +1,110 @@
+"""What each reduction of a program is, and whether it can be split."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from splitred.errors import Refused
+from splitred.float_mode import ieee_mode
+from splitred.ir import GenericOp, Program, Shape
+from splitred.split.rewriting import Constants, captured_constants
+from splitred.split.transform import analyse, longest_reduction
+from splitred.split.unmodelled import warn_of_unmodelled
+
+HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "split")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One reduction. `refusal` is `None` if it can be split; else the last three are."""
+
+    op: int  # its position in `program.reductions`
+    name: str
+    line: int | None
+    iterator_types: tuple[str, ...]
+    extents: Shape
+    refusal: Refused | None
+    combiner: str | None = None
+    neutral: str | None = None
+    exact: bool | None = None  # whether a split keeps every bit, or reorders rounding
+
+
+class Explanation(tuple[Row, ...]):
+    """The rows. Printed, they are a table."""
+
+    def __repr__(self) -> str:
+        if not self:
+            return "no reductions"
+        lines = table([HEADING, *map(cells, self)])
+        notes = [f"op {row.op}: {row.refusal.message}" for row in self if row.refusal]
+        return "\n".join([*lines, *([""] if notes else []), *notes])
+
+    def _repr_html_(self) -> str:
+        from splitred.display.html import explanation_html
+
+        return explanation_html(self)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def cells(row: Row) -> tuple[str, ...]:
+    loops = zip(row.iterator_types, row.extents)
+    verdict = "bit-exact" if row.exact else "reorders rounding"
+    return (
+        str(row.op),
+        str(row.line or "-"),
+        row.name,
+        " x ".join(
+            f"{'?' if n is None else n}{' (red)' * (kind == 'reduction')}" for kind, n in loops
+        ),
+        row.combiner or "-",
+        row.neutral or "-",
+        f"refused: {row.refusal.code}" if row.refusal else verdict,
+    )
+
+
+def explain(program: Program) -> Explanation:
+    """A row for each of `program.reductions`: its loops and its combiner, or why it is refused.
+
+    A reduction that splitred does not model has no row, and gets a `UserWarning`.
+    """
+    warn_of_unmodelled(program)
+    return explanation(program)
+
+
+@ieee_mode()
+def explanation(program: Program) -> Explanation:
+    constants = captured_constants(program.top)
+    lines = _line_numbers(program.reductions)
+    return Explanation(
+        _row(n, op, lines[n], constants[id(op)]) for n, op in enumerate(program.reductions)
+    )
+
+
+def _line_numbers(ops: Sequence[GenericOp]) -> list[int | None]:
+    """Counted from one op to the next, since counting from the top each time is quadratic."""
+    lines, line, offset = list[int | None](), 1, 0
+    for place in (op.place for op in ops):
+        if place and place.offset >= offset:
+            line, offset = line + place.text.count("\n", offset, place.offset), place.offset
+        lines.append((line if place.offset == offset else place.line) if place else None)
+    return lines
+
+
+def _row(position: int, op: GenericOp, line: int | None, constants: Constants) -> Row:
+    facts = position, op.name, line, op.iterator_types, op.extents
+    try:
+        keeps_order = longest_reduction(op) == op.reduction_dims[0]
+        may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
+        found = analyse(op, constants, keeps_order=keeps_order, may_be_empty=may_be_empty)
+    except Refused as refusal:
+        return Row(*facts, refusal)
+    rules = [part.rule for part in found.parts]
+    neutral = ", ".join(str(value) for rule in rules for value in rule.neutral)
+    return Row(
+        *facts, None, "; ".join(r.name for r in rules), neutral, all(r.is_exact for r in rules)
+    )

@@ -1,0 +1,275 @@
+"""Splitting the reductions of a program: the options, their checks, and the public functions."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from splitred.combiners.branches import with_selects
+from splitred.combiners.recognition import Part, recognise
+from splitred.combiners.rule import Setting
+from splitred.combiners.user import Combiner
+from splitred.errors import BadArgument, InvalidProgram, Refused
+from splitred.ir import Block, Builder, GenericOp, Program, ScalarType, TensorType, scalar_type
+from splitred.ir.draft import Draft
+from splitred.ir.program import require_program
+from splitred.ir.simplification import tidy
+from splitred.ir.types import type_of_dtype
+from splitred.split.loop_split import Form, Layout, Results, split_loop
+from splitred.split.rewriting import Constants, rewrite_reductions
+from splitred.split.states import place_type, reduce_by_rules
+from splitred.split.unmodelled import warn_of_unmodelled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """How to split one op, for `split_reductions`. Give either `ratio` or `chunk`.
+
+    The options are those of `split_reduction` and `split_reduction_by_scaling`.
+    """
+
+    ratio: int | None = None
+    chunk: int | None = None
+    index: int = 0
+    inner_parallel: bool = False
+    dim: int | None = None
+    partial_type: Any = None
+    combiner: Combiner | None = None
+
+    def __post_init__(self) -> None:
+        if (self.ratio is None) == (self.chunk is None):
+            raise BadArgument("give either a ratio or a chunk")
+        if self.chunk is not None and self.inner_parallel:
+            raise BadArgument("inner_parallel goes with a ratio; chunks are always contiguous")
+        for name, least in (("ratio", 2), ("chunk", 2), ("index", 0), ("dim", 0)):
+            if getattr(self, name) is not None or name == "index":
+                object.__setattr__(self, name, _whole_number(name, getattr(self, name), least))
+        _partial_type(self.partial_type)
+
+
+def split_reduction(
+    program: Program,
+    ratio: int,
+    *,
+    index: int = 0,
+    inner_parallel: bool = False,
+    op: int | None = None,
+    dim: int | None = None,
+    partial_type: Any = None,
+    combiner: Combiner | None = None,
+) -> Program:
+    """Split reductions into `ratio` partial reductions and a merge, reshaping their operands.
+
+    A partial covers a contiguous run or, with `inner_parallel`, every `ratio`-th element.
+    `index` is the new axis of the partial tensor. `op` is a position in `program.reductions`;
+    `None` means all, and the first that cannot be split raises `Refused`. `dim` is the loop to
+    split, by default the longest. `partial_type`, such as "f32", is a wider type to accumulate
+    in. `combiner` supplies the merge for a body that is not recognised.
+    """
+    options = Split(
+        ratio=ratio,
+        index=index,
+        inner_parallel=inner_parallel,
+        dim=dim,
+        partial_type=partial_type,
+        combiner=combiner,
+    )
+    warn_of_unmodelled(program)
+    return _split_all(program, for_op(program, op, options))
+
+
+def split_reduction_by_scaling(
+    program: Program,
+    chunk: int,
+    *,
+    index: int = 0,
+    op: int | None = None,
+    dim: int | None = None,
+    partial_type: Any = None,
+    combiner: Combiner | None = None,
+) -> Program:
+    """Split reductions into runs of `chunk` elements and a merge, rewriting their indexing maps.
+
+    The options are those of `split_reduction`, but `dim` is by default the first reduction loop.
+    """
+    options = Split(chunk=chunk, index=index, dim=dim, partial_type=partial_type, combiner=combiner)
+    warn_of_unmodelled(program)
+    return _split_all(program, for_op(program, op, options))
+
+
+def split_reductions(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
+    """Split each of `program.reductions` as `control` says: with a `Split`, or not, with `None`."""
+    if not callable(control):
+        raise BadArgument("control should be a function from an op to None or an sr.Split")
+    warn_of_unmodelled(program)
+    return _split_all(program, control)
+
+
+def _split_all(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
+    def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
+        options = control(op)
+        if options is not None and not isinstance(options, Split):
+            raise BadArgument(f"control should return None or an sr.Split, not {options!r}")
+        return split_op(b, op, constants, options) if options else None
+
+    return rewrite_reductions(program, rewrite)
+
+
+def split_where_possible(
+    program: Program, control: Callable[[GenericOp], Split | None]
+) -> tuple[Program, list[Refused]]:
+    """As `split_reductions`, but a refused op stays as it was."""
+    refusals: list[Refused] = []
+
+    def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
+        try:
+            options = control(op)
+            return split_op(b, op, constants, options) if options else None
+        except Refused as refusal:
+            refusals.append(refusal)
+            return None
+
+    return rewrite_reductions(program, rewrite), refusals
+
+
+def for_op(program: Program, op: int | None, options: Split) -> Callable[[GenericOp], Split | None]:
+    """The control that gives `options` to one position in `program.reductions`, or to all."""
+    require_program(program)
+    if op is None:
+        return lambda _: options
+    if _whole_number("op", op, 0) >= len(program.reductions):
+        raise BadArgument(
+            f"there is no op {op}: the program has {len(program.reductions)} reduction(s)"
+        )
+    return lambda candidate: options if candidate is program.reductions[op] else None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """An op's tidied body, and the rules that split it."""
+
+    body: Block
+    parts: list[Part]
+    places: ScalarType
+
+
+def analyse(
+    op: GenericOp,
+    constants: Constants,
+    *,
+    keeps_order: bool,
+    may_be_empty: bool,
+    partial_type: ScalarType | None = None,
+    combiner: Combiner | None = None,
+) -> Analysis:
+    try:
+        require_splittable(op)
+        places = place_type(tuple(op.extents[dim] for dim in op.reduction_dims))
+        body = tidy(op.body, constants)
+        body = with_selects(body, body.args[op.num_inputs :])
+        parts = recognise(body, Setting(keeps_order, may_be_empty, places), partial_type, combiner)
+    except Refused as refusal:
+        refusal.locate(op.place)
+        raise
+    return Analysis(body, parts, places)
+
+
+def split_op(
+    b: Builder, op: GenericOp, constants: Constants, options: Split, *, alloc: bool = False
+) -> Results:
+    layout = replace(_layout(op, options), alloc=alloc)
+    lengths = [op.extents[dim] for dim in op.reduction_dims]
+    found = analyse(
+        op,
+        constants,
+        keeps_order=layout.form is not Form.INNER_PARALLEL and layout.dim == op.reduction_dims[0],
+        may_be_empty=not all(lengths) or (op.extents[layout.dim] or 0) < layout.factor,
+        partial_type=_partial_type(options.partial_type),
+        combiner=options.combiner,
+    )
+    try:
+        return reduce_by_rules(
+            b,
+            Draft.of(b, op),
+            found.body,
+            found.parts,
+            found.places,
+            lambda draft, merging: split_loop(b, draft, merging, layout),
+        )
+    except InvalidProgram as error:
+        raise Refused(
+            "too-large", f"the split would not be valid: {error.message}", op.place
+        ) from None
+
+
+def require_splittable(op: GenericOp) -> None:
+    """What no option can mend."""
+    for value in op.operands:
+        if isinstance(value.type, TensorType) and value.type.foreign:
+            kind = "memref" if value.type.foreign.startswith("memref") else "encoded"
+            message = (
+                f"{value} is a {value.type}, not a plain tensor; split before that is introduced"
+            )
+            raise Refused(f"{kind}-operand", message)
+    for n, output in enumerate(op.output_maps):
+        if used := sorted(output.used_dims.intersection(op.reduction_dims)):
+            raise Refused(
+                "output-uses-reduction",
+                f"loop d{used[0]} is marked as a reduction, but it indexes output {n};"
+                " mark it as parallel",
+            )
+    if shared := sorted(set(op.parallel_dims) - set(op.independent_dims)):
+        raise Refused(
+            "output-misses-parallel",
+            f"loop d{shared[0]} is marked as parallel, but some output has no axis of its own"
+            " for it; mark it as a reduction",
+        )
+
+
+def longest_reduction(op: GenericOp) -> int:
+    return max(op.reduction_dims, key=lambda d: math.inf if (n := op.extents[d]) is None else n)
+
+
+def _layout(op: GenericOp, options: Split) -> Layout:
+    dim = options.dim
+    if dim is None:
+        dim = op.reduction_dims[0] if options.chunk else longest_reduction(op)
+    if dim not in op.reduction_dims:
+        raise Refused(
+            "not-a-reduction",
+            f"{op.name} has no reduction loop d{dim}; choose dim from {list(op.reduction_dims)}",
+            op.place,
+        )
+    rank = min(len(init.type.shape) for init in op.inits)
+    if options.index > rank:
+        raise Refused(
+            "index-out-of-range",
+            f"index {options.index} is past the output of {op.name}, whose rank is {rank};"
+            f" choose 0 to {rank}",
+            op.place,
+        )
+    form = Form.INNER_PARALLEL if options.inner_parallel else Form.CONTIGUOUS
+    factor = options.chunk or options.ratio or 0
+    return Layout(Form.SCALING if options.chunk else form, factor, dim, options.index)
+
+
+def _whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = least - 1
+    if isinstance(value, bool) or not least <= number < 1 << 62:
+        raise BadArgument(f"{name} should be a whole number from {least} up, not {value!r}")
+    return number
+
+
+def _partial_type(given: Any) -> ScalarType | None:
+    if given is None:
+        return None
+    type_ = scalar_type(given) if isinstance(given, str) else type_of_dtype(given)
+    if not type_.is_modelled:
+        raise BadArgument(f'partial_type should be an element type such as "f32", not {given!r}')
+    return type_

@@ -1,5 +1,0 @@
-"""Reduces every scalar op to a small core that each backend emits exactly. See docs/math.md."""
-
-from splitred.transforms.legalisation.expansion import legalise, libm_calls
-
-__all__ = ["legalise", "libm_calls"]
