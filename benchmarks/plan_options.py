@@ -6,7 +6,7 @@ import numpy as np
 
 import splitred as sr
 from benchmarks.workloads import WORKLOADS
-from splitred.jit.timing import median_times
+from splitred.tuning.timing import median_times
 
 NAMES = ("row_sum", "row_norm", "column_sum", "variance", "dot_2m", "matvec", "gram", "matmul")
 OPTIONS = {

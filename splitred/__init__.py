@@ -5,15 +5,14 @@ import types
 import typing
 
 from splitred.affine import insert_parallel_dim, scale_reduction_dim
+from splitred.arrays.functions import einsum, reduce
 from splitred.builders.einsum import from_einsum
 from splitred.builders.generic import generic
 from splitred.builders.reduce import from_einops
 from splitred.combiners.user import Combiner
+from splitred.dispatch import compile, lower
 from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsupported
 from splitred.ir import Program
-from splitred.jit.dropins import einsum, reduce
-from splitred.jit.entry import compile, lower
-from splitred.jit.tuning import tune
 from splitred.parser import affine_map, load, parse
 from splitred.reference import run
 from splitred.split.explain import explain
@@ -23,6 +22,7 @@ from splitred.split.transform import (
     split_reduction_by_scaling,
     split_reductions,
 )
+from splitred.tuning.results import tune
 from splitred.verify import Verdict, assert_equivalent, verify
 
 if typing.TYPE_CHECKING:

@@ -44,7 +44,7 @@ def _tiles(program: Program) -> dict[int, dict[str, Any]]:
     """Only an op with two parallel loops can have any, so other programs need not load LLVM."""
     if all(len(op.parallel_dims) < 2 for op in program.reductions):
         return {}
-    from splitred.jit.stages import contraction_tiles
+    from splitred.compiler import contraction_tiles
 
     return {
         op: asdict(own.tiles) | {"packed": ["A"] * own.packs_a + ["B"] * own.packs_b}

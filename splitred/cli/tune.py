@@ -15,8 +15,8 @@ from splitred.cli.arrays import load_arguments
 from splitred.cli.files import STANDARD_STREAM, read_program, write_bytes, write_text
 from splitred.cli.reporting import Status, fail, say
 from splitred.errors import BadArgument
-from splitred.jit.tuning import Candidate, Tuning, tune
-from splitred.plan.proposals import tunable
+from splitred.tuning.proposals import tunable
+from splitred.tuning.results import Candidate, Tuning, tune
 
 _PICTURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
 

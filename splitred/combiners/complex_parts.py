@@ -6,7 +6,7 @@ from functools import partial
 
 from splitred.combiners.monoids import BY_OP, monoid_rule
 from splitred.combiners.rule import Found, Literal, Rule, Setting, choose, stepping
-from splitred.combiners.trials import Recipe, Trial, is_fair_to_sample
+from splitred.combiners.sampling import Recipe, SampleTest, is_fair_to_sample
 from splitred.combiners.update import State, Update
 from splitred.ir import ScalarOp
 
@@ -28,7 +28,9 @@ def recognise_complex(update: Update, setting: Setting) -> Found | None:
     if any(isinstance(op, ScalarOp) and op.name.startswith(_DECIDING) for op in update.block.ops):
         products = []
     for recipes, is_finite in ((sums, False), (products, True)):
-        if recipes and (rule := Trial(update, setting, is_finite=is_finite).first_to_pass(recipes)):
+        if recipes and (
+            rule := SampleTest(update, setting, is_finite=is_finite).first_to_pass(recipes)
+        ):
             return Found.for_all(rule, update)
     return None
 

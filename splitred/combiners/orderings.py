@@ -15,8 +15,8 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
+from splitred.combiners.evaluation import on_arrays
 from splitred.combiners.rule import Literal
-from splitred.combiners.tape import on_arrays
 from splitred.combiners.update import COMPARISONS, EXTREMA, Update, same
 from splitred.ir import I1, Array, Constant, ScalarOp, ScalarType
 from splitred.ir.arithmetic import from_bits, integer_range, round_to, to_bits, unsigned, wrap

@@ -14,10 +14,10 @@ from splitred.combiners.orderings import MAX_ORDERINGS, TooManyOrderings
 from splitred.combiners.rule import Found, Rule, Setting
 from splitred.combiners.selection import recognise_disguised_monoid, recognise_self_merging
 from splitred.combiners.softmax import recognise_softmax
+from splitred.combiners.tie_breaking import recognise_winner
 from splitred.combiners.update import Reach, Update, components, cut
 from splitred.combiners.user import Combiner, user_rule
 from splitred.combiners.welford import recognise_welford
-from splitred.combiners.winners import recognise_winner
 from splitred.combiners.witness import refusal
 from splitred.errors import Refused
 from splitred.ir import Block, Opaque, ScalarType, Value

@@ -1,7 +1,7 @@
 """The online softmax: a running maximum, and sums that are rescaled whenever it grows.
 
 Bodies agree on finite logits, but each spelling has its own way with infinite ones. So a rule is
-assembled from a few choices, and a trial tells which of them are the body's.
+assembled from a few choices, and a test tells which of them are the body's.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from functools import lru_cache, partial
 from splitred.combiners.monoids import BY_OP, recognise_monoid
 from splitred.combiners.probing import constants_of
 from splitred.combiners.rule import Element, Found, Literal, Rule, Setting, choose
+from splitred.combiners.sampling import SampleTest, is_fair_to_sample
 from splitred.combiners.selection import recognise_self_merging
-from splitred.combiners.trials import Trial, is_fair_to_sample
 from splitred.combiners.update import State, Update, cut
 from splitred.ir import ScalarType
 from splitred.ir.arithmetic import integer_range
@@ -137,7 +137,7 @@ def recognise_softmax(update: Update, setting: Setting) -> Found | None:
     peak = min(range(len(types)), key=lambda n: len(closure[n]))
     if closure[peak] != {peak} or not is_fair_to_sample(update, rates):
         return None
-    ordinary = Trial(update, setting, is_finite=True)
+    ordinary = SampleTest(update, setting, is_finite=True)
     shapes = (
         _Softmax(peak, exp, min(rates, default=1), is_guarded=True) for exp in ("exp", "exp2")
     )
@@ -147,11 +147,11 @@ def recognise_softmax(update: Update, setting: Setting) -> Found | None:
     # A maximum that is not exact in this setting is left to a rule of its own.
     is_exact = _exact_maximum(update, peak, setting) is not None
     results = tuple(n for n in range(len(types)) if is_exact or n != peak)
-    trial = Trial(update, setting)
+    test = SampleTest(update, setting)
     for variant in _variants(shape, is_exact):
         recipe = partial(variant.rule_for, setting=setting, results=results)
-        if trial.passes(recipe, results):
-            return Found(recipe(trial.update), results)
+        if test.passes(recipe, results):
+            return Found(recipe(test.update), results)
     return None
 
 

@@ -24,7 +24,7 @@ from splitred.combiners.rule import (
     choose,
     stepping,
 )
-from splitred.combiners.trials import Trial, is_fair_to_sample
+from splitred.combiners.sampling import SampleTest, is_fair_to_sample
 from splitred.combiners.update import State, Update
 from splitred.ir import I1, ScalarType
 from splitred.ir.tracing import Traced, where
@@ -59,7 +59,7 @@ def recognise_welford(update: Update, setting: Setting) -> Found | None:
             partial(_rule, roles=roles, is_pooled=True),
             partial(_replaying_infinities, roles=roles, places=setting.place_type),
         ]
-        if rule := Trial(update, setting, counts=counts).first_to_pass(recipes):
+        if rule := SampleTest(update, setting, counts=counts).first_to_pass(recipes):
             return Found.for_all(rule, update)
     return None
 

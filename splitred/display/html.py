@@ -15,8 +15,8 @@ from splitred.display.highlighting import (
 )
 from splitred.display.theme import GREEN, GREY, ORANGE, RED, tint
 from splitred.ir import Program
-from splitred.jit.tuning import COLUMNS, Tuning
 from splitred.split.explain import HEADING, Explanation, cells
+from splitred.tuning.results import COLUMNS, Tuning
 from splitred.verify import Verdict
 
 _STATUS_COLOURS = {"equal": GREEN, "differs": RED, "inconclusive": ORANGE}

@@ -11,10 +11,10 @@ from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, RED
 from splitred.errors import BadArgument
 from splitred.ir import Program
 from splitred.ir.program import require_program
-from splitred.jit.tuning import Tuning
 from splitred.reference import run
 from splitred.reference.arguments import as_tuple
 from splitred.split.transform import split_reduction
+from splitred.tuning.results import Tuning
 from splitred.verify.accuracy import errors_in_ulps
 
 if TYPE_CHECKING:

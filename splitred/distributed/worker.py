@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from splitred.backends.cpu.kernel import CpuKernel
-from splitred.backends.cpu.targets import host_with
+from splitred.codegen.processors import host_with
 from splitred.forking import NO_FORK
 from splitred.ir import Array
 from splitred.parser import parse
 from splitred.reference.arguments import as_tuple
+from splitred.runtime.cpu.kernel import CpuKernel
 
 _CACHED_PROGRAMS = 256
 

@@ -8,16 +8,20 @@ from dataclasses import dataclass, replace
 
 from splitred.affine import Dim, Expr, linear_form
 from splitred.affine.row_major import flat_index
+from splitred.bufferise.nest import Nest, Slot
 from splitred.ir import Block, Builder, Op, Value
 from splitred.ir.traversal import captured, needed_for
-from splitred.loops.indexing import Indexing
-from splitred.loops.nest import Nest, Slot
+from splitred.loops.builder import Indexing
 from splitred.loops.ops import Buffer
 from splitred.loops.tiles import Point, Spans, Tiler
-from splitred.plan.contraction import ContractionSchedule, find_contraction, schedule_contraction
 from splitred.plan.fusion import cost
-from splitred.plan.lanes import Lanes
-from splitred.plan.machine import Machine
+from splitred.schedule.cpu.contraction import (
+    ContractionSchedule,
+    find_contraction,
+    schedule_contraction,
+)
+from splitred.schedule.cpu.lanes import Lanes
+from splitred.schedule.cpu.machine import Machine
 
 
 def contraction_schedule(nest: Nest, machine: Machine) -> ContractionSchedule | None:

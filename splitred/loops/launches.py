@@ -16,8 +16,8 @@ from splitred.ir import INDEX, Assert, Block, Constant, For, Names, Op, Value
 from splitred.ir.traversal import captured, replace_ops, walk
 from splitred.loops.memory import buffers_in, padded
 from splitred.loops.ops import Buffer, Load, LoopProgram, Store, Tasks, Threads
-from splitred.plan import gpu
 from splitred.reference.scalars import loop_bounds
+from splitred.schedule.gpu import machine
 
 _FIRST = AffineMap.of(0, 0)
 
@@ -37,7 +37,7 @@ class HostLoops:
 
 def fitting_shared_memory(buffers: Iterable[Buffer]) -> list[Buffer]:
     """The rest stay in global memory, which a barrier orders just as well."""
-    fitting, room = list[Buffer](), gpu.SHARED_BYTES
+    fitting, room = list[Buffer](), machine.SHARED_BYTES
     for buffer in buffers:
         if padded(buffer) <= room:
             fitting.append(buffer)

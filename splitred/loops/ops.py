@@ -14,7 +14,7 @@ from splitred.errors import Place
 from splitred.ir import I32, INDEX, Array, Block, Builder, Op, ScalarType, Type, Value, integer_type
 from splitred.ir.core import require, require_indices, require_types, types_of
 from splitred.ir.tracing import traced
-from splitred.plan.contraction import ContractionSchedule
+from splitred.schedule.cpu.contraction import ContractionSchedule
 
 Space = Literal["argument", "constant", "heap"]
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from splitred.affine import Const, Expr, as_expr
+from splitred.bufferise.nest import Nest, Slot, emit_ops
 from splitred.ir import Builder, Op, Value
 from splitred.ir.tracing import Traced, where
 from splitred.ir.traversal import depending_on, uses
-from splitred.loops.indexing import Indexing
-from splitred.loops.nest import Nest, Slot, emit_ops
+from splitred.loops.builder import Indexing
 from splitred.loops.ops import Buffer
-from splitred.plan.lanes import Lanes
+from splitred.schedule.cpu.lanes import Lanes
 
 Point = Mapping[int, Expr]  # the index of each loop that has one so far; the others are at 0
 Spans = Mapping[

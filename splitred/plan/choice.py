@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import Builder, GenericOp, Program, scalar_type
-from splitred.plan.splits import fastest_split
+from splitred.plan.cpu_policy import fastest_split
 from splitred.plan.splitting import split_as_planned
 from splitred.split.loop_split import Form, Layout, Results
 from splitred.split.rewriting import Constants, rewrite_reductions

@@ -9,7 +9,7 @@ from splitred.ir import Block, Program
 from splitred.ir.dead_code import drop_dead
 from splitred.ir.rewriter import rebuild
 from splitred.legalise import legalise
-from splitred.plan import grid_splits, splits
+from splitred.plan import cpu_policy, gpu_policy
 from splitred.plan.chains import BlockSize, split_chains
 from splitred.plan.fusion import fuse
 from splitred.plan.multiply_add import contract_multiply_add
@@ -26,8 +26,8 @@ class Tactics:
     chain_block: BlockSize
 
 
-FOR_CPU = Tactics(splits.fastest_split, splits.chain_block)
-FOR_GPU = Tactics(grid_splits.over_blocks, grid_splits.chain_block)
+FOR_CPU = Tactics(cpu_policy.fastest_split, cpu_policy.chain_block)
+FOR_GPU = Tactics(gpu_policy.over_blocks, gpu_policy.chain_block)
 
 
 def planned(

@@ -11,8 +11,8 @@ from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Val
 from splitred.ir.draft import Draft
 from splitred.ir.rewriter import rebuild
 from splitred.plan.coalescing import coalesced
+from splitred.plan.cpu_policy import invariant_split
 from splitred.plan.policy import Policy
-from splitred.plan.splits import invariant_split
 from splitred.split.loop_split import Layout, Merging, Results, split_loop
 from splitred.split.rewriting import Constants
 from splitred.split.states import reduce_by_rules

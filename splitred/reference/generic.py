@@ -19,9 +19,9 @@ from splitred.errors import InvalidProgram, Trap
 from splitred.ir import Array, GenericOp, ScalarType, Value
 from splitred.ir.generic import indexed_loops, loop_extents, loop_key
 from splitred.ir.traversal import captured, depending_on
-from splitred.reference.effort import LOOP_SETUP, Meter, effort_of
 from splitred.reference.recurrence import Recurrence, advance
 from splitred.reference.scalars import Environment, check_indices, evaluate
+from splitred.reference.work import LOOP_SETUP, Meter, work_of
 
 BLOCK_POINTS = 1 << 16  # a few such arrays stay in a core's cache
 MAX_WIDTH = 1 << 13  # independent points in a block that also takes ordered steps
@@ -105,11 +105,11 @@ def execute(nest: Nest, operands: Sequence[Array], outer: Environment, meter: Me
 
 
 def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Access]) -> float:
-    """Returns the effort that it took."""
+    """Returns the work that it took."""
     body, split = nest.body, len(nest.ordered)
     shape = tuple(part.stop - part.start for part in box)
     unordered = nest.op.body.ops if body.after or not split else body.before
-    effort = LOOP_SETUP / 2 + effort_of(unordered, math.prod(shape), copies=len(outputs))
+    work = LOOP_SETUP / 2 + work_of(unordered, math.prod(shape), copies=len(outputs))
     evaluate(body.before, env)
     if not split:
         if nest.reads_init:
@@ -117,7 +117,7 @@ def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Ac
             evaluate(body.chain + body.after, env)
         for output, value in zip(outputs, [env[y.name].copy() for y in body.yields]):
             output.write(box, value)
-        return effort
+        return work
     steps, across = math.prod(shape[:split]), shape[split:]
     states = [np.empty((steps + 1, *across), a.type.element.dtype) for a in body.accumulators]
     for state, output in zip(states, outputs):
@@ -126,13 +126,13 @@ def _execute_block(nest: Nest, box: Box, env: Environment, outputs: Sequence[_Ac
     read = [*body.terms, *(map(loop_key, nest.indexed) if not body.can_guess else ())]
     varying = [name for name in read if name not in tensors and env[name].ndim]
     flat = {name: _flatten_steps(env[name], shape[:split]) for name in varying}
-    effort += advance(body, {**env, **flat}, varying, states)
+    work += advance(body, {**env, **flat}, varying, states)
     if body.after:
         env.update((a.name, s[:-1].reshape(shape)) for a, s in zip(body.accumulators, states))
         evaluate(body.chain + body.after, env)
     for state, output in zip(states, outputs):
         output.write(box, state[-1])
-    return effort
+    return work
 
 
 def _flatten_steps(array: Array, steps: tuple[int, ...]) -> Array:

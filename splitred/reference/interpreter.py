@@ -33,14 +33,14 @@ from splitred.ir.inlining import inline_calls
 from splitred.ir.program import require_program
 from splitred.ir.traversal import uses, walk
 from splitred.reference.arguments import Results, as_results, checked_arguments
-from splitred.reference.effort import Meter, effort_of
 from splitred.reference.generic import Nest, execute
 from splitred.reference.races import Writers
 from splitred.reference.scalars import Environment, evaluate, loop_bounds
 from splitred.reference.tensors import DEFAULT_JUNK, TENSOR_HANDLERS, Memory
+from splitred.reference.work import Meter, work_of
 
 Outcome = list[Array] | Error
-_DISPATCH = 1e-5  # the effort of any op outside a body
+_DISPATCH = 1e-5  # the work of any op outside a body
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,7 @@ class _Interpreter:
         elif type(op) in TENSOR_HANDLERS:
             results = [TENSOR_HANDLERS[type(op)](op, env, self.memory)]
             if isinstance(op, Insert | InsertSlice):
-                self.meter.spend(effort_of((), results[0].size, copies=1))
+                self.meter.spend(work_of((), results[0].size, copies=1))
             if isinstance(op, InsertSlice) and writers and writers.owns(op):
                 writers.record(op, env)
         else:

@@ -16,8 +16,8 @@ from splitred.forking import cached_property
 from splitred.ir import Array, Block, Op, ScalarOp, Value
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.traversal import depending_on, needed_for, uses
-from splitred.reference.effort import effort_of
 from splitred.reference.scalars import Environment, evaluate
+from splitred.reference.work import work_of
 
 WIDE = 256  # points per step from which a NumPy call's own cost no longer dominates
 _SHORTEST_GUESS = 64  # steps
@@ -86,8 +86,8 @@ class Recurrence:
         env = {value.name: plain(value) for value in read if value.name in self.terms}
         states = list(map(plain, self.accumulators))
         with np.errstate(all="ignore"):
-            effort = _guess_ahead(self, env, self.terms, states)
-        return effort > 0.8 * _TRIAL_STEPS * effort_of(self.chain, 1, copies=len(states))
+            work = _guess_ahead(self, env, self.terms, states)
+        return work > 0.8 * _TRIAL_STEPS * work_of(self.chain, 1, copies=len(states))
 
 
 def _lone_ufunc(ops: Sequence[Op], own: Value, waiting: set[str]) -> tuple[np.ufunc, str] | None:
@@ -111,7 +111,7 @@ def _adds(ops: Sequence[Op], own: Value) -> bool:
 def advance(
     body: Recurrence, env: Environment, varying: Sequence[str], states: Sequence[Array]
 ) -> float:
-    """Fill `states[n][1:]` from `states[n][0]`, and return the effort that it took.
+    """Fill `states[n][1:]` from `states[n][0]`, and return the work that it took.
 
     Each `varying` value has a first axis of steps.
     """
@@ -120,7 +120,7 @@ def advance(
         for state, (ufunc, term) in zip(states, body.ufuncs):
             state[1:] = env[term]
             ufunc.accumulate(state, axis=0, dtype=state.dtype, out=state)
-        return 2 * effort_of(body.chain, steps * width)
+        return 2 * work_of(body.chain, steps * width)
     if body.can_guess and width < WIDE and steps >= _SHORTEST_GUESS:
         return _guess_ahead(body, env, varying, states)
     return _step(body, env, varying, states, range(steps))
@@ -146,12 +146,12 @@ def _step(
     states: Sequence[Array],
     steps: range,
 ) -> float:
-    effort = len(steps) * effort_of(body.chain, states[0][0].size, copies=len(states))
+    work = len(steps) * work_of(body.chain, states[0][0].size, copies=len(states))
     if not body.can_guess:
         for k in steps:
             for state, value in zip(states, _successors(body, env, varying, states, k)):
                 state[k + 1] = value
-        return 2 * effort
+        return 2 * work
     # The same, with every lookup that can be hoisted out of the loop hoisted.
     inner = dict(env)
     reads = [(name, env[name]) for name in varying]
@@ -169,7 +169,7 @@ def _step(
             inner[name] = function(*[inner[operand] for operand in operands])
         for name, state in writes:
             state[k + 1] = inner[name]
-    return effort
+    return work
 
 
 def _guess_ahead(
@@ -177,7 +177,7 @@ def _guess_ahead(
 ) -> float:
     steps, width = len(states[0]) - 1, states[0][0].size
     done = guessed = 0  # states up to `done` are right; those up to `guessed` hold something
-    reach, debt, effort = _SHORTEST_GUESS, 0.0, 0.0
+    reach, debt, work = _SHORTEST_GUESS, 0.0, 0.0
     is_stuck = False
     while done < steps:
         stop = min(steps, done + reach)
@@ -200,7 +200,7 @@ def _guess_ahead(
             else:
                 _guess_again(guesses, values, settled, adds)
         is_stuck = not is_stuck and settled < 8
-        effort += effort_of(body.chain, len(wrong) * width, copies=10 * len(states))
+        work += work_of(body.chain, len(wrong) * width, copies=10 * len(states))
         # `debt` is the time spent beyond what stepping would have taken, in steps.
         debt = max(0, debt + 8 + len(wrong) * width / 100 - settled)
         done += settled
@@ -208,9 +208,9 @@ def _guess_ahead(
             reach *= 2
         if debt > 16 * (8 + reach * width / 100):
             stop = min(steps, done + int(4 * debt))
-            effort += _step(body, env, varying, states, range(done, stop))
+            work += _step(body, env, varying, states, range(done, stop))
             done, guessed, reach, debt = stop, stop, max(_SHORTEST_GUESS, reach // 4), 0.0
-    return effort
+    return work
 
 
 def _guess_again(guesses: Array, successors: Array, settled: int, adds: bool) -> None:

@@ -12,12 +12,12 @@ from splitred.errors import Trap
 from splitred.ir import F64, Array, Program, Type
 from splitred.ir.arithmetic import float_info
 from splitred.reference.arguments import checked_arguments
-from splitred.reference.effort import Meter
+from splitred.reference.work import Meter
 from splitred.verify.comparison import distance
 from splitred.verify.data import cast
+from splitred.verify.facts import Facts
 from splitred.verify.pair import Pair, Side, Trial
 from splitred.verify.probes import GIVEN, Probe
-from splitred.verify.survey import Survey
 from splitred.verify.verdict import Accuracy
 from splitred.verify.widening import widen_array
 
@@ -31,7 +31,7 @@ def errors_in_ulps(
 
     `None` where no result is a float narrower than f64, since nothing here is more precise.
     """
-    side = Side(Survey(program), Meter())
+    side = Side(Facts(program), Meter())
     (exact,) = side.wide([Probe(GIVEN, GIVEN, checked_arguments(side.function, arguments))])
     if isinstance(exact, Trap):
         raise exact
@@ -63,7 +63,7 @@ def measure(
 ) -> tuple[Accuracy | None, list[str]]:
     """The errors on `ordinary` trials, and warnings, for which the `large` one counts too."""
     trials = [*ordinary, large] if large else ordinary
-    if not ordinary or not pair.before.survey.float_types | pair.after.survey.float_types:
+    if not ordinary or not pair.before.facts.float_types | pair.after.facts.float_types:
         return None, []
     types, probes = pair.before.function.result_types, [trial.probe for trial in trials]
     errors: tuple[list[float], list[float]] = [], []

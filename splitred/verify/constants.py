@@ -12,7 +12,7 @@ import numpy as np
 from splitred.ir import Array, ScalarType
 from splitred.ir.arithmetic import float_info
 from splitred.verify.data import cast
-from splitred.verify.survey import Survey
+from splitred.verify.facts import Facts
 
 APPROXIMATION_ULPS = 8
 _SHORT = 12  # a rounded f32 seldom has so few significant bits; an f16 or a bf16 never has more
@@ -34,7 +34,7 @@ _FOLDS_OF_TWO: dict[str, Callable[[Array, Array], list[Array]]] = {
 }
 
 
-def constant_rounding(before: Survey, after: Survey) -> float:
+def constant_rounding(before: Facts, after: Facts) -> float:
     """The relative error that the constants of just one side may bring in; 0 if all are exact."""
     errors = [
         _rounding(value, type_, other)
@@ -45,7 +45,7 @@ def constant_rounding(before: Survey, after: Survey) -> float:
     return max(errors, default=0.0)
 
 
-def _rounding(value: float, type_: ScalarType, other: Survey) -> float:
+def _rounding(value: float, type_: ScalarType, other: Facts) -> float:
     """A long fraction may be any polynomial's. A short one must show what it was rounded from.
 
     A few ulps of a narrow type would let 0.5 pass for 0.75.
@@ -58,19 +58,19 @@ def _rounding(value: float, type_: ScalarType, other: Survey) -> float:
     return 2 * float(errors.max(initial=0))
 
 
-def _folded(survey: Survey) -> Iterator[Array]:
-    uses = Counter(value for value, _ in survey.coefficients)
+def _folded(facts: Facts) -> Iterator[Array]:
+    uses = Counter(value for value, _ in facts.coefficients)
     values = np.array(sorted(uses)[:_MAX_FOLDED])
     yield values  # the other side may hold them in a narrower type
     pairs = [(a, b) for a in values for b in values if a != b or uses[a] > 1]
-    names = {op.name for op in survey.scalar_ops}
+    names = {op.name for op in facts.scalar_ops}
     for name in _FOLDS_OF_ONE.keys() & names:
         yield from _FOLDS_OF_ONE[name](values)
     for name in _FOLDS_OF_TWO.keys() & names:
         yield from _FOLDS_OF_TWO[name](*np.reshape(pairs, (-1, 2)).T)
 
 
-def bands(before: Survey, after: Survey) -> tuple[list[float], list[float]]:
+def bands(before: Facts, after: Facts) -> tuple[list[float], list[float]]:
     """A value between each two neighbouring bounds: next to one side's own, and the others."""
     own = before.bounds ^ after.bounds
     middles: dict[bool, list[float]] = {True: [], False: []}

@@ -11,11 +11,11 @@ from splitred.errors import BadArgument, Error, Trap, Unsupported
 from splitred.ir import Array, Program
 from splitred.ir.arithmetic import integer_range
 from splitred.reference import run_many
-from splitred.reference.effort import Meter
+from splitred.reference.work import Meter
 from splitred.verify import data
 from splitred.verify.data import Fill
 from splitred.verify.extents import Extents, Sizing
-from splitred.verify.survey import Survey
+from splitred.verify.facts import Facts
 
 Span = tuple[int, int]  # inclusive
 MAX_ELEMENTS = 1 << 28  # in all arguments together
@@ -28,7 +28,7 @@ _FLOAT_FILLS = (data.normal, data.positive, data.small, data.negative)
 
 def random_arguments(program: Program, *, seed: int = 0) -> list[Array]:
     """Seeded random arguments on which the program runs: normal floats and small integers."""
-    domain = Domain(Survey(program), generator(seed))
+    domain = Domain(Facts(program), generator(seed))
     if domain.failure:
         raise BadArgument(f"found no arguments that the program accepts: {domain.failure}")
     return domain.example
@@ -48,14 +48,14 @@ class Domain:
 
     def __init__(
         self,
-        survey: Survey,
+        facts: Facts,
         rng: np.random.Generator,
         lengths: Iterable[int] = (),
         meter: Meter | None = None,
     ) -> None:
-        self.survey, self.rng, self.meter = survey, rng, meter
-        self.types = [arg.type.element for arg in survey.body.args]
-        self.extents = Extents(survey)
+        self.facts, self.rng, self.meter = facts, rng, meter
+        self.types = [arg.type.element for arg in facts.body.args]
+        self.extents = Extents(facts)
         self.spans: dict[int, Span] = {}  # of the integer arguments that cannot take every value
         self.failure: Trap | None = None
         self.lengths = sorted({n for n in lengths if n < MAX_DYNAMIC_ELEMENTS // 2})
@@ -68,7 +68,7 @@ class Domain:
             )
         self._floats = data.normal
         self.example = self._draw_plain()
-        if self.extents.free or survey.checked_arguments:
+        if self.extents.free or facts.checked_arguments:
             self._search()
 
     def draw(self, fills: Sequence[Fill], sizing: Sizing | None = None) -> list[Array]:
@@ -114,13 +114,13 @@ class Domain:
         return self.draw([(special or {}).get(n, fill) for n, fill in enumerate(fills)])
 
     def _trap(self, arguments: Sequence[Array]) -> Trap | None:
-        (outcome,) = run_many(self.survey.program, [arguments], meter=self.meter)
+        (outcome,) = run_many(self.facts.program, [arguments], meter=self.meter)
         if isinstance(outcome, Error) and not isinstance(outcome, Trap):
             raise outcome
         return outcome if isinstance(outcome, Trap) else None
 
     def _search(self) -> None:
-        checked = sorted(self.survey.checked_arguments)
+        checked = sorted(self.facts.checked_arguments)
         integers = [n for n in checked if self.types[n].is_integer and self.is_free(n)]
         floats = _FLOAT_FILLS[: None if any(not self.types[n].is_integer for n in checked) else 1]
         sizes = _FALLBACK_SIZES if self.extents.free else ()
@@ -151,7 +151,7 @@ class Domain:
             return accepts(data.constant(value))
 
         least, most = (0, 1) if type_.bits == 1 else integer_range(type_)
-        if position in self.survey.sizing_arguments:
+        if position in self.facts.sizing_arguments:
             least, most = 0, min(most, self.long)
         elif all(map(accepts_all, (0, -1, least, most))):
             self.example = self._draw_plain() if accepts(data.whole) else self.example

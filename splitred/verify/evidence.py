@@ -10,15 +10,15 @@ import numpy as np
 from splitred.errors import Trap
 from splitred.ir import Array
 from splitred.verify.comparison import distance, opposite_zeros, significant
+from splitred.verify.facts import Facts
 from splitred.verify.pair import Trial
 from splitred.verify.sparsity import number
-from splitred.verify.survey import Survey
 
 
 class Evidence:
     """A result that never changed from one probe to the next could not have shown a lost term."""
 
-    def __init__(self, original: Survey) -> None:
+    def __init__(self, original: Facts) -> None:
         self.original = original
         self.tried = Counter[str]()
         self.has_opposite_zeros = False

@@ -25,7 +25,7 @@ from splitred.ir import (
     Size,
     Value,
 )
-from splitred.verify.survey import Survey
+from splitred.verify.facts import Facts
 
 Symbol = Hashable  # a number, a scalar's name, an (axis, tensor) or a (loop, op)
 _SHORT = (3, 5, 2, 7, 4)
@@ -46,21 +46,21 @@ class Sizing:
 class Extents:
     """Classes of extents that must be equal, found by union-find. A number leads its class."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, facts: Facts) -> None:
+        self._survey = facts
         self._parents: dict[Symbol, Symbol] = {}
-        self._definers = {result.name: op for op in survey.ops for result in op.results}
+        self._definers = {result.name: op for op in facts.ops for result in op.results}
         self._reduced: list[Symbol] = []
         self._spans: list[tuple[Symbol, Expr, list[Symbol]]] = []  # axes such as `i + k`
-        for op in survey.ops:
+        for op in facts.ops:
             for left, right in self._equalities(op):
                 left, right = self._find(left), self._find(right)
                 if left != right and not (isinstance(left, int) and isinstance(right, int)):
                     child, parent = (right, left) if isinstance(left, int) else (left, right)
                     self._parents[child] = parent
-        args = survey.body.args
+        args = facts.body.args
         self._axes = [[self._find(axis) for axis in _axes(arg)] for arg in args]
-        shaped = {self._find(axis) for op in survey.ops for r in op.results for axis in _axes(r)}
+        shaped = {self._find(axis) for op in facts.ops for r in op.results for axis in _axes(r)}
         self._scalars = {
             n: self._find(arg.name)
             for n, arg in enumerate(args)

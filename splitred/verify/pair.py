@@ -13,16 +13,16 @@ from splitred.ir import Array, GenericOp, Program
 from splitred.ir.arithmetic import float_info
 from splitred.ir.traversal import walk
 from splitred.reference import run_many
-from splitred.reference.effort import Meter, effort_of
 from splitred.reference.generic import Nest
 from splitred.reference.races import Race
 from splitred.reference.tensors import DEFAULT_JUNK
+from splitred.reference.work import Meter, work_of
 from splitred.verify import guards
 from splitred.verify.comparison import contrast
 from splitred.verify.constants import APPROXIMATION_ULPS, constant_rounding
+from splitred.verify.facts import Facts
 from splitred.verify.guards import Guard, guarded
 from splitred.verify.probes import Probe
-from splitred.verify.survey import Survey
 from splitred.verify.widening import widen, widen_array
 
 Outcome = list[Array] | Trap  # floats are given as f64, whatever they were computed in
@@ -38,16 +38,16 @@ class Trial:
     before: list[Array]
     after: Outcome
     contrast: float
-    effort: float
+    work: float
 
 
 class Side:
     """One program."""
 
-    def __init__(self, survey: Survey, meter: Meter, *, keeps_ties: bool = False) -> None:
-        self.survey, self.meter = survey, meter
-        self.function = survey.program.function
-        self.widened = widen(survey, keeps_ties=keeps_ties)
+    def __init__(self, facts: Facts, meter: Meter, *, keeps_ties: bool = False) -> None:
+        self.facts, self.meter = facts, meter
+        self.function = facts.program.function
+        self.widened = widen(facts, keeps_ties=keeps_ties)
         self._guarded: dict[tuple[Guard, ...], Program] = {}
         self.race: Race | None = None  # the first that any run met
 
@@ -72,7 +72,7 @@ class Side:
 
     def real(self, probes: Sequence[Probe]) -> list[Outcome]:
         """They all have the junk of the first."""
-        return self._run(self.survey.program, probes, [probe.arguments for probe in probes])
+        return self._run(self.facts.program, probes, [probe.arguments for probe in probes])
 
     def widen(self, probe: Probe) -> list[Array]:
         return list(map(widen_array, probe.arguments, self.function.arg_types))
@@ -87,7 +87,7 @@ class Side:
         for probe, outcome in zip(probes, outcomes):
             arrays = [*probe.arguments, *(() if isinstance(outcome, Error) else outcome)]
             points = sum(array.size for array in arrays) + 3000 * (1 + len(arrays))
-            self.meter.effort += effort_of((), points, copies=_HANDLING)
+            self.meter.work += work_of((), points, copies=_HANDLING)
             if isinstance(outcome, Trap):
                 settled.append(outcome.with_traceback(None))  # which would keep its run's tensors
             elif isinstance(outcome, Error):
@@ -100,7 +100,7 @@ class Side:
 class Pair:
     def __init__(self, before: Program, after: Program, *, signed_zeros: bool) -> None:
         self.meter, self.signed_zeros = Meter(), signed_zeros
-        self.before, self.after = Side(Survey(before), self.meter), Side(Survey(after), self.meter)
+        self.before, self.after = Side(Facts(before), self.meter), Side(Facts(after), self.meter)
         self.keeps_ties = False
         signatures = [
             f"{list(f.arg_types)} -> {list(f.result_types)}"
@@ -114,7 +114,7 @@ class Pair:
 
     @cached_property
     def thresholds(self) -> list[float]:
-        return sorted(self.before.survey.thresholds | self.after.survey.thresholds)
+        return sorted(self.before.facts.thresholds | self.after.facts.thresholds)
 
     @cached_property
     def approximation(self) -> float:
@@ -123,7 +123,7 @@ class Pair:
         There is one if an op kept its format, or one side has a rounded constant of its own, as
         where a division became a product or a function became a polynomial.
         """
-        before, after = self.before.survey, self.after.survey
+        before, after = self.before.facts, self.after.facts
         errors = [constant_rounding(before, after)]
         if self.before.widened.is_partial or self.after.widened.is_partial:
             types = before.float_types | after.float_types  # bits can spell any type's rounding
@@ -134,7 +134,7 @@ class Pair:
         """The same programs, widened so that their ties survive small changes of the inputs."""
         pair = copy.copy(self)
         pair.before, pair.after = (
-            Side(side.survey, self.meter, keeps_ties=True) for side in (self.before, self.after)
+            Side(side.facts, self.meter, keeps_ties=True) for side in (self.before, self.after)
         )
         pair.keeps_ties = True
         return pair
@@ -145,7 +145,7 @@ class Pair:
         With `strict`, so is one that takes either program out of f64's range.
         """
         checks = (*self.domain_checks, guards.range_errors) if strict else self.domain_checks
-        start = self.meter.effort
+        start = self.meter.work
         befores = self.before.wide(probes, *checks)
         accepted = {n: out for n, out in enumerate(befores) if not isinstance(out, Trap)}
         afters = dict(zip(accepted, self.after.wide([probes[n] for n in accepted])))
@@ -154,9 +154,9 @@ class Pair:
                 (checked,) = self.after.wide([probes[n]], guards.poles, guards.range_errors)
                 if isinstance(checked, Trap):
                     del afters[n]
-        effort = (self.meter.effort - start) / len(probes)
+        work = (self.meter.work - start) / len(probes)
         return [
-            Trial(probe, accepted[n], afters[n], self.contrast(accepted[n], afters[n]), effort)
+            Trial(probe, accepted[n], afters[n], self.contrast(accepted[n], afters[n]), work)
             if n in afters
             else None
             for n, probe in enumerate(probes)

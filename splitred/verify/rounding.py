@@ -27,7 +27,7 @@ _MARGIN = 4  # a difference is at least this many times the rounding around it
 _DOUBLE_NOISE = 2.0**-46  # the relative change of inputs that rounding in f64 can amount to
 _FAINT = 2.0**-26  # a relative change that rounding to f32 undoes
 _NUDGES = 16  # a near-tie falls the same way in all of them only by a very long chance
-_NUDGING_EFFORT = 1.5
+_NUDGING_WORK = 1.5
 
 # "unseen" is a difference in f64 that these inputs do not bring out at the real precision.
 Finding = Difference | Literal["rounding", "unseen"]
@@ -49,7 +49,7 @@ def is_steady(pair: Pair, trial: Trial, rng: np.random.Generator) -> bool:
 
 
 def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
-    if pair.after.survey.has_junk and (difference := _of_junk(pair, probe)):
+    if pair.after.facts.has_junk and (difference := _of_junk(pair, probe)):
         return difference
     (trial,) = pair.trials([probe], strict=True)
     if trial is None or not trial.contrast:
@@ -75,7 +75,7 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
         # log(1 + tiny) keeps a few of tiny's bits, whichever way the inputs are nudged. Only a
         # run at a lower precision can vouch for so small a gap.
         is_plain = gap > TOLERANCE
-        if F64 in pair.before.survey.float_types:
+        if F64 in pair.before.facts.float_types:
             suspect = suspect & is_plain
         errors = [_error(x, exact, type_) for x, exact in zip(real, wide)]
         shown = distance(*real, signed_zeros=pair.signed_zeros)
@@ -163,13 +163,13 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
             return [np.zeros(gap.shape) for gap in gaps]
         return list(map(distance, trial.before, moved))
 
-    if pair.before.survey.has_junk:  # what the original leaves undefined may be anything
+    if pair.before.facts.has_junk:  # what the original leaves undefined may be anything
         masks = [m & (move == 0) for m, move in zip(masks, moves(_with_other_junk(trial.probe)))]
     if all(type_.element.is_integer for type_ in pair.before.function.arg_types):
         nudges = 0
-    size, deadline = _nudge_size(pair, trial.probe), pair.meter.effort + _NUDGING_EFFORT
+    size, deadline = _nudge_size(pair, trial.probe), pair.meter.work + _NUDGING_WORK
     for count in range(nudges):
-        if not any(mask.any() for mask in masks) or (count > 1 and pair.meter.effort > deadline):
+        if not any(mask.any() for mask in masks) or (count > 1 and pair.meter.work > deadline):
             break
         (nudged,) = pair.trials([_nudged(pair, trial.probe, rng, keeps_equals=True)])
         if nudged is None or _structural(nudged.probe, trial.before, nudged.before):

@@ -24,11 +24,11 @@ _CLEAR = 1e-4  # a contrast that neither rounding nor an approximation has
 
 def simplifications(pair: Pair, trial: Trial, deadline: float) -> Iterator[Probe]:
     """One for each background, until the meter reaches `deadline`."""
-    sizes = pair.before.survey.sizing_arguments | pair.after.survey.sizing_arguments
+    sizes = pair.before.facts.sizing_arguments | pair.after.facts.sizing_arguments
     free = [n for n in range(len(trial.probe.arguments)) if n not in sizes]
     order = sorted(free, key=lambda n: trial.probe.arguments[n].size)
     for background in _BACKGROUNDS:
-        if pair.meter.effort > deadline:
+        if pair.meter.work > deadline:
             return
         shrinker = _Shrinker(pair, trial, deadline)
         busy = [n for n in order if not shrinker.make_constant(n, [background])]
@@ -81,7 +81,7 @@ class _Shrinker:
         new.reshape(-1)[part] = scalar(level, self.pair.before.function.arg_types[n].element)
         if new.tobytes() == old.tobytes():
             return True
-        if self.pair.meter.effort > self.deadline:
+        if self.pair.meter.work > self.deadline:
             return False
         arguments = [new if m == n else array for m, array in enumerate(self.probe.arguments)]
         (trial,) = self.pair.trials([replace(self.probe, arguments=arguments)])

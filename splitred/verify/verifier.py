@@ -15,14 +15,14 @@ from splitred.errors import BadArgument, Trap
 from splitred.float_mode import ieee_mode
 from splitred.ir import Array, Program
 from splitred.reference.arguments import checked_arguments
-from splitred.reference.effort import Exhausted
 from splitred.reference.tensors import DEFAULT_JUNK
+from splitred.reference.work import Exhausted
 from splitred.verify import guards
 from splitred.verify.accuracy import measure
 from splitred.verify.constants import bands
+from splitred.verify.counterexamples import CounterexampleSearch
 from splitred.verify.domain import Domain, generator
 from splitred.verify.evidence import Evidence
-from splitred.verify.inquiry import Inquiry
 from splitred.verify.pair import MAX_WIDENED, Pair, Trial
 from splitred.verify.probes import (
     CORE_PROBES,
@@ -39,7 +39,7 @@ from splitred.verify.probes import (
 from splitred.verify.verdict import Accuracy, Difference, Status, Verdict
 from splitred.verify.widening import jumping_ops
 
-# Budgets of effort, in rough seconds. The first probes run whatever they cost.
+# Budgets of work, in rough seconds. The first probes run whatever they cost.
 EXTRAS = 0.25  # extra probes are tried only below this
 PROBING = 9.0  # no batch starts that is likely to end above this
 CUTOFF = 13.0  # and one that proves slower is stopped here
@@ -94,13 +94,13 @@ def _progress(pair: Pair) -> Iterator[Callable[[], None]]:
     bars: list[Any] = []
 
     def show() -> None:
-        if not bars and pair.meter.effort > 1:
+        if not bars and pair.meter.work > 1:
             from tqdm import tqdm
 
             layout = "verifying {percentage:3.0f}% |{bar}| {elapsed}"
             bars.append(tqdm(total=PROBING, bar_format=layout, leave=False, disable=None))
         for bar in bars:
-            bar.update(min(pair.meter.effort, 0.99 * PROBING) - bar.n)
+            bar.update(min(pair.meter.work, 0.99 * PROBING) - bar.n)
 
     try:
         yield show
@@ -111,12 +111,12 @@ def _progress(pair: Pair) -> Iterator[Callable[[], None]]:
 
 class _Verification:
     def __init__(self, pair: Pair, rng: np.random.Generator) -> None:
-        before, after = pair.before.survey, pair.after.survey
+        before, after = pair.before.facts, pair.after.facts
         known = set(before.landmarks)
         novel = [n for n in after.landmarks if n not in known]
         self.pair, self.landmarks = pair, [*novel, *before.landmarks]
         self.domain = Domain(before, rng, novel, pair.meter)
-        self.evidence, self.inquiry = Evidence(before), Inquiry(pair, rng)
+        self.evidence, self.search = Evidence(before), CounterexampleSearch(pair, rng)
         self.accuracy: Accuracy | None = None
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -127,13 +127,13 @@ class _Verification:
         if given is not None:
             ordinary.insert(0, self._admitted(Probe(GIVEN, "the given inputs", given)))
         opening = [*ordinary, overflow_probe(self.domain)]
-        if self.pair.before.survey.has_junk:
+        if self.pair.before.facts.has_junk:
             opening.append(replace(ordinary[0], stage=JUNK, junk=OTHER_JUNK[0]))
         for count, outcomes in enumerate(self._batches(opening)):
             trials = list(filter(None, outcomes))
             for trial in trials:
                 self.evidence.record(trial)
-            if difference := self.inquiry.follow_up(trials):
+            if difference := self.search.follow_up(trials):
                 return self._differs(difference)
             if self.pair.before.race:
                 break
@@ -146,17 +146,17 @@ class _Verification:
     def _at_ties(self, given: Sequence[Probe]) -> Difference | None:
         """A difference that only a tie shows is lost in f64, or passes for a near-tie's flip."""
         pair = self.pair
-        if not (jumping_ops(pair.before.survey) or jumping_ops(pair.after.survey)):
+        if not (jumping_ops(pair.before.facts) or jumping_ops(pair.after.facts)):
             return None
         # x / 49 and x * (1 / 49) part at a tie, which counts only on inputs that the user chose.
         generated = () if pair.approximation else tie_probes(self.domain)
-        inquiry = Inquiry(pair.at_ties(), self.domain.rng)
+        search = CounterexampleSearch(pair.at_ties(), self.domain.rng)
         for probe in itertools.chain(given, generated):
-            if probe.stage != GIVEN and pair.meter.effort > CUTOFF:
+            if probe.stage != GIVEN and pair.meter.work > CUTOFF:
                 break
-            trials = list(filter(None, inquiry.pair.trials([probe])))
+            trials = list(filter(None, search.pair.trials([probe])))
             self.evidence.tried.update(TIES for _ in trials)
-            if difference := inquiry.follow_up(trials):
+            if difference := search.follow_up(trials):
                 return difference
         return None
 
@@ -191,9 +191,9 @@ class _Verification:
     def _batches(self, opening: Sequence[Probe]) -> Iterator[list[Trial | None]]:
         """The first holds all of `opening`."""
         pair, meter = self.pair, self.pair.meter
-        has_junk = pair.after.survey.has_junk
+        has_junk = pair.after.facts.has_junk
         given = opening[0] if opening[0].stage == GIVEN else None
-        between = bands(pair.before.survey, pair.after.survey)
+        between = bands(pair.before.facts, pair.after.facts)
         supply = probes(
             self.domain, self.landmarks, pair.thresholds, between, given, has_junk=has_junk
         )
@@ -205,7 +205,7 @@ class _Verification:
         batch = [*opening, *itertools.islice(supply, max(0, size - len(opening)))]
         done, forecast = 0, 0.0
         while batch:
-            start, is_optional = meter.effort, done >= len(opening) + CORE_PROBES
+            start, is_optional = meter.work, done >= len(opening) + CORE_PROBES
             meter.limit = CUTOFF if is_optional else math.inf
             try:
                 if is_optional and start + forecast > PROBING:
@@ -216,7 +216,7 @@ class _Verification:
                 return
             finally:
                 meter.limit = math.inf
-            done, forecast = done + len(batch), meter.effort - start
+            done, forecast = done + len(batch), meter.work - start
             yield trials
             batch = [p for p in itertools.islice(supply, size) if not p.is_extra or start < EXTRAS]
 
@@ -240,7 +240,7 @@ class _Verification:
 
     def _agrees(self) -> Verdict:
         pair, tried = self.pair, dict(self.evidence.tried)
-        doubts = [*self.inquiry.doubts, *self.evidence.blind_spots()]
+        doubts = [*self.search.doubts, *self.evidence.blind_spots()]
         if not tried:
             cause = self.domain.failure or "each made it divide by zero or break a promise"
             doubts = [f"the original accepted none of the probes ({cause}); give it inputs"]
@@ -250,7 +250,7 @@ class _Verification:
                 "inconclusive",
                 f"the original's result is undefined: {pair.before.race}",
             )
-        elif pair.before.survey.body == pair.after.survey.body:
+        elif pair.before.facts.body == pair.after.facts.body:
             reason = "the two programs are identical"
         elif doubts:
             status, reason = "inconclusive", doubts[0]

@@ -28,7 +28,7 @@ from splitred.ir.retyping import convert, to_double
 from splitred.ir.tracing import Traced
 from splitred.ir.traversal import depending_on, needed_for
 from splitred.reference.tensors import Memory
-from splitred.verify.survey import Survey
+from splitred.verify.facts import Facts
 
 _RESIZES = ("arith.extf", "arith.truncf")
 _READ_THE_FORMAT = ("arith.bitcast", "complex.bitcast", "math.isnormal")
@@ -62,19 +62,19 @@ def widen_array(array: Array, type_: Type) -> Array:
         return np.asarray(array).astype(to_double(type_.element).dtype, copy=False)
 
 
-def widen(survey: Survey, *, keeps_ties: bool = False) -> Widened:
+def widen(facts: Facts, *, keeps_ties: bool = False) -> Widened:
     """With `keeps_ties`, comparisons and roundings to an integer see no more than f32 would.
 
     What they read is computed again at its real precision, so a tie of the real run is a tie
     here too, and remains one when the inputs change by less than half an ulp of f32.
     """
-    body = survey.body
+    body = facts.body
     junk_types = tuple(
-        dict.fromkeys(op.result.type.element for op in survey.ops if isinstance(op, Empty))
+        dict.fromkeys(op.result.type.element for op in facts.ops if isinstance(op, Empty))
     )
-    pinned = _pinned(survey)
-    jumps = jumping_ops(survey) if keeps_ties else frozenset()
-    shadowed = _feeding(survey, lambda op: op.result.name in jumps)
+    pinned = _pinned(facts)
+    jumps = jumping_ops(facts) if keeps_ties else frozenset()
+    shadowed = _feeding(facts, lambda op: op.result.name in jumps)
 
     def build(b: Builder, args: tuple[Value, ...]) -> list[Value]:
         junk = dict(zip(junk_types, args[len(body.args) :]))
@@ -93,34 +93,34 @@ def _wide_args(block: Block) -> list[tuple[str, Type]]:
     return [(arg.name, _wide(arg.type)) for arg in block.args]
 
 
-def _pinned(survey: Survey) -> frozenset[str]:
+def _pinned(facts: Facts) -> frozenset[str]:
     """The results of the ops that depend on a float's format, and of those that feed them."""
 
     def needs_format(op: Op) -> bool:
         if not isinstance(op, ScalarOp) or all(t.element.is_integer for t in op.types):
             return False
-        constants = filter(None, (survey.constants.get(value.name) for value in op.operands))
+        constants = filter(None, (facts.constants.get(value.name) for value in op.operands))
         rounds = op.name in ("arith.addf", "math.fma") and any(
             type_ is F32 and abs(value) in _ROUNDERS for value, type_ in constants
         )
         return rounds or op.name in _READ_THE_FORMAT + _SCALED
 
-    return _feeding(survey, needs_format)
+    return _feeding(facts, needs_format)
 
 
-def jumping_ops(survey: Survey) -> frozenset[str]:
+def jumping_ops(facts: Facts) -> frozenset[str]:
     """Their results. Tests of an accumulator are left out: equal terms already tie in them."""
     running: set[str] = set()
-    for op in survey.ops:
+    for op in facts.ops:
         if isinstance(op, GenericOp) and op.reduction_dims:
             running.update(depending_on(op.body.ops, op.accumulators))
-    return frozenset(op.result.name for op in survey.scalar_ops if op.name in _JUMPS) - running
+    return frozenset(op.result.name for op in facts.scalar_ops if op.name in _JUMPS) - running
 
 
-def _feeding(survey: Survey, is_wanted: Callable[[ScalarOp], bool]) -> frozenset[str]:
+def _feeding(facts: Facts, is_wanted: Callable[[ScalarOp], bool]) -> frozenset[str]:
     """The results of some ops, and of the scalar ops that feed them in the same block."""
     names: set[str] = set()
-    for block in [survey.body, *(region for op in survey.ops for region in op.regions)]:
+    for block in [facts.body, *(region for op in facts.ops for region in op.regions)]:
         scalars = [op for op in block.ops if isinstance(op, ScalarOp)]
         feeding = needed_for(scalars, [op.result for op in scalars if is_wanted(op)])
         names.update(op.result.name for op in feeding)

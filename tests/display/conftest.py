@@ -1,6 +1,6 @@
 import pytest
 
-from splitred.jit.tuning import Candidate, Tuning
+from splitred.tuning.results import Candidate, Tuning
 
 
 @pytest.fixture

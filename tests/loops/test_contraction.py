@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import splitred as sr
-from splitred.plan.tile_model import cache_tiles, register_tile
+from splitred.schedule.cpu.tile_model import cache_tiles, register_tile
 from tests.support import oracle
 from tests.support.mlir import needs_mlir
 from tests.support.native import MACHINES, checked, kernel_for, runs, small_thresholds

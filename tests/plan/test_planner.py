@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.backends import engine
-from splitred.backends.cpu.emitter import llvm_module
-from splitred.backends.cpu.targets import describe
+from splitred.codegen.cpu import llvm_module
+from splitred.codegen.processors import describe
+from splitred.loops.cpu import lower_to_tasks
 from splitred.loops.memory import buffers_in, plan_memory
 from splitred.loops.ops import Tasks
-from splitred.loops.tasks import lower_to_tasks
-from splitred.plan.machine import Machine
 from splitred.plan.planner import planned
+from splitred.runtime import engine
+from splitred.schedule.cpu.machine import Machine
 from tests.support.native import checked
 
 PROGRAMS = sorted((Path(__file__).parents[2] / "benchmarks/programs").glob("*.mlir"))

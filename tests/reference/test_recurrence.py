@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitred.reference import apply_block, run_many
-from splitred.reference.effort import Exhausted, Meter
 from splitred.reference.generic import Nest
+from splitred.reference.work import Exhausted, Meter
 from splitred.verify import data
 from tests.verify.programs import reduction
 
@@ -109,11 +109,11 @@ def test_only_bodies_that_defeat_guessing_must_step(name, dtype, must_step):
 def test_a_state_that_every_step_overwrites_is_guessed():
     program, meter = program_of("last of equals", "f32", 1, 100_000), Meter()
     run_many(program, [draw(program, FILLS[3], np.random.default_rng(0))], meter=meter)
-    assert 0 < meter.effort < 0.05  # stepping counts 0.3
+    assert 0 < meter.work < 0.05  # stepping counts 0.3
 
 
 def test_a_run_stops_at_its_meters_limit():
     program, meter = program_of("sum", "f32", 1, 1_000_000), Meter(limit=0.001)
     with pytest.raises(Exhausted):
         run_many(program, [draw(program, data.whole, np.random.default_rng(0))], meter=meter)
-    assert meter.effort < 0.002
+    assert meter.work < 0.002

@@ -9,9 +9,9 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, settings
 
 import splitred as sr
-from splitred.backends.cpu.kernel import CpuKernel
-from splitred.backends.cpu.targets import host
-from splitred.plan.machine import Cache, Machine
+from splitred.codegen.processors import host
+from splitred.runtime.cpu.kernel import CpuKernel
+from splitred.schedule.cpu.machine import Cache, Machine
 from tests.support.random_ops import assert_same
 
 TINY_CACHES = Machine(128, 16, l1=Cache(1024, 4), l2=Cache(4096, 4))
@@ -22,24 +22,24 @@ MACHINES = (
     TINY_CACHES,
 )
 _SMALL_THRESHOLDS = {
-    "splitred.plan.splits.VECTOR_BYTES": 16,
-    "splitred.plan.splits.STEPS": 2,
-    "splitred.plan.splits.MERGE_STEPS": 2,
-    "splitred.plan.splits._CHAIN_BYTES": 256,
-    "splitred.plan.stages.THREADED_WORK": 1,
-    "splitred.plan.grouping._LARGE_INPUT": 1,
-    "splitred.plan.contraction.THREADED_WORK": 0,
-    "splitred.plan.gpu.WARP": 2,
-    "splitred.plan.gpu.THREADS": 2,
-    "splitred.plan.grid.GRID_WORK": 0,
-    "splitred.plan.grid_splits.LEAST_STEPS": 1,
-    "splitred.plan.grid_splits.MOST_STEPS": 4,
-    "splitred.plan.grid_splits.TILED_STEPS": 2,
-    "splitred.plan.grid_splits.FAN_IN": 2,
-    "splitred.plan.grid_splits.LEAST_BLOCKS": 2,
-    "splitred.plan.grid_splits._DYNAMIC_STEPS": 1,
-    "splitred.plan.grid_splits._DYNAMIC_REACH": 16,
-    "splitred.plan.grid_splits._DYNAMIC_PARTIALS": (4, 2),
+    "splitred.plan.cpu_policy.VECTOR_BYTES": 16,
+    "splitred.plan.cpu_policy.STEPS": 2,
+    "splitred.plan.cpu_policy.MERGE_STEPS": 2,
+    "splitred.plan.cpu_policy._CHAIN_BYTES": 256,
+    "splitred.schedule.cpu.stages.THREADED_WORK": 1,
+    "splitred.schedule.grouping._LARGE_INPUT": 1,
+    "splitred.schedule.cpu.contraction.THREADED_WORK": 0,
+    "splitred.schedule.gpu.machine.WARP": 2,
+    "splitred.schedule.gpu.machine.THREADS": 2,
+    "splitred.schedule.gpu.stages.GRID_WORK": 0,
+    "splitred.plan.gpu_policy.LEAST_STEPS": 1,
+    "splitred.plan.gpu_policy.MOST_STEPS": 4,
+    "splitred.plan.gpu_policy.TILED_STEPS": 2,
+    "splitred.plan.gpu_policy.FAN_IN": 2,
+    "splitred.plan.gpu_policy.LEAST_BLOCKS": 2,
+    "splitred.plan.gpu_policy._DYNAMIC_STEPS": 1,
+    "splitred.plan.gpu_policy._DYNAMIC_REACH": 16,
+    "splitred.plan.gpu_policy._DYNAMIC_PARTIALS": (4, 2),
 }
 
 

@@ -1,0 +1,359 @@
+"""From tensors to buffers, for given argument shapes. Each GenericOp becomes a `Nest`.
+
+Every size becomes a constant here. A loop whose sizes change from trip to trip has its last trip
+peeled or, failing that, is unrolled.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from splitred.affine import Const, Expr, linear_form, simplify_within, value_range
+from splitred.affine.row_major import loop_dims
+from splitred.bufferise.intervals import Interval, interval
+from splitred.bufferise.nest import Nest, Slot, copy_nest
+from splitred.bufferise.scalars import Scalars, check
+from splitred.bufferise.views import View
+from splitred.errors import Error, Trap, Unsupported
+from splitred.ir import (
+    Block,
+    Builder,
+    Cast,
+    CollapseShape,
+    Constant,
+    Empty,
+    ExpandShape,
+    ExtractSlice,
+    GenericOp,
+    Insert,
+    InsertSlice,
+    Op,
+    ScalarType,
+    Size,
+    TensorType,
+    Value,
+)
+from splitred.ir.arithmetic import signed, wrap
+from splitred.ir.simplification import tidy
+from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
+from splitred.ir.tracing import Traced, where
+from splitred.ir.traversal import captured, uses
+from splitred.ir.types import shapes_agree
+from splitred.loops.ops import Buffer
+from splitred.reference.generic import run_time_extents
+from splitred.reference.scalars import check_indices
+
+Held = View | Value  # a tensor or a scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Pending(Op):
+    """A nest that has no schedule yet. Its operands are the scalars that it captures."""
+
+    nest: Nest
+
+
+class UnknownSize(Unsupported):
+    """A size depends on a value that is not known when compiling."""
+
+
+class Bufferiser:
+    """Walks a function body. `control.py` handles `scf.for` and `scf.if`."""
+
+    def __init__(self, scalars: Scalars, views: dict[str, View]) -> None:
+        self.scalars, self.views = scalars, views
+        self.handlers: dict[type[Op], Callable[..., Sequence[Held]]] = {
+            GenericOp: self._generic,
+            Empty: self._empty,
+            Cast: self._cast,
+            ExpandShape: self._expand,
+            CollapseShape: self._collapse,
+            ExtractSlice: self._extract_slice,
+            InsertSlice: self._insert_slice,
+            Insert: self._insert,
+        }
+        self.ranges: dict[str, tuple[int, int]] = {}  # of loop counters, by new name
+        self._spare: set[Buffer] = set()  # what the current op may overwrite
+
+    def __getitem__(self, value: Value) -> Held:
+        return self.views[value.name] if isinstance(value.type, TensorType) else self.scalars[value]
+
+    def bind(self, values: Sequence[Value], held: Sequence[Held]) -> None:
+        for value, new in zip(values, held, strict=True):
+            if isinstance(new, View):
+                self.views[value.name] = new
+            else:
+                self.scalars.renaming[value.name] = new
+
+    def block(
+        self, b: Builder, block: Block, args: Sequence[Held], owned: Sequence[Buffer] = ()
+    ) -> list[Held]:
+        """`owned` are the buffers from outside that the block may overwrite once they are dead."""
+        self.bind(block.args, args)
+        last_use = {value.name: n for n, op in enumerate(block.ops) for value in uses(op)}
+        last_use.update((value.name, len(block.ops)) for value in block.yields)
+        needed_until: dict[Buffer, int] = dict.fromkeys(owned, -1)
+        foreign = {view.buffer for value in captured(block) if (view := self.views.get(value.name))}
+
+        def note(values: Sequence[Value]) -> None:
+            for value in values:
+                view = self.views.get(value.name)
+                if (
+                    view
+                    and view.buffer
+                    and view.buffer.space == "heap"
+                    and view.buffer not in foreign
+                ):
+                    until = max(needed_until.get(view.buffer, -1), last_use.get(value.name, -1))
+                    needed_until[view.buffer] = until
+
+        foreign.update(
+            held.buffer for held in args if isinstance(held, View) and held.buffer not in owned
+        )
+        note(block.args)
+        for n, op in enumerate(block.ops):
+            buffers = [view.buffer for value in uses(op) if (view := self.views.get(value.name))]
+            self._spare = {
+                x for x in buffers if x and needed_until.get(x) == n and buffers.count(x) == 1
+            }
+            try:
+                self._op(b, op)
+            except Error as error:
+                error.locate(op.place)
+                raise
+            note(op.results)
+        return [self[value] for value in block.yields]
+
+    def _op(self, b: Builder, op: Op) -> None:
+        b.place = op.place
+        if type(op) in self.handlers:
+            self.bind(op.results, self.handlers[type(op)](b, op))
+        elif isinstance(op, Constant) and isinstance(op.result.type, TensorType):
+            self.bind(op.results, [self.constant(b, op.array, op.result.type.element, op.is_splat)])
+        elif (bounds := self._interval(op)) and bounds[0] == bounds[1]:
+            type_ = op.result.type.element
+            self.bind(
+                op.results, [self.scalars.constant(b, wrap(np.array(bounds[0]), type_), type_)]
+            )
+        else:
+            self.scalars.copy(b, op)
+            if bounds:
+                self.ranges[self.scalars[op.result].name] = bounds
+
+    def _range(self, value: Value) -> Interval | None:
+        if not isinstance(value.type, ScalarType) or not value.type.is_integer:
+            return None
+        name = self.scalars[value].name
+        known = self.scalars.known.get(name)
+        return self.ranges.get(name) if known is None else (int(signed(known, value.type)),) * 2
+
+    def _interval(self, op: Op) -> Interval | None:
+        ranges = [found for value in op.operands if (found := self._range(value))]
+        return interval(op, ranges) if len(ranges) == len(op.operands) else None
+
+    def constant(self, b: Builder, array: Any, element: ScalarType, is_splat: bool = False) -> View:
+        if is_splat and array.size:
+            return View(
+                array.shape, element, splat=self.scalars.constant(b, array.flat[0], element)
+            )
+        data = np.ascontiguousarray(array).reshape(-1)
+        return View(
+            array.shape,
+            element,
+            Buffer(b.names.fresh("table"), element, data.size, "constant", data),
+        )
+
+    def fresh(
+        self, b: Builder, shape: tuple[int, ...], element: ScalarType, hint: str = "buffer"
+    ) -> View:
+        return View(shape, element, Buffer(b.names.fresh(hint), element, math.prod(shape)))
+
+    def sizes(self, sizes: Sequence[Size]) -> tuple[int, ...]:
+        ranges = [(size, size) if isinstance(size, int) else self._range(size) for size in sizes]
+        if any(found is None or found[0] != found[1] for found in ranges):
+            raise UnknownSize("cannot compile a size that depends on the data in a tensor")
+        known = tuple(found[0] for found in ranges if found)
+        if min(known, default=0) < 0:
+            raise Trap(f"a tensor cannot have the shape {known}")
+        return known
+
+    def source(
+        self, b: Builder, view: View, indices: Sequence[Expr], extents: Sequence[int]
+    ) -> Slot | Value:
+        if view.buffer is None:
+            return self.scalars.element(b, view, ())
+        return Slot(
+            view.buffer, simplify_within(view.offset(indices), [(0, n - 1) for n in extents])
+        )
+
+    def copy(self, b: Builder, source: View, target: View) -> None:
+        if all(source.shape) and (source.buffer or source.splat):
+            at = loop_dims(len(source.shape))
+            into = self.source(b, target, at, source.shape)
+            assert isinstance(into, Slot)
+            self.emit(b, copy_nest(self.source(b, source, at, source.shape), into, source.shape, b))
+
+    def emit(self, b: Builder, nest: Nest) -> None:
+        b.ops.append(Pending((), (), nest, place=b.place))
+
+    def writable(self, b: Builder, view: View) -> View:
+        """The view itself if nothing else needs its buffer, or else a copy."""
+        if view.is_whole and view.buffer in self._spare:
+            return view
+        self.copy(b, view, copy := self.fresh(b, view.shape, view.element))
+        return copy
+
+    def _generic(self, b: Builder, op: GenericOp) -> list[View]:
+        held = [self[value] for value in op.operands]
+        views = [x if isinstance(x, View) else View((), x.type.element, splat=x) for x in held]
+        extents, count = run_time_extents(op, [view.shape for view in views]), op.num_inputs
+        if not all(extents):
+            return views[count:]
+        for view, indexing in zip(views, op.indexing_maps):
+            _check_irregular(indexing.results, extents, view.shape)
+        sources = [self.source(b, v, m.results, extents) for v, m in zip(views, op.indexing_maps)]
+        body = self._body(b, op, sources[:count])
+        independent = op.independent_dims
+        is_direct = all(set(m.used_dims) <= set(independent) for m in op.output_maps) and all(
+            math.prod(view.shape) == math.prod(extents[dim] for dim in independent)
+            for view in views[count:]
+        )
+        if is_direct and not body.ops and not set(body.yields) & set(body.args):
+            return [
+                View(view.shape, view.element, splat=value)
+                for view, value in zip(views[count:], body.yields)
+            ]
+        results = [
+            self.fresh(b, view.shape, view.element, result.name)
+            if is_direct
+            else self.writable(b, view)
+            for view, result in zip(views[count:], op.results)
+        ]
+        targets = [self.source(b, v, m.results, extents) for v, m in zip(results, op.output_maps)]
+        outputs = tuple(slot for slot in targets if isinstance(slot, Slot))
+        inputs = tuple(slot for slot in sources[:count] if isinstance(slot, Slot))
+        inits = tuple(sources[count:]) if is_direct else outputs
+        self.emit(b, Nest(extents, independent, inputs, inits, outputs, body, not is_direct))
+        return results
+
+    def _body(self, b: Builder, op: GenericOp, inputs: Sequence[Slot | Value]) -> Block:
+        """Splat inputs become captured scalars, and constants move out."""
+        body = tidy(op.body)
+        scalars = replace(self.scalars, renaming={})
+        scalars.renaming.update(
+            (v.name, self.scalars[v]) for v in captured(body) if isinstance(v.type, ScalarType)
+        )
+        scalars.renaming.update(
+            (arg.name, x) for arg, x in zip(body.args, inputs) if isinstance(x, Value)
+        )
+        kept = [arg for arg in body.args if arg.name not in scalars.renaming]
+
+        def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
+            scalars.renaming.update(zip([arg.name for arg in kept], args))
+            for nested in body.ops:
+                scalars.copy(inner, nested)
+            return [scalars[value] for value in body.yields]
+
+        block = b.block(kept, build)
+        b.ops += [nested for nested in block.ops if isinstance(nested, Constant)]
+        return replace(
+            block, ops=tuple(nested for nested in block.ops if not isinstance(nested, Constant))
+        )
+
+    def _empty(self, _: Builder, op: Empty) -> list[View]:
+        return [View(self.sizes(op.sizes), op.result.type.element)]
+
+    def _cast(self, _: Builder, op: Cast) -> list[View]:
+        view = self.views[op.operands[0].name]
+        if not shapes_agree(op.result.type.shape, view.shape):
+            raise Trap(f"a tensor of shape {view.shape} is not a {op.result.type}")
+        return [view]
+
+    def _expand(self, _: Builder, op: ExpandShape) -> list[View]:
+        view, sizes = self.views[op.operands[0].name], self.sizes(op.sizes)
+        if collapse(sizes, op.groups) != view.shape:
+            raise Trap(f"a tensor of shape {view.shape} cannot be expanded to {sizes}")
+        return [view.reshaped(sizes)]
+
+    def _collapse(self, _: Builder, op: CollapseShape) -> list[View]:
+        view = self.views[op.operands[0].name]
+        return [view.reshaped(tuple(n or 0 for n in collapse(view.shape, op.groups)))]
+
+    def _window(self, b: Builder, op: SliceOp, whole: View, part: Value) -> View:
+        offsets, lengths, strides = op.window
+        sizes = self.sizes(lengths)
+        pairs = [self._axis(b, *axis) for axis in zip(whole.shape, offsets, sizes, strides)]
+        dynamic = iter(size for size, static in zip(sizes, op.sizes) if static is None)
+        shape = tuple(next(dynamic) if n is None else n for n in part.type.shape)
+        return whole.sliced(
+            [start for start, _ in pairs], sizes, [step for _, step in pairs]
+        ).reshaped(shape)
+
+    def _axis(
+        self, b: Builder, extent: int, offset: Size, size: int, stride: Size
+    ) -> tuple[Expr, Expr]:
+        """A slice's offset and stride, replaced by safe ones if it leaves the axis."""
+        message = f"a slice of {size} does not fit an axis whose extent is {extent}"
+        known = [(x, x) if isinstance(x, int) else self._range(x) for x in (offset, stride)]
+        start, step = (found[0] if found and found[0] == found[1] else None for found in known)
+        if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
+            raise Trap(message)
+        if size == 0 or (start is not None and step is not None):
+            return Const(start or 0), Const(step or 0)
+        first, by = (
+            Traced(b, b.index(x if isinstance(x, int) else self.scalars[x]))
+            for x in (offset, stride)
+        )
+        last = first + by * (size - 1)
+        fits = first.op("arith.cmpi:ult", extent) & last.op("arith.cmpi:ult", extent)
+        if size > 1:
+            fits &= (by < extent) & (by > -extent)  # or the product could have wrapped
+            fits &= by != 0
+        check(b, fits, message)
+        symbol = self.scalars.indexing.symbol
+        if step is not None and abs(step) * (size - 1) < extent:
+            return symbol(where(fits, first, max(0, -step * (size - 1))).value), Const(step)
+        return symbol(where(fits, first, 0).value), symbol(where(fits, by, 0).value)
+
+    def _extract_slice(self, b: Builder, op: ExtractSlice) -> list[View]:
+        return [self._window(b, op, self.views[op.operands[0].name], op.result)]
+
+    def _insert_slice(self, b: Builder, op: InsertSlice) -> list[View]:
+        part, result = (
+            self.views[op.operands[0].name],
+            self.writable(b, self.views[op.operands[1].name]),
+        )
+        window = self._window(b, op, result, op.operands[0])
+        if window.shape != part.shape:
+            raise Trap(
+                f"a tensor of shape {part.shape} does not fill a slice of shape {window.shape}"
+            )
+        self.copy(b, part, window)
+        return [result]
+
+    def _insert(self, b: Builder, op: Insert) -> list[View]:
+        scalar, whole, *indices = op.operands
+        result = self.writable(b, self.views[whole.name])
+        at = self.scalars.checked(b, result, indices, "tensor.insert")
+        if result.buffer and all(result.shape):
+            self.scalars.indexing.store(b, self.scalars[scalar], result.buffer, result.offset(at))
+        return [result]
+
+
+def _check_irregular(
+    results: Sequence[Expr], extents: Sequence[int], shape: tuple[int, ...]
+) -> None:
+    """Linear indices have been checked. One whose bounds are too loose is tried at every point."""
+    ranges = [(0, extent - 1) for extent in extents]
+    for result, extent in zip(results, shape):
+        low, high = value_range(result, ranges)
+        if linear_form(result) is None and (low < 0 or high >= extent):
+            axes = (np.arange(n if dim in result.used_dims else 1) for dim, n in enumerate(extents))
+            check_indices(
+                f"the index {result}", [np.asarray(result.evaluate(np.ix_(*axes)))], (extent,)
+            )

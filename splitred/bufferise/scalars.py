@@ -1,0 +1,185 @@
+"""Scalar code on its way into loops: constants fold, and whatever could trap is checked first."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from splitred.affine import Binary, Const, Expr, Kind
+from splitred.bufferise.views import View
+from splitred.errors import Trap, Unsupported
+from splitred.ir import (
+    AffineApply,
+    Array,
+    Assert,
+    Block,
+    Builder,
+    Constant,
+    Extent,
+    Extract,
+    For,
+    If,
+    LoopIndex,
+    Op,
+    ScalarOp,
+    ScalarType,
+    Value,
+)
+from splitred.ir.printer import op_name
+from splitred.ir.tracing import Traced, where
+from splitred.loops.builder import Indexing
+from splitred.reference.scalars import evaluate
+
+
+def check(b: Builder, condition: Traced, message: str) -> None:
+    b.ops.append(Assert((condition.value,), (), message, place=b.place))
+
+
+def checked_index(b: Builder, index: Traced, extent: int, what: str) -> Traced:
+    """The index if it is in range. Otherwise 0, and the kernel will report it."""
+    is_inside = index.op("arith.cmpi:ult", extent)
+    check(b, is_inside, f"{what}: an index is outside an axis whose extent is {extent}")
+    return where(is_inside, index, 0)
+
+
+@dataclass
+class Scalars:
+    """Copies scalar ops. Every value is renamed, since one op may be copied many times."""
+
+    indexing: Indexing
+    views: Mapping[str, View]
+    renaming: dict[str, Value]
+    known: dict[str, Array]  # by new name
+
+    def __getitem__(self, value: Value) -> Value:
+        return self.renaming[value.name]
+
+    def constant(self, b: Builder, array: Array, type_: ScalarType) -> Value:
+        value = b.constant(np.asarray(array).tobytes(), type_)
+        self.known[value.name] = np.asarray(array)
+        return value
+
+    def element(self, b: Builder, view: View, indices: Sequence[Expr]) -> Value:
+        if view.buffer is None or not all(view.shape):
+            return view.splat or b.constant(0, view.element)
+        return self.indexing.load(b, view.buffer, view.offset(indices))
+
+    def copy(self, b: Builder, op: Op) -> None:
+        b.place = op.place or b.place
+        results = self._folded(b, op)
+        if results is None:
+            results = self._copied(b, op)
+        self.renaming.update(zip([result.name for result in op.results], results))
+
+    def _folded(self, b: Builder, op: Op) -> Sequence[Value] | None:
+        if not isinstance(op, Constant | ScalarOp | AffineApply | Assert | Extent | Extract):
+            return None
+        env: dict[str, Array] = {}
+        for value in op.operands:
+            view = self.views.get(value.name)
+            if isinstance(op, Extent) and view:
+                env[value.name] = np.broadcast_to(0, view.shape)
+            elif view and view.is_whole and view.buffer and view.buffer.data is not None:
+                env[value.name] = view.buffer.data.reshape(view.shape)
+            elif view is None and self[value].name in self.known:
+                env[value.name] = self.known[self[value].name]
+            else:
+                return None
+        try:
+            with np.errstate(all="ignore"):
+                evaluate([op], env)
+        except Trap:  # only if the op is reached, so the kernel must find out
+            return None
+        return [self.constant(b, env[result.name], result.type.element) for result in op.results]
+
+    def _copied(self, b: Builder, op: Op) -> Sequence[Value]:
+        match op:
+            case Extract(operands=(tensor, *indices)):
+                view = self.views[tensor.name]
+                return [self.element(b, view, self.checked(b, view, indices, "tensor.extract"))]
+            case Extent(operands=(tensor, axis)):
+                return [_extent(b, self.views[tensor.name].shape, Traced(b, self[axis]))]
+            case ScalarOp() if op.definition.can_trap:
+                return [_division(b, op, *(Traced(b, self[value]) for value in op.operands))]
+            case AffineApply() if not all(result.is_pure_affine for result in op.map.results):
+                self._check_divisors(b, op)
+            case For() | If():
+                return self._control(b, op)
+            case Assert():
+                op = replace(op, message=f"assertion failed: {op.message}")
+            case LoopIndex() | ScalarOp() | AffineApply():
+                pass
+            case _:
+                raise Unsupported(
+                    f"cannot compile {op_name(op)} in the body of a Linalg op", op.place
+                )
+        b.ops.append(new := b.copy(op, self.renaming))
+        return new.results
+
+    def checked(self, b: Builder, view: View, indices: Sequence[Value], what: str) -> list[Expr]:
+        safe = (checked_index(b, Traced(b, self[i]), n, what) for i, n in zip(indices, view.shape))
+        return [self.indexing.symbol(index.value) for index in safe]
+
+    def _check_divisors(self, b: Builder, op: AffineApply) -> None:
+        """The backends divide by 1 in place of a divisor below it."""
+        pending, operands = list(op.map.results), tuple(map(self.__getitem__, op.operands))
+        while pending:
+            if isinstance(expr := pending.pop(), Binary):
+                pending += [expr.left, expr.right]
+                if expr.kind not in (Kind.ADD, Kind.MUL) and not isinstance(expr.right, Const):
+                    result = (b.value("divisor", op.result.type),)
+                    divisor = b.add(
+                        AffineApply(operands, result, replace(op.map, results=(expr.right,)))
+                    )
+                    check(b, Traced(b, divisor) > 0, "an affine map divides by less than 1")
+
+    def _control(self, b: Builder, op: For | If) -> Sequence[Value]:
+        def copied(block: Block) -> Block:
+            def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
+                self.renaming.update(zip([arg.name for arg in block.args], args))
+                for nested in block.ops:
+                    self.copy(inner, nested)
+                return [self[value] for value in block.yields]
+
+            return b.block(block.args, build)
+
+        operands = [self[value] for value in op.operands]
+        if isinstance(op, For):
+            operands[:3] = self.bounds(b, op)
+        regions = tuple(map(copied, op.regions))
+        results = op.results and b.values("result", [result.type for result in op.results])
+        b.ops.append(replace(op, operands=tuple(operands), results=results, regions=regions))
+        return results
+
+    def bounds(self, b: Builder, op: For) -> list[Value]:
+        """A loop with a bad step is reported, and takes no trip."""
+        lower, upper, step = (Traced(b, self[value]) for value in op.operands[:3])
+        if self.known.get(step.value.name, np.array(0)) > 0:
+            return [lower.value, upper.value, step.value]
+        advances = step != 0 if op.is_unsigned else step > 0
+        check(b, advances, "the step of scf.for is not positive")
+        return [lower.value, where(advances, upper, lower).value, where(advances, step, 1).value]
+
+
+def _extent(b: Builder, shape: Sequence[int], axis: Traced) -> Value:
+    axis = checked_index(b, axis, len(shape), "tensor.dim")
+    extent = axis.like(shape[0])
+    for n, other in enumerate(shape[1:], 1):
+        extent = where(axis == n, other, extent)
+    return extent.value
+
+
+def _division(b: Builder, op: ScalarOp, numerator: Traced, divisor: Traced) -> Value:
+    """The CPU traps on a divisor of 0, and on the least integer over -1, whose quotient wraps."""
+    check(b, divisor != 0, "integer division by zero")
+    if op.name.endswith("ui"):
+        return numerator.op(op.name, where(divisor == 0, 1, divisor)).value
+    is_negation = divisor == -1
+    special = numerator.op("arith.muli", -1 if op.name == "arith.divsi" else 0)
+    if divisor.type.bits == 1:
+        return special.value
+    return where(
+        is_negation, special, numerator.op(op.name, where((divisor == 0) | is_negation, 1, divisor))
+    ).value

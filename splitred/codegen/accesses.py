@@ -1,0 +1,90 @@
+"""Loads, stores and prefetches, in the types that buffers hold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from splitred.affine import Dim, Expr
+from splitred.codegen.code import element, stored, vector
+from splitred.codegen.function import (
+    Function,
+    Parts,
+    part_count,
+)
+from splitred.codegen.lanes import Address, Spread, Stepped, Varying
+from splitred.loops.memory import ALIGNMENT
+from splitred.loops.ops import (
+    Access,
+    Applied,
+    Load,
+    Prefetch,
+    Store,
+)
+
+
+def addresses(f: Function, op: Access) -> list[Address]:
+    """Of each part of the element."""
+    type_, operands = op.buffer.element, op.address.operands
+    (offset,), count = op.offset.results, part_count(type_)
+    size, base = type_.part.dtype.itemsize, f.base(op.buffer)
+    parts = replace(op.offset, results=tuple(offset * count + n for n in range(count)))
+    found = []
+    for part, spread in zip(parts.results, f.indices(Applied(parts, operands))):
+        alignment = f.alignment(op.buffer)
+        if alignment > size:
+            divisor = 1 if isinstance(spread, Varying) else _divisor(f, part, op.address)
+            alignment = math.gcd(alignment, size * divisor)
+        found.append(Address(base, stored(type_), size, spread, alignment))
+    return found
+
+
+def _divisor(f: Function, offset: Expr, address: Applied) -> int:
+    """What is known to divide the part of an offset that all lanes share."""
+    shared = (f.env[value.name][0] for value in address.operands[: address.map.num_dims])
+    dims = [
+        int(x.ref) if not isinstance(x, Varying) and x.ref.isdecimal() else Dim(n)
+        for n, x in enumerate(shared)
+    ]
+    return offset.substitute(dims).known_divisor
+
+
+def _resized(f: Function, value: Spread, source: str, target: str, how: str) -> Spread:
+    if source == target:
+        return value
+    return f.band.apply(how, [value], [source], r=lambda width: vector(target, width))
+
+
+def emit_load(f: Function, op: Load) -> list[Parts]:
+    type_ = op.buffer.element
+    narrow = "icmp ne {t} {0}, zeroinitializer" if type_.bits == 1 else "trunc {t} {0} to {r}"
+    if op.result.name in f.preloaded:
+        loaded = [f.preloaded[op.result.name]]
+    else:
+        loaded = [f.band.load(at) for at in addresses(f, op)]
+    return [tuple(_resized(f, part, stored(type_), element(type_), narrow) for part in loaded)]
+
+
+def emit_store(f: Function, op: Store) -> None:
+    type_ = op.buffer.element
+    widen = f"{'zext' if type_.bits == 1 else 'sext'} {{t}} {{0}} to {{r}}"
+    for part, at in zip(f.env[op.operands[0].name], addresses(f, op)):
+        value = _resized(f, part, element(type_), stored(type_), widen)
+        f.band.store(at, value)
+
+
+def emit_prefetch(f: Function, op: Prefetch) -> None:
+    """Once for each cache line that the lanes would touch."""
+    base, scalar, size, offset, _ = addresses(f, op)[0]
+    if isinstance(offset, Varying):
+        return
+    steps = offset.steps if isinstance(offset, Stepped) else np.zeros(1, int)
+    per_line = ALIGNMENT // size
+    first = f.band.pointer(base, scalar, offset.ref)
+    last = -math.inf
+    for step in np.unique(steps).tolist():
+        if step >= last + per_line:
+            pointer, last = f.band.pointer(first, scalar, str(step)), step
+            f.code.run(f"call void @llvm.prefetch(ptr {pointer}, i32 0, i32 {op.locality}, i32 1)")

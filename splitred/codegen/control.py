@@ -1,0 +1,188 @@
+"""Loops, branches, checks, and bands of lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from splitred.affine import Dim, simplify_within
+from splitred.codegen.accesses import addresses
+from splitred.codegen.code import Code, element, vector
+from splitred.codegen.function import (
+    Function,
+    Parts,
+    part_count,
+)
+from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
+from splitred.ir import (
+    Assert,
+    Block,
+    For,
+    If,
+    Value,
+)
+from splitred.loops.ops import (
+    AffineFor,
+    LaneBand,
+    Load,
+)
+
+
+@contextmanager
+def only_if(code: Code, condition: str) -> Iterator[None]:
+    then, after = code.name("then"), code.name("joined")
+    code.run(f"br i1 {condition}, label %{then}, label %{after}")
+    code.begin(then)
+    with code.nested():
+        yield
+        code.run(f"br label %{after}")
+    code.begin(after)
+
+
+def emit_check(f: Function, op: Assert) -> None:
+    code, (condition,) = f.code, f.env[op.operands[0].name]
+    holds = condition.ref if isinstance(condition, Uniform) else "true"
+    if isinstance(condition, Varying):
+        for ref, width in zip(condition.refs, f.band.widths):
+            every = code.value(f"call i1 @llvm.vector.reduce.and({vector('i1', width)} {ref})")
+            holds = code.value(f"and i1 {holds}, {every}")
+    with only_if(code, code.value(f"xor i1 {holds}, true")):
+        f.report(len(f.module.checks))
+    f.module.checks.append(op)
+
+
+def _flattened(
+    f: Function, values: Sequence[Value], parts: Sequence[Parts]
+) -> list[tuple[str, str]]:
+    """The type and the name of each register that holds these values."""
+    widths, registers = f.band.widths, list[tuple[str, str]]()
+    for value, own in zip(values, parts):
+        for scalar, part in ((element(value.type.element), part) for part in own):
+            refs = (
+                [part.ref]
+                if isinstance(part, Uniform) and not widths
+                else f.band.vectors(part, scalar)
+            )
+            registers += zip([vector(scalar, width) for width in widths or [0]], refs)
+    return registers
+
+
+def _joined(
+    f: Function, values: Sequence[Value], edges: Sequence[tuple[str, list[tuple[str, str]]]]
+) -> list[Parts]:
+    """A phi for each register, from the label and the registers of each incoming edge."""
+    names = []
+    for column in zip(*(registers for _, registers in edges)):
+        sources = ", ".join(f"[{ref}, %{label}]" for (label, _), (_, ref) in zip(edges, column))
+        names.append(f.code.name())
+        f.code.lines.append(f"  {names[-1]} = phi {column[0][0]} {sources}")
+    rest, count = iter(names), len(f.band.widths)
+
+    def spread() -> Spread:
+        return Varying(tuple(next(rest) for _ in range(count))) if count else Uniform(next(rest))
+
+    return [tuple(spread() for _ in range(part_count(value.type.element))) for value in values]
+
+
+def emit_loop(
+    f: Function, body: Block, inits: Sequence[Value], bounds: Sequence[str], less: str
+) -> list[Parts]:
+    """It tests at the bottom, on the distance left, which cannot overflow."""
+    code, (lower, upper, step), (counter, *carried) = f.code, bounds, body.args
+    scalar = element(counter.type.element)
+    head, latch, after = code.name("loop"), code.name("latch"), code.name("done")
+    first = _flattened(f, carried, [f.env[init.name] for init in inits])
+    entry, index, following = code.label, code.name(), code.name()
+    again = [(type_, code.name()) for type_, _ in first]
+    has_trips = code.value(f"icmp {less} {scalar} {lower}, {upper}")
+    code.run(f"br i1 {has_trips}, label %{head}, label %{after}")
+    code.begin(head)
+    phis = len(code.lines)
+    with code.nested():
+        code.run(f"{index} = phi {scalar} [{lower}, %{entry}], [{following}, %{latch}]")
+        f.bind(
+            body.args,
+            [(Uniform(index),), *_joined(f, carried, [(entry, first), (latch, again)])],
+        )
+        last = _flattened(f, carried, f.ops(body))
+        code.run(f"br label %{latch}")
+        code.begin(latch)
+        code.resolve({name: ref for (_, name), (_, ref) in zip(again, last)}, phis)
+        code.run(f"{following} = add {scalar} {index}, {step}")
+        if step == "1":
+            more = code.value(f"icmp ne {scalar} {following}, {upper}")
+        else:
+            more = code.value(
+                f"icmp ugt {scalar} {code.value(f'sub {scalar} {upper}, {index}')}, {step}"
+            )
+        code.run(f"br i1 {more}, label %{head}, label %{after}")
+    code.begin(after)
+    return _joined(f, carried, [(entry, first), (latch, last)])
+
+
+def _is_along_row(load: Load, loop: AffineFor) -> bool:
+    """Whether each trip reads the next element."""
+    (offset,), operands, counter = load.offset.results, load.address.operands, loop.body.args[0]
+    if load.offset.num_symbols or counter not in operands:
+        return False
+    dim = Dim(position := operands.index(counter))
+    return position not in simplify_within(offset - dim, {}).used_dims
+
+
+def _unrolled(f: Function, op: AffineFor) -> list[Parts]:
+    """Where each lane reads along its own row, the rows are loaded whole and transposed."""
+    (first,), (stop,) = op.lower.evaluate(()), op.upper.evaluate(())
+    counter, columns = op.body.args[0], dict[str, list[Spread]]()
+    f.bind([counter], [(Uniform(str(first)),)])
+    for load in (inner for inner in op.body.ops if isinstance(inner, Load)):
+        if op.step == 1 and _is_along_row(load, op) and part_count(load.buffer.element) == 1:
+            columns[load.result.name] = f.band.columns(addresses(f, load)[0], stop - first)
+    state = [f.env[init.name] for init in op.inits]
+    for n, index in enumerate(range(first, stop, op.step)):
+        f.preloaded = {name: own[n] for name, own in columns.items() if own}
+        f.bind(op.body.args, [(Uniform(str(index)),), *state])
+        state = f.ops(op.body)
+    f.preloaded = {}
+    return state
+
+
+def emit_affine_for(f: Function, op: AffineFor) -> list[Parts]:
+    if op.unrolled:
+        return _unrolled(f, op)
+    ends = [f.extreme(bound, kind) for bound, kind in zip(op.bounds, ("max", "min"))]
+    return emit_loop(
+        f,
+        op.body,
+        op.inits,
+        [*(x.ref for x in ends if isinstance(x, Uniform)), str(op.step)],
+        "slt",
+    )
+
+
+def emit_scf_for(f: Function, op: For) -> list[Parts]:
+    bounds = list(map(f.scalar_of, op.operands[:3]))
+    return emit_loop(f, op.body, op.inits, bounds, "ult" if op.is_unsigned else "slt")
+
+
+def emit_scf_if(f: Function, op: If) -> list[Parts]:
+    code, edges = f.code, []
+    then, otherwise, after = code.name("then"), code.name("else"), code.name("joined")
+    code.run(f"br i1 {f.scalar_of(op.operands[0])}, label %{then}, label %{otherwise}")
+    for label, region in zip((then, otherwise), op.regions):
+        code.begin(label)
+        with code.nested():
+            registers = _flattened(f, op.results, f.ops(region))
+        edges.append((code.label, registers))
+        code.run(f"br label %{after}")
+    code.begin(after)
+    return _joined(f, op.results, edges)
+
+
+def emit_lanes(f: Function, op: LaneBand) -> None:
+    outer, f.band = f.band, Band.of(f.code, op.extents, op.vector_rank, op.width)
+    coordinates = np.indices(op.extents).reshape(len(op.extents), -1)
+    f.bind(op.body.args, [(Stepped("0", steps),) for steps in coordinates])
+    f.ops(op.body)
+    f.band = outer

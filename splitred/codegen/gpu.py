@@ -1,0 +1,193 @@
+"""A LoopProgram as an LLVM module for NVPTX, and the launches that run it.
+
+Each band of tasks is a kernel: a task is a block, and its private buffers are shared memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from splitred.codegen import accesses, control
+from splitred.codegen.code import element
+from splitred.codegen.function import Function, Handlers, Module, Parts
+from splitred.codegen.handlers import HANDLERS
+from splitred.codegen.lanes import Uniform
+from splitred.errors import Unsupported
+from splitred.ir import Assert, Block, Constant, Op, ScalarOp, Value
+from splitred.ir.traversal import captured, walk
+from splitred.ir.types import static_shape
+from splitred.loops.launches import HostLoops
+from splitred.loops.memory import MemoryPlan, padded, plan_memory
+from splitred.loops.ops import AffineParallel, Buffer, Load, LoopProgram, Tasks, Threads
+from splitred.runtime.cuda.ptx import to_ptx
+from splitred.schedule.gpu import machine
+
+WORKSPACE: Final = "workspace"
+Parameter = Buffer | Value | Literal["workspace"]  # a buffer that is passed in, or a loop's counter
+_MAX_PARAMETERS = 512  # a kernel's may take 4,096 bytes
+# LLVM 22 turns the table's guarded shift into one that reads only 32 bits of the count.
+# With n at most 64, (x << n / 2) << (n - n / 2) needs no guard.
+_TEMPLATES = {
+    (name, "i64"): "call {t} @llvm.umin({t} {1}, {t} splat ({e} 64)); lshr {t} {a}, splat ({e} 1);"
+    f" sub {{t}} {{a}}, {{b}}; {shift} {{t}} {{0}}, {{b}}; {shift} {{t}} {{f}}, {{d}}"
+    for name, shift in (("arith.shli", "shl"), ("arith.shrui", "lshr"))
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    blocks: int
+    threads: int
+    parameters: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True)
+class Repeat:
+    counter: Value
+    trips: range
+    steps: tuple[Launch | Repeat, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class GpuModule:
+    llvm: str
+    steps: tuple[Launch | Repeat, ...]
+    arguments: tuple[Buffer, ...]
+    results: Mapping[Buffer, tuple[int, ...]]  # with their shapes
+    memory: MemoryPlan
+    checks: tuple[Assert, ...]  # each has a byte, after the workspace's buffers, set if it fails
+
+    def ptx(self, capability: tuple[int, int] = (8, 0)) -> str:
+        return to_ptx(self.llvm, capability)
+
+
+def require_no_libm(block: Block) -> None:
+    for op in walk(block.ops):
+        if isinstance(op, ScalarOp) and op.definition.libm:
+            raise Unsupported(
+                f"this needs the C library's {op.definition.libm}, which a GPU does not have;"
+                " compile it for the CPU",
+                op.place,
+            )
+
+
+def gpu_module(program: LoopProgram, alignments: Sequence[int] = ()) -> GpuModule:
+    """`alignments` are the arguments', in bytes; by default, enough for any load."""
+    require_no_libm(program.body)
+    module = Module(plan_memory(program), _TEMPLATES, "convergent")
+    known = {argument.buffer: own for argument, own in zip(program.arguments, alignments)}
+    steps = tuple(_Host(module, known, HostLoops(program.body)).steps(program.body, (), ()))
+    arguments = tuple(argument.buffer for argument in program.arguments)
+    results = {buffer: static_shape(type_) or () for buffer, type_ in program.results}
+    return GpuModule(module.text, steps, arguments, results, module.memory, tuple(module.checks))
+
+
+@dataclass(frozen=True)
+class _Host:
+    module: Module
+    alignments: Mapping[Buffer, int]
+    loops: HostLoops
+
+    def steps(
+        self, block: Block, constants: Sequence[Op], counters: Sequence[Value]
+    ) -> Iterator[Launch | Repeat]:
+        constants = [*constants, *(op for op in block.ops if isinstance(op, Constant))]
+        for op in block.ops:
+            if isinstance(op, Tasks):
+                yield self.kernel(op, constants, counters)
+            elif (trips := self.loops.trips(op)) is not None:
+                inner = self.steps(op.body, constants, [*counters, *op.body.args])
+                yield Repeat(op.body.args[0], trips, tuple(inner))
+
+    def kernel(self, op: Tasks, constants: Sequence[Op], counters: Sequence[Value]) -> Launch:
+        widest = max((x.extents[0] for x in walk(op.body.ops) if isinstance(x, Threads)), default=1)
+        threads = min(machine.THREADS, -(-widest // machine.WARP) * machine.WARP)
+        blocks, name = min(op.extents[0], machine.MAX_BLOCKS), f"launch{len(self.module.functions)}"
+        f, used = _GpuFunction(self.module, self.alignments, name, threads), set(captured(op.body))
+        f.ops(Block((), tuple(x for x in constants if x.result in used), ()))
+        for counter in counters:
+            word = f.parameter(counter, "i64")
+            scalar = element(counter.type.element)
+            narrowed = word if scalar == "i64" else f.code.value(f"trunc i64 {word} to {scalar}")
+            f.bind([counter], [(Uniform(narrowed),)])
+        _deal(f, op, "ctaid", blocks)
+        f.code.run("ret void")
+        if len(f.parameters) > _MAX_PARAMETERS:
+            raise Unsupported(f"one GPU launch cannot take over {_MAX_PARAMETERS} arrays")
+        header = f"ptx_kernel void @{name}({', '.join(map(' '.join, f.parameters.values()))})"
+        self.module.functions.append(f.code.text(f'{header} "nvvm.reqntid"="{threads}"'))
+        return Launch(name, blocks, threads, tuple(f.parameters))
+
+
+class _GpuFunction(Function):
+    def __init__(
+        self, module: Module, alignments: Mapping[Buffer, int], name: str, threads: int
+    ) -> None:
+        super().__init__(module, _HANDLERS)
+        self.alignments, self.name, self.threads = alignments, name, threads
+        self.parameters: dict[Parameter, tuple[str, str]] = {}  # the type and the name of each
+        self.is_divided = False  # within a band of threads
+
+    def parameter(self, key: Parameter, type_: str) -> str:
+        return self.parameters.setdefault(key, (type_, f"%p{len(self.parameters)}"))[1]
+
+    def workspace(self, offset: int) -> str:
+        start = self.parameter(WORKSPACE, "ptr")
+        return self.code.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
+
+    def base(self, buffer: Buffer) -> str:
+        memory = self.module.memory
+        if buffer in memory.private:
+            name = f"@{self.name}_shared{memory.private[buffer]}"
+            self.module.declarations.add(
+                f"{name} = internal addrspace(3) global [{padded(buffer)} x i8] poison,"
+                f" align {machine.LOAD_BYTES}"
+            )
+            return self.code.at_entry(f"addrspacecast ptr addrspace(3) {name} to ptr")
+        if buffer in memory.shared:
+            return self.workspace(memory.shared[buffer])
+        # `noalias` lets loads use the read-only cache. It would also let a store cross a barrier.
+        is_written = buffer.space == "heap"
+        return self.parameter(buffer, "ptr" if is_written else "ptr noalias readonly")
+
+    def alignment(self, buffer: Buffer) -> int:
+        return self.alignments.get(buffer, machine.LOAD_BYTES)
+
+    def report(self, check: int) -> None:
+        """Every thread that fails writes the same byte, so no atomic is needed."""
+        self.code.run(f"store i8 1, ptr {self.workspace(self.module.memory.shared_bytes + check)}")
+
+    def barrier(self) -> None:
+        self.code.run("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)")
+
+
+def _deal(f: _GpuFunction, op: AffineParallel, register: str, count: int) -> None:
+    """Deal a band's iterations out to `count` blocks or threads, in turn."""
+    own = f.code.at_entry(f"call range(i32 0, {count}) i32 @llvm.nvvm.read.ptx.sreg.{register}.x()")
+    first, (extent,) = f.code.at_entry(f"zext i32 {own} to i64"), op.extents
+    if extent > count:
+        control.emit_loop(f, op.body, (), [first, str(extent), str(count)], "slt")
+        return
+    f.bind(op.body.args, [(Uniform(first),)])
+    with control.only_if(f.code, f.code.value(f"icmp ult i64 {first}, {extent}")):
+        f.ops(op.body)
+
+
+def _emit_threads(f: _GpuFunction, op: Threads) -> None:
+    f.is_divided = True
+    _deal(f, op, "tid", f.threads)
+    f.is_divided = False
+    f.barrier()
+
+
+def _emit_load(f: _GpuFunction, op: Load) -> list[Parts]:
+    loaded = accesses.emit_load(f, op)
+    if not f.is_divided and op.buffer.space == "heap":
+        f.barrier()  # the next band may overwrite what every thread reads here
+    return loaded
+
+
+_HANDLERS: Handlers = {**HANDLERS, Threads: _emit_threads, Load: _emit_load}

@@ -1,0 +1,21 @@
+"""Loops as LLVM IR, with explicit vectors and no fast-math flag: the ops that all targets share."""
+
+from __future__ import annotations
+
+from splitred.codegen import accesses, control, scalars
+from splitred.codegen.function import Handlers
+from splitred.ir import AffineApply, Assert, Constant, For, If, ScalarOp
+from splitred.loops.ops import AffineFor, LaneBand, Load, Store
+
+HANDLERS: Handlers = {
+    Constant: scalars.emit_constant,
+    ScalarOp: scalars.emit_scalar,
+    AffineApply: scalars.emit_affine,
+    Load: accesses.emit_load,
+    Store: accesses.emit_store,
+    Assert: control.emit_check,
+    AffineFor: control.emit_affine_for,
+    For: control.emit_scf_for,
+    If: control.emit_scf_if,
+    LaneBand: control.emit_lanes,
+}

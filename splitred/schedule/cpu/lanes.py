@@ -1,0 +1,85 @@
+"""Which iterations of a nest run together in registers. It changes no bit: they are independent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from splitred.ir.footprint import Footprint
+from splitred.schedule.cpu.machine import Machine, floor_power_of_two
+
+_ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
+_WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
+_HEAVY = 24  # a body of this cost has parallelism enough within itself
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """A box of iterations. Its last `vector_rank` loops lie along vectors; the others unroll."""
+
+    sizes: tuple[tuple[int, int], ...] = ()  # loop and size, outermost first
+    vector_rank: int = 0
+    width: int = 1  # of one vector
+    steps: int | None = None  # of the first ordered loop, before the next box gets its turn
+    strip: int | None = None  # steps of the last ordered loop to unroll, so that loads transpose
+
+    def size(self, dim: int) -> int:
+        return dict(self.sizes).get(dim, 1)
+
+
+def choose_lanes(
+    nest: Footprint, machine: Machine, tiles: Mapping[int, int] | None = None
+) -> Lanes:
+    """`tiles` has the size of a task along a loop, which the lanes must divide."""
+    if nest.has_branches or not nest.independent:
+        return Lanes()
+    width, tiles, strides = machine.width(nest.itemsize), tiles or {}, nest.dominant.strides
+    vectors = max(
+        1, (4 if nest.cost < _HEAVY else 2) // (1 if machine.registers > 16 else len(nest.writes))
+    )
+    if nest.ordered and nest.cost <= 2 and len(nest.writes) == 1:
+        vectors = max(
+            vectors, machine.fma_latency * machine.fma_throughput * 256 // machine.vector_bits
+        )
+    first, *rest = sorted(nest.independent, key=lambda dim: abs(strides.get(dim, math.inf)))
+    # Vectors along a loop that one operand ignores share its loads, so such loops come next.
+    streamed = [x.strides for x in nest.reads if {first, *nest.ordered[-1:]} <= x.strides.keys()]
+    rest.sort(key=lambda dim: not nest.ordered or all(dim in own for own in streamed))
+    is_strided = abs(strides.get(first, 0)) > 1
+    budget = width * (1 if is_strided else vectors)
+
+    def fitted(dim: int, wanted: int) -> int:
+        if dim in tiles:
+            return tiles[dim] if tiles[dim] <= wanted else math.gcd(tiles[dim], wanted)
+        return nest.extents[dim] if nest.extents[dim] < 2 * wanted else wanted
+
+    sizes, vector_rank = [(first, fitted(first, budget))], 1
+    for dim in rest:
+        count = math.prod(size for _, size in sizes)
+        # Short rows that lie end to end fill vectors together, which no one of them would.
+        is_joined = (
+            vector_rank == len(sizes)
+            and count % width != 0
+            and (strides.get(dim) == count * strides.get(first, 0) or 2 * count <= width)
+        )
+        wanted = floor_power_of_two(budget // count)
+        if is_joined and count < width:
+            wanted = max(wanted, width // math.gcd(width, count) if not is_strided else 1)
+        if wanted > 1:
+            sizes.insert(0, (dim, fitted(dim, wanted)))
+            vector_rank += is_joined
+    reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
+    is_worth_code = nest.cost < _HEAVY and nest.work >= _WORTH_UNROLLING
+    strip = width if reads_rows and is_worth_code else None
+    return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]), strip)
+
+
+def _steps(nest: Footprint, column: int, columns: int) -> int | None:
+    """Down the columns of a wide matrix, take a few rows at a time, to read memory in order."""
+    strides = nest.dominant.strides
+    if len(nest.ordered) != 1 or columns == nest.extents[column]:
+        return None
+    (row,) = nest.ordered
+    is_wide = abs(strides.get(row, 0)) > abs(strides.get(column, 0))
+    return _ROWS_AT_ONCE if is_wide and nest.extents[row] >= 4 * _ROWS_AT_ONCE else None

@@ -1,0 +1,43 @@
+"""What each step of a stage asks the cache for ahead of time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+from splitred.ir.footprint import Footprint
+from splitred.schedule.cpu.machine import Machine
+
+AHEAD = 1024  # bytes; it covers the pause that a CPU's own prefetcher makes at each page
+_IN_MEMORY = 32  # times L2; from memory, the CPU's own prefetcher keeps more requests in flight
+
+
+class Prefetching(NamedTuple):
+    input: int
+    distance: int  # in elements, from the one that the step reads
+    locality: int  # 3 fills L1, and 2 fills L2
+
+
+def plan_prefetches(
+    members: Iterable[tuple[Footprint, int, int]], written: Collection[Hashable], machine: Machine
+) -> Iterator[tuple[Prefetching, ...]]:
+    """For each nest of a stage, given with its task loop and its tile.
+
+    A nest that reads an input for the second time finds it in cache, and leaves the memory idle.
+    So it fetches the next task's share.
+    """
+    seen = set(written)
+    fetched_for_next = set(written)
+    for nest, dim, tile in members:
+        own = []
+        for n, walk in enumerate(nest.reads):
+            size = nest.bytes_touched(walk)
+            if size <= machine.l2.size or walk.start is None or walk.buffer in fetched_for_next:
+                continue
+            if walk.buffer in seen:
+                own.append(Prefetching(n, tile * walk.strides.get(dim, 0), 2))
+                fetched_for_next.add(walk.buffer)
+            elif size < _IN_MEMORY * machine.l2.size:
+                own.append(Prefetching(n, AHEAD // walk.itemsize, 3))
+        seen.update(walk.buffer for walk in nest.reads)
+        yield tuple(own)

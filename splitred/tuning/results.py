@@ -1,0 +1,93 @@
+"""`tune`, and what it returns. LLVM and the progress bar are imported only when it is called."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from splitred.ir import Program
+from splitred.split.explain import table
+
+if TYPE_CHECKING:
+    from splitred.runtime.kernel import Kernel
+
+COLUMNS = ("form", "factor", "time", "speedup", "error (ulps)", "workspace", "bits", "")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One way to split, as measured. `kernel` keeps the order of arithmetic of `program`."""
+
+    program: Program = field(repr=False)
+    kernel: Kernel = field(repr=False)
+    form: str  # "unsplit", "contiguous", "inner_parallel" or "scaling"
+    factor: int | None  # the ratio or, for scaling, the chunk
+    time: float  # seconds for one call, a median
+    error: float | None  # ulps against a run in f64; None where that is no more precise
+    workspace: int  # bytes
+    changes_bits: bool  # whether its results on these inputs differ from the unsplit program's
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    """The candidates, the unsplit one first. Printed, they are a table."""
+
+    candidates: tuple[Candidate, ...]
+    notes: tuple[str, ...] = ()  # which ops stayed unsplit and why, and what shapes were assumed
+
+    @property
+    def best(self) -> Candidate:
+        """The fastest."""
+        return min(self.candidates, key=lambda candidate: candidate.time)
+
+    def __repr__(self) -> str:
+        lines = table([COLUMNS, *map(self._cells, self.candidates)])
+        return "\n".join([*lines, *([""] if self.notes else []), *self.notes])
+
+    def _repr_html_(self) -> str:
+        from splitred.display.html import tuning_html
+
+        return tuning_html(self)
+
+    def _cells(self, candidate: Candidate) -> tuple[str, ...]:
+        kind = "chunk" if candidate.form == "scaling" else "ratio"
+        return (
+            candidate.form,
+            "-" if candidate.factor is None else f"{kind} {candidate.factor}",
+            _in_units(candidate.time * 1e6, 1000, ("us", "ms", "s")),
+            f"{_rounded(self.candidates[0].time / candidate.time)}x",
+            "-" if candidate.error is None else _rounded(candidate.error),
+            _in_units(candidate.workspace, 1024, ("B", "KiB", "MiB", "GiB")),
+            "change" if candidate.changes_bits else "same",
+            "<- best" if candidate is self.best else "",
+        )
+
+
+def _rounded(number: float) -> str:
+    return f"{number:.0f}" if 100 <= number < 1e6 else f"{number:.3g}"
+
+
+def _in_units(number: float, base: int, units: Sequence[str]) -> str:
+    power = min(len(units) - 1, int(math.log(max(number, 1), base)))
+    return f"{_rounded(number / base**power)} {units[power]}"
+
+
+def tune(
+    program: Program,
+    *,
+    inputs: Sequence[Any] | None = None,
+    op: int | None = None,
+    threads: int | None = None,
+) -> Tuning:
+    """Measure the program unsplit, and split in each form by several factors.
+
+    The result has `candidates` and `best`, the fastest. Each has `program`, `kernel`, `form`,
+    `factor`, `time`, `error`, `workspace` and `changes_bits`. `inputs` holds an array for each
+    argument; by default they are random, the same on every run. `op` is a position in
+    `program.reductions`; `None` means all that can be split. `threads` is as in `compile`.
+    """
+    from splitred.tuning.measurement import measured
+
+    return measured(program, inputs, op, threads)
