@@ -141,7 +141,7 @@ class Bufferiser:
                 op.results, [self.scalars.constant(b, wrap(np.array(bounds[0]), type_), type_)]
             )
         else:
-            self.scalars.copy(b, op)
+            self.scalars.ops(b, [op])
             if bounds:
                 self.ranges[self.scalars[op.result].name] = bounds
 
@@ -251,19 +251,10 @@ class Bufferiser:
         scalars.renaming.update(
             (arg.name, x) for arg, x in zip(body.args, inputs) if isinstance(x, Value)
         )
-        kept = [arg for arg in body.args if arg.name not in scalars.renaming]
-
-        def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
-            scalars.renaming.update(zip([arg.name for arg in kept], args))
-            for nested in body.ops:
-                scalars.copy(inner, nested)
-            return [scalars[value] for value in body.yields]
-
-        block = b.block(kept, build)
-        b.ops += [nested for nested in block.ops if isinstance(nested, Constant)]
-        return replace(
-            block, ops=tuple(nested for nested in block.ops if not isinstance(nested, Constant))
-        )
+        kept = tuple(arg for arg in body.args if arg.name not in scalars.renaming)
+        block = scalars.block(b, replace(body, args=kept))
+        b.ops += [inner for inner in block.ops if isinstance(inner, Constant)]
+        return replace(block, ops=tuple(op for op in block.ops if not isinstance(op, Constant)))
 
     def _empty(self, _: Builder, op: Empty) -> list[View]:
         return [View(self.sizes(op.sizes), op.result.type.element)]

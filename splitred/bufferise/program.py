@@ -55,7 +55,7 @@ def bufferise(
 ) -> LoopProgram:
     """The function on buffers, with its nests pending."""
     b, views = Builder(names), dict[str, View]()
-    state = Bufferiser(Scalars(indexing, views, {}, {}), views)
+    state = Bufferiser(Scalars(indexing, views, {}), views)
     state.handlers.update({For: partial(lower_for, state), If: partial(lower_if, state)})
     arguments, args = list[Tensor](), list[Held]()
     for n, (type_, shape) in enumerate(zip(function.arg_types, shapes)):

@@ -14,7 +14,6 @@ from splitred.ir import (
     AffineApply,
     Array,
     Assert,
-    Block,
     Builder,
     Constant,
     Extent,
@@ -27,6 +26,7 @@ from splitred.ir import (
     ScalarType,
     Value,
 )
+from splitred.ir.copier import Copier
 from splitred.ir.printer import op_name
 from splitred.ir.tracing import Traced, where
 from splitred.loops.builder import Indexing
@@ -45,16 +45,12 @@ def checked_index(b: Builder, index: Traced, extent: int, what: str) -> Traced:
 
 
 @dataclass
-class Scalars:
+class Scalars(Copier):
     """Copies scalar ops. Every value is renamed, since one op may be copied many times."""
 
     indexing: Indexing
     views: Mapping[str, View]
-    renaming: dict[str, Value]
     known: dict[str, Array]  # by new name
-
-    def __getitem__(self, value: Value) -> Value:
-        return self.renaming[value.name]
 
     def constant(self, b: Builder, array: Array, type_: ScalarType) -> Value:
         value = b.constant(np.asarray(array).tobytes(), type_)
@@ -66,12 +62,10 @@ class Scalars:
             return view.splat or b.constant(0, view.element)
         return self.indexing.load(b, view.buffer, view.offset(indices))
 
-    def copy(self, b: Builder, op: Op) -> None:
+    def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
         b.place = op.place or b.place
-        results = self._folded(b, op)
-        if results is None:
-            results = self._copied(b, op)
-        self.renaming.update(zip([result.name for result in op.results], results))
+        folded = self._folded(b, op)
+        return self._guarded(b, op) if folded is None else folded
 
     def _folded(self, b: Builder, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, Constant | ScalarOp | AffineApply | Assert | Extent | Extract):
@@ -94,7 +88,7 @@ class Scalars:
             return None
         return [self.constant(b, env[result.name], result.type.element) for result in op.results]
 
-    def _copied(self, b: Builder, op: Op) -> Sequence[Value]:
+    def _guarded(self, b: Builder, op: Op) -> Sequence[Value]:
         match op:
             case Extract(operands=(tensor, *indices)):
                 view = self.views[tensor.name]
@@ -105,18 +99,19 @@ class Scalars:
                 return [_division(b, op, *(Traced(b, self[value]) for value in op.operands))]
             case AffineApply() if not all(result.is_pure_affine for result in op.map.results):
                 self._check_divisors(b, op)
-            case For() | If():
-                return self._control(b, op)
+            case For():
+                bounds, new = self.bounds(b, op), self.copy(b, op)
+                b.ops.append(replace(new, operands=(*bounds, *new.operands[3:])))
+                return new.results
             case Assert():
                 op = replace(op, message=f"assertion failed: {op.message}")
-            case LoopIndex() | ScalarOp() | AffineApply():
+            case LoopIndex() | ScalarOp() | AffineApply() | If():
                 pass
             case _:
                 raise Unsupported(
                     f"cannot compile {op_name(op)} in the body of a Linalg op", op.place
                 )
-        b.ops.append(new := b.copy(op, self.renaming))
-        return new.results
+        return super().rewrite(b, op)
 
     def checked(self, b: Builder, view: View, indices: Sequence[Value], what: str) -> list[Expr]:
         safe = (checked_index(b, Traced(b, self[i]), n, what) for i, n in zip(indices, view.shape))
@@ -134,24 +129,6 @@ class Scalars:
                         AffineApply(operands, result, replace(op.map, results=(expr.right,)))
                     )
                     check(b, Traced(b, divisor) > 0, "an affine map divides by less than 1")
-
-    def _control(self, b: Builder, op: For | If) -> Sequence[Value]:
-        def copied(block: Block) -> Block:
-            def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
-                self.renaming.update(zip([arg.name for arg in block.args], args))
-                for nested in block.ops:
-                    self.copy(inner, nested)
-                return [self[value] for value in block.yields]
-
-            return b.block(block.args, build)
-
-        operands = [self[value] for value in op.operands]
-        if isinstance(op, For):
-            operands[:3] = self.bounds(b, op)
-        regions = tuple(map(copied, op.regions))
-        results = op.results and b.values("result", [result.type for result in op.results])
-        b.ops.append(replace(op, operands=tuple(operands), results=results, regions=regions))
-        return results
 
     def bounds(self, b: Builder, op: For) -> list[Value]:
         """A loop with a bad step is reported, and takes no trip."""

@@ -8,6 +8,8 @@ from enum import Enum, auto
 
 from splitred.forking import cached_property
 from splitred.ir import I1, Block, Builder, Constant, Op, ScalarOp, ScalarType, Value, integer_type
+from splitred.ir.copier import Copier
+from splitred.ir.retyping import Retyper
 from splitred.ir.tracing import Traced, call, trace, traced, where
 from splitred.ir.traversal import captured, depending_on, needed_for, uses
 
@@ -84,21 +86,20 @@ class Update:
         return [Block(moves.args, tuple(needed_for(moves.ops, [y])), (y,)) for y in moves.yields]
 
     def _trace_moves(self, args: State) -> list[Traced]:
-        b, new = args[0].builder, {old.name: x.value for old, x in zip(self.block.args, args)}
+        b, new = args[0].builder, Copier()
+        new.bind(self.block.args, [x.value for x in args])
         moved: dict[str, Traced | bool] = {value.name: False for value in self.accumulators}
         for op in self.block.ops:
-            b.ops.append(copy := b.copy(op, new))
-            operands, flags = (
-                traced(b, copy.operands),
-                [moved.get(v.name, True) for v in op.operands],
-            )
+            new.ops(b, [op])
+            operands = traced(b, [new[value] for value in op.operands])
+            flags = [moved.get(value.name, True) for value in op.operands]
             if not isinstance(op, ScalarOp) or all(flag is True for flag in flags[-2:]):
                 continue
             if op.name == "arith.select":
                 is_plain = flags[1] is True and flags[2] is False
                 moved[op.result.name] = operands[0] if is_plain else where(operands[0], *flags[1:])
             elif op.name in EXTREMA:
-                differs = (~same(Traced(b, copy.result), x) for x in operands)
+                differs = (~same(Traced(b, new[op.result]), x) for x in operands)
                 left, right = (x | flag for x, flag in zip(differs, flags))
                 moved[op.result.name] = left & right
         return [args[0].like(moved.get(value.name, True), I1) for value in self.block.yields]
@@ -180,20 +181,4 @@ def _within(reach: Reach, chain: Sequence[Op], relevant: Sequence[Op]) -> set[st
 
 def _canonical(block: Block, num_terms: int) -> Block:
     hints = [("x" if n < num_terms else "acc", arg.type) for n, arg in enumerate(block.args)]
-
-    def build(b: Builder, args: tuple[Value, ...]) -> list[Value]:
-        new = dict(zip([arg.name for arg in block.args], args))
-        for op in block.ops:
-            if isinstance(op, ScalarOp):
-                operands = [new[value.name] for value in op.operands]
-                to = op.result.type.element
-                new[op.result.name] = b.scalar(
-                    op.name, *operands, to=to, predicate=op.predicate, flags=op.flags
-                )
-            elif isinstance(op, Constant) and op.data and _is_scalar_code(op):
-                new[op.result.name] = b.constant(op.data, op.result.type.element)
-            else:
-                b.ops.append(b.copy(op, new))
-        return [new[value.name] for value in block.yields]
-
-    return Builder().block(hints, build)
+    return Builder().block(hints, lambda b, args: Retyper(lambda t: t).inline(b, block, args))

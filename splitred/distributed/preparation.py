@@ -10,7 +10,7 @@ from splitred.errors import Refused, compiling
 from splitred.ir import Block, Builder, GenericOp, Op, Program, Value
 from splitred.ir.dead_code import drop_dead
 from splitred.ir.draft import Draft
-from splitred.ir.rewriter import rebuild
+from splitred.ir.rewriting import rebuild
 from splitred.plan.fusion import fuse
 from splitred.reference import flat_body
 from splitred.split.loop_split import Merging, Results

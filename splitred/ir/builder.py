@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from splitred.affine import AffineMap, Const, Dim, Expr, Symbol, as_expr
 from splitred.errors import Place
+from splitred.ir.copier import Copier, Renaming
 from splitred.ir.core import Block, Op, dynamic_part, static_part
-from splitred.ir.generic import GenericOp, IteratorType, indexed_loops, loop_key
+from splitred.ir.generic import GenericOp, IteratorType, indexed_loops
 from splitred.ir.scalar_ops import AffineApply, Constant, LoopIndex, Number, ScalarOp, encode
 from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.ir.tensor_ops import (
@@ -26,10 +26,8 @@ from splitred.ir.tensor_ops import (
     collapse,
 )
 from splitred.ir.types import INDEX, ScalarType, Shape, Size, TensorType, Type, Value
-from splitred.limits import MAX_LOOPS
 
 BodyFunction = Callable[["Builder", tuple[Value, ...]], Sequence[Value]]
-Renaming = dict[str, Value]
 
 
 class Names:
@@ -47,6 +45,9 @@ class Names:
             name = f"{stem}_{self._counts[stem]}"
         self._taken.add(name)
         return name
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._taken)
 
 
 class Builder:
@@ -81,19 +82,6 @@ class Builder:
         yields = tuple(build(inner, values))
         return Block(values, tuple(inner.ops), yields)
 
-    def copy(self, op: Op, renaming: Renaming) -> Op:
-        """An op on renamed operands, with fresh results that `renaming` learns. Not appended."""
-        operands = tuple([renaming.get(value.name, value) for value in op.operands])
-        # A nested GenericOp has loops of its own, so stand-ins for the outer ones stop here.
-        inner = _without_loops(renaming) if isinstance(op, GenericOp) else renaming
-        regions = tuple(
-            self.block(region.args, partial(_inline, block=region, renaming=inner))
-            for region in op.regions
-        )
-        results = op.results and self.values(op.result.name, [r.type for r in op.results])
-        renaming.update(zip([result.name for result in op.results], results))
-        return replace(op, operands=operands, results=results, regions=regions, lead=None)
-
     def inline(
         self,
         block: Block,
@@ -102,15 +90,15 @@ class Builder:
         outer: Renaming | None = None,
     ) -> tuple[Value, ...]:
         """Append a copy of a block. `loop_index` stands in for its `linalg.index` ops."""
-        renaming = dict(outer or {})
-        if loop_index:
-            renaming.update((loop_key(d), loop_index(d)) for d in sorted(set(indexed_loops(block))))
-        return _inline(self, args, block, renaming)
+        indices = (
+            {d: loop_index(d) for d in sorted(set(indexed_loops(block)))} if loop_index else {}
+        )
+        return _InLoops(indices, renaming=dict(outer or {})).inline(self, block, args)
 
-    def constant(self, value: Number | bytes, type_: ScalarType, hint: str = "") -> Value:
-        data = value if isinstance(value, bytes) else encode(value, type_)
+    def constant(self, value: Number | bytes, type_: Type, hint: str = "") -> Value:
+        data = value if isinstance(value, bytes) else encode(value, type_.element)
         if (data, type_) not in self._constants:
-            result = self.value(hint or _constant_hint(value, type_), type_)
+            result = self.value(hint or _constant_hint(value, type_.element), type_)
             self._constants[data, type_] = self.add(Constant((), (result,), data))
         return self._constants[data, type_]
 
@@ -163,6 +151,15 @@ class Builder:
 
     def note_sizes(self, tensor: Value, sizes: Sequence[Size]) -> None:
         self._extents.update(((tensor.name, axis), size) for axis, size in enumerate(sizes))
+
+    def keep(self, op: Op) -> None:
+        """Append an op and note its sizes, so that asking for them does not keep it alive."""
+        if isinstance(op, Empty | ExpandShape):
+            self.note_sizes(op.result, op.sizes)
+        elif isinstance(op, GenericOp):
+            for result, init in zip(op.results, op.inits):
+                self.note_sizes(result, self.sizes(init))
+        self.ops.append(op)
 
     def _tensor(self, hint: str, sizes: Sequence[Size], element: ScalarType) -> tuple[Value]:
         result = self.value(hint, TensorType(static_part(sizes), element))
@@ -247,21 +244,15 @@ class Builder:
         return op.result
 
 
-def _inline(
-    b: Builder, args: Sequence[Value], block: Block, renaming: Renaming
-) -> tuple[Value, ...]:
-    renaming.update(zip([arg.name for arg in block.args], args, strict=True))
-    for op in block.ops:
-        if isinstance(op, LoopIndex) and loop_key(op.dim) in renaming:
-            renaming[op.result.name] = renaming[loop_key(op.dim)]
-        else:
-            b.ops.append(b.copy(op, renaming))
-    return tuple(renaming.get(value.name, value) for value in block.yields)
+@dataclass
+class _InLoops(Copier):
+    indices: dict[int, Value]
 
-
-def _without_loops(renaming: Renaming) -> Renaming:
-    has_loops = any(loop_key(dim) in renaming for dim in range(MAX_LOOPS))
-    return {k: v for k, v in renaming.items() if k[0] != "#"} if has_loops else renaming
+    def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
+        if isinstance(op, LoopIndex) and op.dim in self.indices:
+            return [self.indices[op.dim]]
+        # A nested GenericOp has loops of its own.
+        return Copier.rewrite(self.verbatim if isinstance(op, GenericOp) else self, b, op)
 
 
 def _constant_hint(value: Number | bytes, type_: ScalarType) -> str:

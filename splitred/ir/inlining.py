@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from splitred.errors import Unsupported
-from splitred.ir.builder import Builder, Renaming
+from splitred.ir.builder import Builder
 from splitred.ir.control_ops import Call, Opaque
-from splitred.ir.core import Block
+from splitred.ir.copier import Copier
+from splitred.ir.core import Block, Op
 from splitred.ir.program import Program
 from splitred.ir.types import Value
 from splitred.limits import MAX_INLINED_OPS, MAX_NESTING
@@ -17,51 +18,33 @@ from splitred.limits import MAX_INLINED_OPS, MAX_NESTING
 
 def inline_calls(program: Program) -> Block:
     """The entry's body without calls, and with every value named once."""
-    return _Inliner(program, itertools.count()).block(Builder(), program.function.body, {}, 0)
+    function = program.function
+    return _Inliner(program, (function.symbol,), itertools.count()).block(Builder(), function.body)
 
 
-class _Inliner:
-    def __init__(self, program: Program, inlined: Iterator[int]) -> None:
-        self.program, self.inlined = program, inlined
-        self.callers = [program.function.symbol]
+@dataclass
+class _Inliner(Copier):
+    """For one call of a function, since each has names of its own."""
 
-    def block(self, b: Builder, block: Block, outer: Renaming, depth: int) -> Block:
-        return b.block(
-            block.args, lambda inner, args: self.ops(inner, block, args, outer, depth + 1)
-        )
+    program: Program
+    callers: tuple[str, ...]
+    inlined: Iterator[int]  # counts the ops of all calls
+    depth: int = 0
 
-    def ops(
-        self, b: Builder, block: Block, args: Sequence[Value], renaming: Renaming, depth: int
-    ) -> list[Value]:
-        renaming.update(zip([arg.name for arg in block.args], args))
-        for op in block.ops:
-            if isinstance(op, Opaque):
-                raise Unsupported(f"cannot execute {op.name}", op.place)
-            if depth > MAX_NESTING or (
-                len(self.callers) > 1 and next(self.inlined) > MAX_INLINED_OPS
-            ):
-                raise Unsupported(
-                    f"calls go past the limit of {MAX_NESTING} levels or {MAX_INLINED_OPS:,} ops",
-                    op.place,
-                )
-            operands = tuple([renaming[value.name] for value in op.operands])
-            if isinstance(op, Call):
-                results = self.call(b, op, operands, depth)
-            else:
-                regions = tuple(self.block(b, region, renaming, depth) for region in op.regions)
-                results = op.results and b.values(op.result.name, [r.type for r in op.results])
-                b.ops.append(
-                    replace(op, operands=operands, results=results, regions=regions, lead=None)
-                )
-            renaming.update(zip([result.name for result in op.results], results))
-        return [renaming[value.name] for value in block.yields]
+    def inline(self, b: Builder, block: Block, args: Sequence[Value]) -> tuple[Value, ...]:
+        return Copier.inline(replace(self, depth=self.depth + 1), b, block, args)
 
-    def call(
-        self, b: Builder, op: Call, operands: Sequence[Value], depth: int
-    ) -> tuple[Value, ...]:
+    def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
+        if isinstance(op, Opaque):
+            raise Unsupported(f"cannot execute {op.name}", op.place)
+        if self.depth > MAX_NESTING or (self.callers[1:] and next(self.inlined) > MAX_INLINED_OPS):
+            raise Unsupported(
+                f"calls go past the limit of {MAX_NESTING} levels or {MAX_INLINED_OPS:,} ops",
+                op.place,
+            )
+        if not isinstance(op, Call):
+            return super().rewrite(b, op)
         if op.callee in self.callers:
             raise Unsupported(f"cannot execute the recursive call of @{op.callee}", op.place)
-        self.callers.append(op.callee)
-        results = self.ops(b, self.program.callee(op).body, operands, {}, depth + 1)
-        self.callers.pop()
-        return tuple(results)
+        callee = replace(self, callers=(*self.callers, op.callee), renaming={})
+        return callee.inline(b, self.program.callee(op).body, [self[v] for v in op.operands])

@@ -1,16 +1,18 @@
-"""Running a scalar block in other types, to accumulate wider or to keep rounding out of a test."""
+"""Running a block in other types, to accumulate wider or to keep rounding out of a test."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from splitred.ir.arithmetic import round_to, signed, wrap
 from splitred.ir.builder import Builder
-from splitred.ir.core import Block
+from splitred.ir.copier import Copier
+from splitred.ir.core import Block, Op
 from splitred.ir.scalar_ops import Constant, ScalarOp
-from splitred.ir.types import F64, Array, ScalarType, Value, scalar_type
+from splitred.ir.types import F64, Array, ScalarType, Type, Value, scalar_type
 
 Retyping = Callable[[ScalarType], ScalarType]
 
@@ -26,29 +28,29 @@ def convert(array: Array, source: ScalarType, target: ScalarType) -> Array:
 
 
 def retyped(block: Block, retype: Retyping) -> Block:
-    """A block of scalar ops and constants, with each type replaced."""
-
-    def build(b: Builder, args: tuple[Value, ...]) -> list[Value]:
-        new = dict(zip([arg.name for arg in block.args], args))
-        for op in block.ops:
-            source, target = op.result.type.element, retype(op.result.type.element)
-            operands = [new[value.name] for value in op.operands]
-            if isinstance(op, Constant):
-                data = np.asarray(convert(op.elements, source, target)).tobytes()
-                new[op.result.name] = b.constant(data, target)
-            elif isinstance(op, ScalarOp):
-                new[op.result.name] = _apply(b, op, operands, target)
-        return [new[value.name] for value in block.yields]
-
-    return Builder().block([(arg.name, retype(arg.type.element)) for arg in block.args], build)
+    return Retyper(retype).block(Builder(), block)
 
 
-def _apply(b: Builder, op: ScalarOp, operands: list[Value], target: ScalarType) -> Value:
-    if op.name not in ("arith.extf", "arith.truncf"):
-        return b.scalar(op.name, *operands, to=target, predicate=op.predicate, flags=op.flags)
-    source = operands[0].type.element
-    if source is target:
-        return operands[0]
-    return b.scalar(
-        "arith.extf" if target.bits > source.bits else "arith.truncf", *operands, to=target
-    )
+@dataclass
+class Retyper(Copier):
+    """Replaces each element type. Scalar ops are named afresh, and equal constants are shared."""
+
+    retype: Retyping
+
+    def new_type(self, type_: Type) -> Type:
+        return type_.with_element(self.retype(type_.element))
+
+    def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
+        if not isinstance(op, Constant | ScalarOp):
+            return super().rewrite(b, op)
+        type_ = self.new_type(op.result.type)
+        if isinstance(op, Constant):
+            with np.errstate(all="ignore"):
+                data = convert(op.elements, op.result.type.element, type_.element)
+            return [b.constant(np.asarray(data).tobytes(), type_)]
+        name, operands, target = op.name, [self[value] for value in op.operands], type_.element
+        if name in ("arith.extf", "arith.truncf"):
+            if (source := operands[0].type.element) is target:
+                return operands
+            name = "arith.extf" if target.bits > source.bits else "arith.truncf"
+        return [b.scalar(name, *operands, to=target, predicate=op.predicate, flags=op.flags)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from splitred.ir.builder import Builder, Names, Renaming
+from splitred.ir.builder import Builder, Names
 from splitred.ir.control_ops import If
+from splitred.ir.copier import Copier
 from splitred.ir.core import Block, Op, types_of
 from splitred.ir.scalar_ops import AffineApply, Constant, LoopIndex, ScalarOp
 from splitred.ir.traversal import captured, needed_for
@@ -30,35 +31,24 @@ def tidy(body: Block, constants: Mapping[str, Constant] | None = None) -> Block:
     outside = [value.name for value in captured(body)]
     known = [constants[name] for name in outside if name in constants] if constants else []
     b = Builder(Names(name.partition("#")[0] for name in outside))
-
-    def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
-        renaming = dict(zip([arg.name for arg in body.args], args))
-        _emit_once(inner, [*known, *body.ops], renaming, {})
-        return [renaming.get(value.name, value) for value in body.yields]
-
-    return without_dead_ops(b.block(body.args, build))
+    return without_dead_ops(_Tidier().block(b, replace(body, ops=(*known, *body.ops))))
 
 
-def _emit_once(
-    b: Builder, ops: Sequence[Op], renaming: Renaming, seen: dict[object, Value]
-) -> None:
-    for op in ops:
+@dataclass
+class _Tidier(Copier):
+    seen: dict[object, Sequence[Value]] = field(default_factory=dict)
+
+    def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
+        operands = [self[value] for value in op.operands]
         if isinstance(op, If) and is_total(op):
-            choices = []
-            for branch in op.regions:
-                _emit_once(b, branch.ops, renaming, seen)
-                choices.append([renaming.get(value.name, value) for value in branch.yields])
-            condition = renaming.get(op.operands[0].name, op.operands[0])
-            for result, *pair in zip(op.results, *choices):
-                renaming[result.name] = b.scalar("arith.select", condition, *pair)
-        elif (identity := _identity(op)) is None:
-            b.ops.append(b.copy(op, renaming))
-        else:
-            operands = [renaming.get(value.name, value).name for value in op.operands]
-            key = (identity, types_of(op.results), *operands)
-            if key not in seen:
-                seen[key] = b.add(b.copy(op, renaming))
-            renaming[op.result.name] = seen[key]
+            choices = [self.inline(b, branch, ()) for branch in op.regions]
+            return [b.scalar("arith.select", *operands, *pair) for pair in zip(*choices)]
+        if (identity := _identity(op)) is None:
+            return self.verbatim.rewrite(b, op)
+        key = (identity, types_of(op.results), *(value.name for value in operands))
+        if key not in self.seen:
+            self.seen[key] = super().rewrite(b, op)
+        return self.seen[key]
 
 
 def _identity(op: Op) -> object:

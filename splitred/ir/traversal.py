@@ -1,13 +1,11 @@
-"""Walking and rewriting blocks."""
+"""Walking blocks, and following values through them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 
 from splitred.ir.control_ops import Call, Opaque
-from splitred.ir.core import Block, Op, spell
-from splitred.ir.generic import GenericOp
+from splitred.ir.core import Block, Op
 from splitred.ir.scalar_ops import Assert
 from splitred.ir.types import Value
 
@@ -66,37 +64,6 @@ def depending_on(ops: Iterable[Op], sources: Iterable[Value]) -> set[str]:
         if any(value.name in tainted for value in uses(op)):
             tainted.update(result.name for result in op.results)
     return tainted
-
-
-def replace_ops(block: Block, rewrite: Callable[[Op], Sequence[Op] | None]) -> Block:
-    """Offer each op to `rewrite`, in text order; `None` keeps it and goes into its regions.
-
-    The replacement must define the same results. All else keeps its spelling, comments included.
-    """
-    ops: list[Op] = []
-    stale: set[int] = set()  # the places whose text no longer describes the ops that it implied
-    for op in block.ops:
-        new = rewrite(op)
-        if new is None:
-            ops.append(_with_regions(op, tuple(replace_ops(r, rewrite) for r in op.regions)))
-            if ops[-1] is not op and isinstance(op, GenericOp):  # its text includes its body
-                stale.add(id(op.place))
-        else:
-            stale.add(id(op.place))
-            ops += [replace(first, lead=op.lead) for first in new[:1]] + list(new[1:])
-    if not stale and all(new is old for new, old in zip(ops, block.ops)):
-        return block
-    fresh = [replace(op) if op.spelling is not None and id(op.place) in stale else op for op in ops]
-    return Block(block.args, tuple(fresh), block.yields)
-
-
-def _with_regions(op: Op, regions: tuple[Block, ...]) -> Op:
-    if all(new is old for new, old in zip(regions, op.regions)):
-        return op
-    changed = replace(op, regions=regions)
-    if op.spelling is not None and len(op.spelling) != 1:
-        spell(changed, op.spelling, op.place, op.lead)
-    return changed
 
 
 def accumulators_read(body: Block, accumulators: Sequence[Value]) -> list[frozenset[int]]:

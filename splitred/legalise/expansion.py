@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from splitred.ir import I1, Block, Names, Op, ScalarOp, ScalarType, Value
+from splitred.ir import I1, Block, Builder, Names, Op, ScalarOp, ScalarType
+from splitred.ir.rewriting import replace_ops
 from splitred.ir.simplification import tidy
 from splitred.ir.tracing import Traced, trace, where
-from splitred.ir.traversal import names_in, replace_ops, walk
+from splitred.ir.traversal import names_in, walk
 from splitred.legalise.exponents import constant_exponents
 from splitred.legalise.rules import rule_for
 
@@ -22,9 +23,10 @@ def legalise(block: Block) -> Block:
         if not isinstance(op, ScalarOp):
             return None
         expansion = _expansion(op.name, op.types, op.predicate, exponents.get(op.result.name))
-        if expansion is not None:
-            return _instantiate(expansion, op, names)
-        return [replace(op, flags=frozenset())] if op.flags else None
+        if expansion is None:
+            return [replace(op, flags=frozenset())] if op.flags else None
+        (b := Builder(names, op.place)).inline(expansion, op.operands)
+        return [*b.ops[:-1], replace(b.ops[-1], results=op.results)]
 
     return replace_ops(block, rewrite)
 
@@ -51,16 +53,3 @@ def _expansion(
         return [result]
 
     return tidy(legalise(trace(expand, types[:-1])))
-
-
-def _instantiate(expansion: Block, op: ScalarOp, names: Names) -> list[Op]:
-    """Ops that define `op`'s own result, so that its users need no change."""
-    values = dict(zip(expansion.args, op.operands))
-    ops = []
-    for step in expansion.ops:
-        old = step.result
-        new = op.result if old in expansion.yields else Value(names.fresh(old.name), old.type)
-        operands = tuple([values[operand] for operand in step.operands])
-        ops.append(replace(step, operands=operands, results=(new,), place=op.place))
-        values[old] = new
-    return ops

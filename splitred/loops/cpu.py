@@ -13,7 +13,7 @@ from splitred.bufferise.nest import Nest
 from splitred.bufferise.program import bufferise, count_users, private_parts, scheduled
 from splitred.errors import Place, compiling
 from splitred.ir import Array, Builder, Names, Op, Program
-from splitred.ir.traversal import replace_ops
+from splitred.ir.rewriting import replace_ops
 from splitred.loops.builder import Indexing
 from splitred.loops.contraction import contraction_schedule, emit_contraction
 from splitred.loops.ops import Buffer, LoopProgram

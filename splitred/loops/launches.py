@@ -13,7 +13,8 @@ from itertools import groupby
 
 from splitred.affine import AffineMap
 from splitred.ir import INDEX, Assert, Block, Constant, For, Names, Op, Value
-from splitred.ir.traversal import captured, replace_ops, walk
+from splitred.ir.rewriting import replace_ops
+from splitred.ir.traversal import captured, walk
 from splitred.loops.memory import buffers_in, padded
 from splitred.loops.ops import Buffer, Load, LoopProgram, Store, Tasks, Threads
 from splitred.reference.scalars import loop_bounds

@@ -21,7 +21,8 @@ from splitred.ir import (
 )
 from splitred.ir import printer as text
 from splitred.ir.printer import INDENT, commas
-from splitred.ir.traversal import names_in, replace_ops
+from splitred.ir.rewriting import replace_ops
+from splitred.ir.traversal import names_in
 from splitred.loops.memory import buffers_in, plan_memory
 from splitred.loops.ops import (
     Access,

@@ -16,7 +16,7 @@ from splitred.affine import AffineMap, Dim
 from splitred.ir import Block, Builder, GenericOp, Op, Value
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.generic import PARALLEL
-from splitred.ir.rewriter import rebuild
+from splitred.ir.rewriting import rebuild
 from splitred.ir.tracing import Traced, apply, traced, where
 from splitred.plan.chain_matching import Chain, find_chain
 from splitred.split.loop_split import Form, Layout, Results, filled, split_loop

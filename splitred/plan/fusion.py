@@ -23,11 +23,12 @@ from splitred.ir import (
     ScalarType,
     Value,
 )
+from splitred.ir.copier import Copier
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.generic import PARALLEL
-from splitred.ir.rewriter import keep, rebuild
+from splitred.ir.rewriting import rebuild, replace_ops
 from splitred.ir.simplification import is_total, tidy
-from splitred.ir.traversal import captured, replace_ops, walk
+from splitred.ir.traversal import captured, walk
 from splitred.ir.types import static_shape
 from splitred.plan.reindexing import is_filled, reindexed, trimmed
 
@@ -86,7 +87,7 @@ def fuse(block: Block) -> Block:
         if isinstance(op, Constant) and isinstance(op.result.type, ScalarType):
             constants[op.result.name] = op
         if isinstance(op, GenericOp) and op.name == "linalg.fill":
-            keep(b, new := op)
+            b.keep(new := op)
         elif isinstance(op, GenericOp):
             draft = Draft.of(b, op, tidy(_without_tables(b, op.body), constants))
             chosen = [
@@ -178,9 +179,9 @@ def emit_tidily(b: Builder, op: Draft, hint: str) -> GenericOp:
     kept = tuple(trimmed(b, o, op.extents) for o, is_tensor in zip(op.inputs, tensors) if is_tensor)
     replace(op, inputs=kept, body=body).emit(b, hint)
     new = b.ops.pop()
-    tidied = b.copy(replace(new, regions=(tidy(new.body),)), {})
+    tidied = Copier().copy(b, replace(new, regions=(tidy(new.body),)))
     assert isinstance(tidied, GenericOp)
-    keep(b, tidied)
+    b.keep(tidied)
     return tidied
 
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from splitred.ir import F32, F64, Block, GenericOp, Op, ScalarOp
-from splitred.ir.traversal import depending_on, replace_ops
+from splitred.ir.rewriting import replace_ops
+from splitred.ir.traversal import depending_on
 
 
 def contract_multiply_add(block: Block) -> Block:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from splitred.errors import compiling
 from splitred.ir import Block, Program
 from splitred.ir.dead_code import drop_dead
-from splitred.ir.rewriter import rebuild
+from splitred.ir.rewriting import rebuild
 from splitred.legalise import legalise
 from splitred.plan import cpu_policy, gpu_policy
 from splitred.plan.chains import BlockSize, split_chains

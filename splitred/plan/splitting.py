@@ -9,7 +9,7 @@ from functools import partial
 from splitred.errors import Refused
 from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
 from splitred.ir.draft import Draft
-from splitred.ir.rewriter import rebuild
+from splitred.ir.rewriting import rebuild
 from splitred.plan.coalescing import coalesced
 from splitred.plan.cpu_policy import invariant_split
 from splitred.plan.policy import Policy

@@ -8,7 +8,8 @@ from dataclasses import replace
 from splitred.float_mode import ieee_mode
 from splitred.ir import Block, Builder, Constant, GenericOp, Names, Op, Opaque, Program, Value
 from splitred.ir.program import MODULE
-from splitred.ir.traversal import captured, names_in, needed_for, replace_ops
+from splitred.ir.rewriting import replace_ops
+from splitred.ir.traversal import captured, names_in, needed_for
 
 Constants = Mapping[str, Constant]
 # Appends ops to the builder and returns the op's new results, or None to keep the op.

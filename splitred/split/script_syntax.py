@@ -9,7 +9,7 @@ from typing import Any
 from splitred.errors import BadArgument, Error, Place, Unsupported
 from splitred.ir import Block, Op, Opaque, Program, ScalarType, Value
 from splitred.ir.program import MODULE
-from splitred.ir.traversal import replace_ops
+from splitred.ir.rewriting import replace_ops
 from splitred.parser.attributes import Bracketed, Number, parse_attribute, parse_dictionary
 from splitred.parser.lexer import Cursor, has_sigil
 from splitred.parser.record import Record

@@ -9,6 +9,7 @@ from operator import and_, or_
 
 from splitred.ir import F64, I64, INDEX, Assert, Block, Builder, GenericOp, Names, Op, ScalarOp
 from splitred.ir.arithmetic import float_info
+from splitred.ir.rewriting import map_blocks
 from splitred.ir.tracing import Traced, apply, traced
 from splitred.ir.traversal import depending_on, names_in
 
@@ -27,20 +28,14 @@ def guarded(body: Block, *guards: Guard) -> Block:
     """`body` itself, if no guard has anything to check in it."""
     names = Names(names_in(body))
 
-    def visit(block: Block, owner: Op | None) -> Block:
-        b, ops = Builder(names), list[Op]()
-        for op in block.ops:
-            regions = tuple(visit(region, op) for region in op.regions)
-            is_kept = all(new is old for new, old in zip(regions, op.regions))
-            ops.append(op if is_kept else replace(op, regions=regions))
-            for guard in guards if isinstance(op, ScalarOp) else ():
-                for fault, message in guard(b, op, owner):  # type: ignore[arg-type]
-                    b.ops.append(Assert(((~fault).value,), (), message, place=op.place))
-        if not b.ops and all(new is old for new, old in zip(ops, block.ops)):
-            return block
-        return Block(block.args, (*ops, *b.ops), block.yields)
+    def checked(block: Block, enclosing: Sequence[Op]) -> Block:
+        b, owner = Builder(names), enclosing[-1] if enclosing else None
+        for op in (op for op in block.ops if isinstance(op, ScalarOp)):
+            for fault, message in (found for guard in guards for found in guard(b, op, owner)):
+                b.ops.append(Assert(((~fault).value,), (), message, place=op.place))
+        return replace(block, ops=(*block.ops, *b.ops)) if b.ops else block
 
-    return visit(body, None)
+    return map_blocks(body, checked)
 
 
 def _parts(values: Sequence[Traced]) -> list[Traced]:

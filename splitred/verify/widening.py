@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from splitred.ir import (
     Array,
     Block,
     Builder,
-    Constant,
     Empty,
     GenericOp,
     Op,
@@ -23,14 +21,13 @@ from splitred.ir import (
     Type,
     Value,
 )
-from splitred.ir.builder import Renaming
-from splitred.ir.retyping import convert, to_double
+from splitred.ir.copier import Renaming
+from splitred.ir.retyping import Retyper, to_double
 from splitred.ir.tracing import Traced
 from splitred.ir.traversal import depending_on, needed_for
 from splitred.reference.tensors import Memory
 from splitred.verify.facts import Facts
 
-_RESIZES = ("arith.extf", "arith.truncf")
 _READ_THE_FORMAT = ("arith.bitcast", "complex.bitcast", "math.isnormal")
 _SCALED = ("arith.scaling_extf", "arith.scaling_truncf")
 # The result of one of these jumps at some value of a float operand.
@@ -76,21 +73,14 @@ def widen(facts: Facts, *, keeps_ties: bool = False) -> Widened:
     jumps = jumping_ops(facts) if keeps_ties else frozenset()
     shadowed = _feeding(facts, lambda op: op.result.name in jumps)
 
-    def build(b: Builder, args: tuple[Value, ...]) -> list[Value]:
+    def build(b: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
         junk = dict(zip(junk_types, args[len(body.args) :]))
-        return _Widener(pinned, jumps, shadowed, junk).ops(body, b, args[: len(body.args)])
+        widener = _Widener(to_double, pinned, jumps, shadowed, junk)
+        return widener.inline(b, body, args[: len(body.args)])
 
-    junk_args = [("junk", to_double(type_)) for type_ in junk_types]
-    wide = Builder().block([*_wide_args(body), *junk_args], build)
-    return Widened(wide, junk_types, bool(pinned))
-
-
-def _wide(type_: Type) -> Type:
-    return type_.with_element(to_double(type_.element))
-
-
-def _wide_args(block: Block) -> list[tuple[str, Type]]:
-    return [(arg.name, _wide(arg.type)) for arg in block.args]
+    args = [*body.args, *(("junk", type_) for type_ in junk_types)]
+    wide = [(name, type_.with_element(to_double(type_.element))) for name, type_ in args]
+    return Widened(Builder().block(wide, build), junk_types, bool(pinned))
 
 
 def _pinned(facts: Facts) -> frozenset[str]:
@@ -131,55 +121,36 @@ def _as_single(x: Traced) -> Traced:
     return x.astype(F32).astype(F64) if x.type is F64 else x
 
 
-class _Widener:
+@dataclass
+class _Widener(Retyper):
     """A pinned op runs at its real precision, as does a jump. A shadowed one runs at both."""
 
-    def __init__(
-        self,
-        pinned: frozenset[str],
-        jumps: frozenset[str],
-        shadowed: frozenset[str],
-        junk: dict[ScalarType, Value],
-    ) -> None:
-        self.pinned, self.jumps, self.shadowed, self.junk = pinned, jumps, shadowed, junk
-        self.only_narrow = pinned | jumps
-        self.wide: Renaming = {}
-        self.narrow: Renaming = {}  # a pinned result as it is: a NaN's bits do not survive a cast
+    pinned: frozenset[str]
+    jumps: frozenset[str]
+    shadowed: frozenset[str]
+    junk: dict[ScalarType, Value]
+    narrow: Renaming = field(default_factory=dict)  # as they are: a cast may change a NaN's bits
 
-    def ops(self, block: Block, b: Builder, args: Sequence[Value]) -> list[Value]:
-        self.wide.update(zip([arg.name for arg in block.args], args))
-        for op in block.ops:
-            b.place = op.place
-            self.wide.update(zip([result.name for result in op.results], self.op(b, op)))
-        return [self.wide[value.name] for value in block.yields]
-
-    def op(self, b: Builder, op: Op) -> Sequence[Value]:
-        operands = tuple([self.wide[value.name] for value in op.operands])
-        if isinstance(op, ScalarOp) and op.result.name in self.only_narrow:
-            return [self.narrow_op(b, op).astype(to_double(op.result.type.element)).value]
-        if isinstance(op, ScalarOp) and op.result.name in self.shadowed:
-            self.narrow_op(b, op)
-        if isinstance(op, ScalarOp) and op.name in _RESIZES:
-            return operands
-        if isinstance(op, ScalarOp) and op.name == "math.fma":  # in f64 it is slow to emulate
-            product = b.scalar("arith.mulf", *operands[:2], flags=op.flags)
-            return [b.scalar("arith.addf", product, operands[2], flags=op.flags)]
-        regions = tuple(b.block(_wide_args(r), partial(self.ops, r)) for r in op.regions)
-        results = op.results and b.values(op.result.name, [_wide(r.type) for r in op.results])
-        if isinstance(op, Constant):
-            element = op.result.type.element
-            with np.errstate(all="ignore"):
-                data = convert(op.elements, element, to_double(element)).tobytes()
-            return [b.add(Constant((), results, data))]
-        b.ops.append(replace(op, operands=operands, results=results, regions=regions))
+    def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
+        b.place = op.place
         if isinstance(op, Empty):
-            return [b.fill(self.junk[op.result.type.element], results[0])]
-        return results
+            return [b.fill(self.junk[op.result.type.element], *super().rewrite(b, op))]
+        if not isinstance(op, ScalarOp):
+            return super().rewrite(b, op)
+        if op.result.name in self.pinned or op.result.name in self.jumps:
+            return [self.narrow_op(b, op).astype(to_double(op.result.type.element)).value]
+        if op.result.name in self.shadowed:
+            self.narrow_op(b, op)
+        if op.name == "math.fma":  # in f64 it is slow to emulate
+            x, y, addend = (self[value] for value in op.operands)
+            product = b.scalar("arith.mulf", x, y, flags=op.flags)
+            return [b.scalar("arith.addf", product, addend, flags=op.flags)]
+        return super().rewrite(b, op)
 
     def narrow_op(self, b: Builder, op: ScalarOp) -> Traced:
         def operand(value: Value) -> Value:
             known = self.narrow.get(value.name)
-            x = Traced(b, known or self.wide[value.name]).astype(value.type.element)
+            x = Traced(b, known or self[value]).astype(value.type.element)
             is_coarse = op.result.name in self.jumps or not known
             return (_as_single(x) if is_coarse and op.result.name not in self.pinned else x).value
 

@@ -4,6 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from splitred.ir import Block, Builder, Op, Opaque, Program
+from splitred.ir.copier import Copier
 from splitred.ir.traversal import walk
 
 HERE = Path(__file__).parent
@@ -27,7 +28,7 @@ def opaque_names(program):
 
 def without_spelling(program):
     """The functions of a program that has no unmodelled op in them, to be printed from the IR."""
-    copies = tuple(Builder().copy(op, {}) for op in program.functions.values())
+    copies = tuple(Copier().copy(Builder(), op) for op in program.functions.values())
     return Program(Block((), copies, ()))
 
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from splitred.ir import Builder, GenericOp, Names, Program
-from splitred.ir.traversal import names_in, replace_ops
+from splitred.ir.copier import Copier
+from splitred.ir.rewriting import replace_ops
+from splitred.ir.traversal import names_in
 from splitred.parser import parse
 from tests.parser.samples import (
     ALL,
@@ -99,7 +101,7 @@ def rebuilt(program, target):
     """With one op built anew after a new constant, as a transform would."""
     b = Builder(Names(names_in(program.top)))
     b.index(0)
-    new = b.copy(target, {})
+    new = Copier().copy(b, target)
     b.ops.append(replace(new, results=target.results))
     top = replace_ops(program.top, lambda op: b.ops if op is target else None)
     return Program(top, trailer=program.trailer)
