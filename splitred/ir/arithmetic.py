@@ -7,16 +7,16 @@ chosen here is the one that native code gives too.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from splitred.errors import Trap
-from splitred.ir.types import F32, F64, Array, ScalarType
+from splitred.ir.types import E8M0, F32, F64, Array, ScalarType
 
 Function = Callable[..., Any]
 
@@ -47,7 +47,8 @@ def integer_range(type_: ScalarType, *, is_signed: bool = True) -> tuple[int, in
 
 @cache
 def float_info(type_: ScalarType) -> Any:
-    return ml_dtypes.finfo(type_.part.dtype)  # type: ignore[no-untyped-call]
+    dtype = type_.part.dtype  # which has imported the library that defines it
+    return sys.modules[dtype.type.__module__].finfo(dtype)
 
 
 def to_bits(x: Array, type_: ScalarType) -> Array:
@@ -78,6 +79,8 @@ def round_to(x: Array, type_: ScalarType) -> Array:
         x = _to_odd(single, x - single)
     elif x.itemsize < 4 and x.dtype != type_.dtype:
         x = x.astype(np.float32)
+    if type_ is E8M0 and x.dtype != type_.dtype:  # before 0.7, ml_dtypes rounds these up
+        x = np.where((x > 0) & (x < 1.5 * 2.0**-127), 2.0**-127, x)
     return x.astype(type_.dtype, copy=False)
 
 

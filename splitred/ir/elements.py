@@ -12,7 +12,7 @@ import numpy as np
 
 from splitred.errors import BadArgument
 from splitred.ir import F32, I1, ScalarType, Shape, scalar_type
-from splitred.ir.types import type_of_dtype
+from splitred.ir.types import as_dtype, type_of_dtype
 
 DType = Any  # an MLIR type's name, or anything that `np.dtype` takes
 _KINDS = {"int": 1, "index": 1, "float": 2, "complex": 3}
@@ -32,7 +32,7 @@ class Element:
         if isinstance(named, ScalarType) and named.is_modelled:
             return Element(named, named is I1)
         try:
-            dtype: np.dtype[Any] = np.dtype(given).newbyteorder("=")
+            dtype: np.dtype[Any] = as_dtype(given).newbyteorder("=")
         except (TypeError, ValueError, SyntaxError):
             dtype = np.dtype(object)
         if given is None or not (type_ := type_of_dtype(dtype)).is_modelled:

@@ -23,7 +23,7 @@ import numpy as np
 from splitred.ir import arithmetic as arith
 from splitred.ir import signatures as sig
 from splitred.ir.arithmetic import Function, round_to, signed, unsigned, wrap
-from splitred.ir.types import I1, Array, ScalarType, scalar_type
+from splitred.ir.types import E8M0, I1, Array, ScalarType
 
 # Given the operand types and the result type, the function on arrays of those types.
 Semantics = Callable[..., Function]
@@ -199,7 +199,7 @@ def _scaling(function: Function) -> Semantics:
     def specialise(source: ScalarType, _: ScalarType, result: ScalarType) -> Function:
         wide = source if source.bits > result.bits else result
         return lambda x, scale: round_to(
-            function(round_to(x, wide), round_to(round_to(scale, _SCALE), wide)), result
+            function(round_to(x, wide), round_to(round_to(scale, E8M0), wide)), result
         )
 
     return specialise
@@ -220,7 +220,6 @@ def _is_normal(t: ScalarType, _: ScalarType) -> Function:
     return lambda x: np.isfinite(x) & (np.abs(x) >= arith.float_info(t).smallest_normal)
 
 
-_SCALE = scalar_type("f8E8M0FNU")
 _MAXIMUM = arith.extremum(largest=True, nan_wins=True)
 _MINIMUM = arith.extremum(largest=False, nan_wins=True)
 _ELEMENTARY: dict[str, Function] = {

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
 from splitred.errors import InvalidProgram
+from splitred.forking import NO_FORK, cached_property
 from splitred.limits import MAX_RANK
 
 Array = npt.NDArray[Any]
@@ -19,7 +19,7 @@ Shape = tuple[int | None, ...]  # None is a dynamic extent
 TypeKind = Literal["int", "index", "float", "complex", "foreign"]
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ScalarType:
     """Whatever is not shaped. Made by `scalar_type`, which interns, so `is` compares.
 
@@ -29,7 +29,11 @@ class ScalarType:
     name: str
     kind: TypeKind
     bits: int
-    dtype: np.dtype[Any]  # i1 is bool; other odd widths are sign-extended to the next NumPy one
+    dtype_name: str  # i1 is bool; other odd widths are sign-extended to the next NumPy one
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return as_dtype(self.dtype_name)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,49 +66,47 @@ class ScalarType:
         return scalar_type, (self.name,)
 
 
-_INEXACT: dict[str, type[np.generic]] = {
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "f8E3M4": ml_dtypes.float8_e3m4,
-    "f8E4M3": ml_dtypes.float8_e4m3,
-    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-    "complex<f32>": np.complex64,
-    "complex<f64>": np.complex128,
+_F8_FORMATS = "E3M4", "E4M3", "E4M3B11FNUZ", "E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU"
+_OF_ML_DTYPES = {f"f8{name}": f"float8_{name.lower()}" for name in _F8_FORMATS} | {
+    "bf16": "bfloat16"
 }
+_FLOATS = {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)} | _OF_ML_DTYPES
+_COMPLEXES = {"complex<f32>": "complex64", "complex<f64>": "complex128"}
+_BY_DTYPE = {dtype: name for name, dtype in (_FLOATS | _COMPLEXES | {"i1": "bool"}).items()}
+
+
+def as_dtype(given: Any) -> np.dtype[Any]:
+    """`np.dtype`, with the names of ml_dtypes too, whose import is slow enough to put off."""
+    if isinstance(given, str) and given in _OF_ML_DTYPES.values():
+        with NO_FORK:
+            import ml_dtypes  # noqa: F401
+    dtype: np.dtype[Any] = np.dtype(given)
+    return dtype
 
 
 @cache
 def scalar_type(name: str) -> ScalarType:
     """The type that MLIR spells `name`."""
-    if name in _INEXACT:
-        dtype = np.dtype(_INEXACT[name])
-        kind: TypeKind = "complex" if dtype.kind == "c" else "float"
-        return ScalarType(name, kind, 8 * dtype.itemsize, dtype)
+    if name in _FLOATS:
+        return ScalarType(name, "float", int(re.findall("[0-9]+", name)[0]), _FLOATS[name])
+    if name in _COMPLEXES:
+        return ScalarType(name, "complex", 2 * int(name[-3:-1]), _COMPLEXES[name])
     if name == "index":
-        return ScalarType(name, "index", 64, np.dtype(np.int64))
+        return ScalarType(name, "index", 64, "int64")
     if re.fullmatch("i[1-9][0-9]?", name) and (bits := int(name[1:])) <= 64:
         storage = "bool" if bits == 1 else f"int{max(8, 1 << (bits - 1).bit_length())}"
-        return ScalarType(name, "int", bits, np.dtype(storage))
-    return ScalarType(name, "foreign", 0, np.dtype(np.void))
+        return ScalarType(name, "int", bits, storage)
+    return ScalarType(name, "foreign", 0, "void")
 
 
 def type_of_dtype(dtype: npt.DTypeLike) -> ScalarType:
     """The type whose values a NumPy dtype holds; a foreign one if there is none."""
     try:
-        given = np.dtype(dtype)
+        given = as_dtype(dtype)
     except TypeError:
         return scalar_type(repr(dtype))
-    names = {np.dtype(stored): name for name, stored in _INEXACT.items()} | {np.dtype(bool): "i1"}
-    return scalar_type(
-        f"i{8 * given.itemsize}" if given.kind in "iu" else names.get(given, f"!{given}")
-    )
+    name = f"i{8 * given.itemsize}" if given.kind in "iu" else _BY_DTYPE.get(str(given))
+    return scalar_type(name or f"!{given}")
 
 
 def integer_type(bits: int) -> ScalarType:
@@ -113,6 +115,7 @@ def integer_type(bits: int) -> ScalarType:
 
 I1, I8, I16, I32, I64 = map(integer_type, (1, 8, 16, 32, 64))
 INDEX, F16, BF16, F32, F64 = map(scalar_type, ("index", "f16", "bf16", "f32", "f64"))
+E8M0 = scalar_type("f8E8M0FNU")  # powers of two and NaN: no sign, no zero
 
 
 @dataclass(frozen=True, slots=True, repr=False)

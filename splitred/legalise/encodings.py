@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from splitred.ir import BF16, F32, I32, ScalarType, integer_type, scalar_type
+from splitred.ir import BF16, F32, I32, ScalarType, integer_type
 from splitred.ir.arithmetic import float_info
 from splitred.ir.tracing import Traced, where
+from splitred.ir.types import E8M0
 from splitred.legalise.toolkit import (
     choose,
     exponent_bias,
@@ -17,7 +18,6 @@ from splitred.legalise.toolkit import (
     to_bits,
 )
 
-E8M0 = scalar_type("f8E8M0FNU")  # powers of two and NaN: no sign, no zero
 _MANTISSA = mantissa_bits(F32)
 _TOP_BIT = 1 << (_MANTISSA - 1)  # of the mantissa: it makes a NaN quiet, and alone is 2^-127
 _SIGN = 0x80
@@ -40,7 +40,7 @@ def encode(x: Traced, type_: ScalarType) -> Traced:
     if type_ is BF16:
         code = shift_down(where(x != x, bits | _TOP_BIT, _with_carry(bits, 16)), 16)
     elif type_ is E8M0:
-        nearest = where(bits <= _TOP_BIT, 0, shift_down(bits + _TOP_BIT, _MANTISSA))
+        nearest = where(bits < 3 * _TOP_BIT // 2, 0, shift_down(bits + _TOP_BIT, _MANTISSA))
         code = where((x > 0) & (x < math.inf), nearest, 0xFF)
     else:
         code = _encode_f8(x, type_)

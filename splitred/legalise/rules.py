@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from splitred.ir import F32, F64, I1, ScalarType
 from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.ir.tracing import Traced
+from splitred.ir.types import E8M0
 from splitred.legalise import (
     complex_arithmetic,
     complex_functions,
@@ -18,7 +19,6 @@ from splitred.legalise import (
     sigmoids,
     trigonometry,
 )
-from splitred.legalise.encodings import E8M0
 from splitred.legalise.toolkit import Rule
 
 # These serve every type. The next table's serve f32 and f64, and narrow floats go through f32.

@@ -7,10 +7,11 @@ import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
+from splitred.affine.row_major import row_major_strides
 from splitred.ir import Array
+from splitred.ir.types import as_dtype, type_of_dtype
 
 _ON_HOST = 1, 3  # kDLCPU, and kDLCUDAHost, which is pinned memory
 ON_GPU = 2, 13  # kDLCUDA and kDLCUDAManaged
@@ -56,11 +57,10 @@ def exported(array: Any, stream: int | None) -> Exported:
     """The producer makes `stream` wait until the data is ready."""
     capsule = array.__dlpack__(stream=stream)
     tensor = _Tensor.from_address(_contents(capsule, b"dltensor"))
-    name = _DTYPES[tensor.code].format(tensor.bits) if tensor.code < len(_DTYPES) else ""
-    scalar = getattr(np, name, None) or getattr(ml_dtypes, name, None)
-    if scalar is None or tensor.lanes != 1 or tensor.bits % 8:
+    name = _DTYPES[tensor.code].format(tensor.bits) if tensor.code < len(_DTYPES) else "opaque"
+    if not type_of_dtype(name).is_modelled or tensor.lanes != 1:
         raise TypeError(f"its elements are of no type that NumPy has (DLPack code {tensor.code})")
-    dtype, shape = np.dtype(scalar), tuple(tensor.shape[: tensor.ndim])
+    dtype, shape = as_dtype(name), tuple(tensor.shape[: tensor.ndim])
     strides = dense_strides(shape, dtype)
     if tensor.strides:
         strides = tuple(step * dtype.itemsize for step in tensor.strides[: tensor.ndim])
@@ -68,7 +68,7 @@ def exported(array: Any, stream: int | None) -> Exported:
 
 
 def dense_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+    return tuple(stride * dtype.itemsize for stride in row_major_strides(shape))
 
 
 def exportable(array: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import tracemalloc
+from importlib.metadata import version
 from math import inf, nan
 
 import einops
@@ -192,7 +193,6 @@ X = np.ones((2, 6), "f4")
         (lambda: sr.einsum(X, "(a b) c -> a"), "not yet supported"),
         (lambda: sr.einsum("i", ["a"]), "cannot compute with"),
         (lambda: sr.einsum("ij", [[1], [1, 2]]), "cannot read a list"),
-        (lambda: sr.einsum("ij,ij", X.astype("f2"), X.astype(BF16)), "no common type"),
         (lambda: sr.einsum("ij", X, dtype=int), "float32 elements as int64"),
         (lambda: sr.einsum("ij", X, threads=0), "threads"),
         (lambda: sr.einsum("ij", X, threads=[1]), "cannot be a list"),
@@ -212,3 +212,12 @@ X = np.ones((2, 6), "f4")
 def test_bad_arguments(call, cause):
     with pytest.raises(sr.BadArgument, match=cause):
         call()
+
+
+def test_half_and_bf16_promote_as_this_numpy_does():
+    operands = X.astype("f2"), X.astype(BF16)
+    if version("ml_dtypes").startswith(("0.5.", "0.6.")):
+        with pytest.raises(sr.BadArgument, match="no common type"):
+            sr.einsum("ij,ij", *operands)
+    else:
+        assert sr.einsum("ij,ij", *operands) == np.float32((X * X).sum())

@@ -117,8 +117,7 @@ def test_tensors(type_):
 @pytest.mark.parametrize("type_", [t for t in [*FLOATS, E8M0] if t is not F64], ids=str)
 def test_numbers_are_encoded_as_mlir_rounds_them(type_):
     points = np.concatenate([around(halfway_points(type_)), widen(operands(F64)[0])])
-    # f8E8M0FNU has no sign, and versions of ml_dtypes differ on the tie above its least value.
-    points = points[np.isfinite(points) & ((points > 2.0**-126) | (type_ is not E8M0))]
+    points = points[np.isfinite(points) & ((points > 0) | (type_ is not E8M0))]  # it has no sign
 
     theirs = np.frombuffer(hex_data([f"{x:.17e}" for x in points], type_), type_.dtype)
 

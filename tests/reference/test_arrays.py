@@ -202,8 +202,8 @@ def succeeds(script):
 def test_jax_s_narrow_floats():
     """In a process of its own, since JAX warns of every later fork."""
     succeeds("""if True:
-        import jax.numpy as jnp, ml_dtypes, numpy as np, splitred as sr
-        for name in ["bfloat16", *(n for n in dir(ml_dtypes) if n.startswith("float8"))]:
+        import jax.numpy as jnp, numpy as np, splitred as sr
+        for name in ["bfloat16", *(n for n in dir(jnp) if n.startswith("float8"))]:
             x = jnp.asarray([[1, 4], [2, 1]], name)
             want = np.asarray([4, 2], name)
             program = sr.from_einops("i j -> i", "max", (2, 2), dtype=name)
@@ -216,5 +216,6 @@ def test_no_other_array_library_is_imported():
     succeeds("""if True:
         import sys, splitred as sr
         assert sr.reduce([[1, 2]], "i j ->", "sum") == 3
-        assert not {"torch", "jax", "xarray", "dask", "numpy.ma"} & set(sys.modules)
+        assert not {"torch", "jax", "xarray", "dask", "numpy.ma", "ml_dtypes"} & set(sys.modules)
+        assert sr.reduce([[1, 2]], "i j ->", "sum", dtype="bfloat16").dtype == "bfloat16"
     """)
