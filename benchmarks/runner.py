@@ -81,47 +81,62 @@ def measure_in(worker, function, *arguments, time_limit):
         return Measurement("failed", str(error))
 
 
-def _ceiling(name):
+def alone(function, *arguments):
+    with closing(Worker({})) as worker:
+        return worker.call(function, *arguments, time_limit=None)
+
+
+def progress(names, label):
+    return tqdm(names, label, leave=False, disable=None)
+
+
+def in_rounds(names, engines, job, yardstick, *, rounds, time_limit):
+    """Each engine's measurements, merged over the rounds, and what `yardstick` gave in each round.
+
+    `engines` maps each name to its engine. `job(engine, name)` gives a function and its arguments.
+    """
+    yardsticks = []
+    found = {engine: {name: [] for name in names} for engine in engines}
+    for _ in progress(range(rounds), "round"):
+        yardsticks.append(yardstick())
+        for engine, column in found.items():
+            with closing(Worker(engines[engine].environment)) as worker:
+                for name in progress(names, engine):
+                    if all(measurement.ok for measurement in column[name]):
+                        last = measure_in(worker, *job(engine, name), time_limit=time_limit)
+                        column[name].append(last)
+                        if last.status == "failed":
+                            worker.close()  # after some CUDA errors, every later call fails too
+    merged = {
+        engine: {name: merge_rounds(each_round) for name, each_round in column.items()}
+        for engine, column in found.items()
+    }
+    return merged, yardsticks
+
+
+def _ceilings(names):
     from benchmarks.ceilings import ceiling  # here, to keep llvmlite out of the peers' processes
 
-    return ceiling(name)
+    return {name: ceiling(name) for name in names}
 
 
 def run(names, engines, *, rounds, budget, time_limit):
     # All ahead of any timing, since this process's BLAS threads spin too.
     exact = {name: WORKLOADS[name].exact_result() for name in names}
-    ceilings = {name: [] for name in names}
-    found = {engine: {name: [] for name in names} for engine in engines}
-
-    with tqdm(total=rounds * (len(engines) + 1) * len(names), leave=False, disable=None) as bar:
-
-        def with_progress(label):
-            for name in names:
-                bar.set_description(f"{label}: {name}")
-                yield name
-                bar.update()
-
-        for _ in range(rounds):
-            with closing(Worker({})) as worker:
-                for name in with_progress("ceiling"):
-                    ceilings[name].append(worker.call(_ceiling, name, time_limit=None))
-            for engine in engines:
-                with closing(Worker(ENGINES[engine].environment)) as worker:
-                    for name in with_progress(engine):
-                        so_far = found[engine][name]
-                        if all(measurement.ok for measurement in so_far):
-                            job = (measure, ENGINES[engine].module, name, exact[name], budget)
-                            so_far.append(measure_in(worker, *job, time_limit=time_limit))
-
+    measurements, ceilings = in_rounds(
+        names,
+        {engine: ENGINES[engine] for engine in engines},
+        lambda engine, name: (measure, ENGINES[engine].module, name, exact[name], budget),
+        lambda: alone(_ceilings, names),
+        rounds=rounds,
+        time_limit=time_limit,
+    )
     return Run(
         date=machine.now(),
         hardware=machine.hardware(),
         versions=machine.versions(),
         rounds=rounds,
-        ceilings={name: median(rates) for name, rates in ceilings.items()},
-        measurements={
-            engine: {name: merge_rounds(each_round) for name, each_round in column.items()}
-            for engine, column in found.items()
-        },
+        ceilings={name: median(own[name] for own in ceilings) for name in names},
+        measurements=measurements,
         borrowed={},
     )

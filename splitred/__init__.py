@@ -15,6 +15,7 @@ from splitred.errors import BadArgument, Error, InvalidProgram, Refused, Unsuppo
 from splitred.ir import Program
 from splitred.parser import affine_map, load, parse
 from splitred.reference import run
+from splitred.split.explain import Explanation as _Explanation
 from splitred.split.explain import explain
 from splitred.split.transform import (
     Split,
@@ -22,8 +23,20 @@ from splitred.split.transform import (
     split_reduction_by_scaling,
     split_reductions,
 )
+from splitred.tuning.results import Tuning as _Tuning
 from splitred.tuning.results import tune
 from splitred.verify import Verdict, assert_equivalent, verify
+
+
+def _repr_html_(value: object) -> str:
+    from splitred.display.html import to_html
+
+    return to_html(value)
+
+
+# Attached here, so that nothing below display/ has to import it.
+for _shown in (Program, _Explanation, _Tuning, Verdict):
+    setattr(_shown, _repr_html_.__name__, _repr_html_)
 
 if typing.TYPE_CHECKING:
     from splitred import display

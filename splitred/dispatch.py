@@ -1,18 +1,22 @@
-"""The public functions. They import the planner and LLVM only when called."""
+"""`compile` and `lower`: they check their options and choose a target. LLVM is imported late."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from splitred.combiners.user import Combiner
-from splitred.errors import BadArgument, needing_extra
+from splitred.errors import BadArgument, Unsupported, needing_extra
 from splitred.float_mode import ieee_mode
 from splitred.forking import NO_FORK
 from splitred.ir import Program
 
 if TYPE_CHECKING:
     from splitred.distributed.kernel import DaskKernel
-    from splitred.runtime.kernel import Kernel
+    from splitred.runtime.kernel import Compiled, Kernel
+    from splitred.targets import Target
+
+STAGES = ("plan", "affine", "llvm", "asm", "ptx")
 
 
 def compile(
@@ -53,15 +57,11 @@ def compile(
         raise BadArgument(
             'combiner goes with target="dask"; here, give it to split_reduction first'
         )
-    if target == "cuda":
-        if threads is not None:
-            raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
-        with NO_FORK, needing_extra("cuda"):
-            from splitred.runtime.cuda.kernel import CudaKernel
-        return CudaKernel(program, plan=plan, batch_invariant=batch_invariant)
-    with NO_FORK:
-        from splitred.runtime.cpu.kernel import CpuKernel
-    return CpuKernel(program, threads=threads, plan=plan, batch_invariant=batch_invariant)
+    if target == "cuda" and threads is not None:
+        raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
+    chosen, compiled = _compiled(program, target, threads, plan, batch_invariant)
+    options: dict[str, Any] = {"threads": threads, "plan": plan, "batch_invariant": batch_invariant}
+    return chosen.runtime(compiled, partial(compile, program, target=target, **options))
 
 
 def lower(
@@ -78,7 +78,37 @@ def lower(
     "cpu" or "cuda", which needs no GPU here; "ptx" is the assembly for "cuda", and implies it.
     `plan` and `batch_invariant` are as in `compile`.
     """
+    if to not in STAGES:
+        raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")
+    if target not in ("cpu", "cuda"):
+        raise BadArgument(f'target should be "cpu" or "cuda", not {target!r}')
+    target = "cuda" if to == "ptx" else target
+    chosen, compiled = _compiled(program, target, None, plan, batch_invariant)
+    if to == "plan":
+        return str(compiled.program)
+    if compiled.only_instance is None:
+        raise Unsupported(
+            "loops are generated for each shape that a kernel is called with;"
+            " give the program static shapes, or ask for the plan"
+        )
+    specialised = compiled.specialise(compiled.only_instance)
     with NO_FORK, ieee_mode():
-        from splitred.compiler import stage_text
+        from splitred.loops.printer import print_loops
 
-        return stage_text(program, to, target, plan, batch_invariant)
+        if to == "affine":
+            return print_loops(specialised.loops)
+        llvm: str = specialised.emit().text
+        return llvm if to == "llvm" else chosen.assembler(llvm, chosen.machine)
+
+
+def _compiled(
+    program: Program, name: str, threads: int | None, plan: bool, batch_invariant: bool
+) -> tuple[Target[Any], Compiled]:
+    with NO_FORK:
+        from splitred.compiler import pipeline
+        from splitred.plan.planner import Order
+        from splitred.targets import cpu_target, cuda_target
+
+    target: Target[Any] = cuda_target() if name == "cuda" else cpu_target(threads)
+    order = Order.BATCH_INVARIANT if batch_invariant else Order.FASTEST
+    return target, pipeline(program, target, order if plan else Order.AS_WRITTEN)

@@ -1,12 +1,11 @@
 import importlib.util
-from contextlib import nullcontext
 from functools import partial
 
 import pytest
 
 import splitred as sr
 from tests.support.gpu import has_real_gpu, simulated_gpu, why_no_simulator
-from tests.support.native import small_thresholds
+from tests.support.native import kernel_for, small_gpu
 
 # The simulated GPU's own tests import NVIDIA's bindings, which macOS lacks.
 collect_ignore = [] if importlib.util.find_spec("cuda") else ["support/gpu"]
@@ -35,8 +34,7 @@ def target(request):
 @pytest.fixture
 def compile(target):
     """`sr.compile` for each target. A GPU's plan treats small programs as if they were large."""
-    with small_thresholds() if target == "cuda" else nullcontext():
-        yield partial(sr.compile, target=target)
+    return partial(kernel_for, small_gpu()) if target == "cuda" else sr.compile
 
 
 def _simulated():

@@ -1,22 +1,16 @@
-"""Runs each engine in a process of its own, one at a time, and interleaves the rounds.
-
-This process never opens the GPU, so an engine has all of its memory.
-"""
+"""Measures the engines in rounds. This process never opens the GPU, so each has all its memory."""
 
 import subprocess
-from contextlib import closing
 from dataclasses import dataclass
 from importlib import metadata
 from statistics import median
-
-from tqdm import tqdm
 
 from benchmarks import machine
 from benchmarks.gpu.engines import ENGINES
 from benchmarks.gpu.measure import NoGpu, copy_bandwidth, find_card, measure
 from benchmarks.gpu.workloads import scaled_workloads
-from benchmarks.results import Findings, merge_rounds
-from benchmarks.runner import Worker, measure_in
+from benchmarks.results import Findings
+from benchmarks.runner import alone, in_rounds, progress
 
 # These are published under several names, with a CUDA version in them.
 _CUDA_LIBRARIES = ("cupy", "jax-cuda", "triton", "cuda-core", "cuda-bindings")
@@ -31,48 +25,29 @@ class Run(Findings):
 
 def run(names, engines, *, size, rounds, budget, time_limit):
     """Raises NoGpu if there is none that splitred can use."""
-    card = _alone(find_card)
+    card = alone(find_card)
     if isinstance(card, NoGpu):
         raise card
     workloads = scaled_workloads(size)
-    exact = {name: workloads[name].exact_result() for name in _progress(names, "exact results")}
-    bandwidths = []
-    found = {engine: {name: [] for name in names} for engine in engines}
-
-    for _ in range(rounds):
-        bandwidths.append(_alone(copy_bandwidth, size, budget))
-        for engine in engines:
-            with closing(Worker(ENGINES[engine].environment)) as worker:
-                for name in _progress(names, engine):
-                    so_far = found[engine][name]
-                    if all(measurement.ok for measurement in so_far):
-                        job = (measure, engine, name, size, exact[name], budget)
-                        so_far.append(measure_in(worker, *job, time_limit=time_limit))
-                        if so_far[-1].status == "failed":
-                            worker.close()  # after some CUDA errors, every later call fails too
-
+    exact = {name: workloads[name].exact_result() for name in progress(names, "exact results")}
+    measurements, bandwidths = in_rounds(
+        names,
+        {engine: ENGINES[engine] for engine in engines},
+        lambda engine, name: (measure, engine, name, size, exact[name], budget),
+        lambda: alone(copy_bandwidth, size, budget),
+        rounds=rounds,
+        time_limit=time_limit,
+    )
     return Run(
         date=machine.now(),
         hardware=f"{card}, driver {_driver()}; host: {machine.hardware()}",
         versions=machine.versions(_libraries()),
         rounds=rounds,
-        measurements={
-            engine: {name: merge_rounds(each_round) for name, each_round in column.items()}
-            for engine, column in found.items()
-        },
+        measurements=measurements,
         size=size,
         names=names,
         copy_bandwidth=median(bandwidths),
     )
-
-
-def _alone(function, *arguments):
-    with closing(Worker({})) as worker:
-        return worker.call(function, *arguments, time_limit=None)
-
-
-def _progress(names, label):
-    return tqdm(names, label, leave=False, disable=None)
 
 
 def _driver():

@@ -91,6 +91,10 @@ class AffineMap:
     def _hash(self) -> int:
         return hash((self.num_dims, self.num_symbols, self.results))
 
+    @property
+    def num_inputs(self) -> int:
+        return self.num_dims + self.num_symbols
+
     @cached_property
     def used_dims(self) -> frozenset[int]:
         """The positions of the dimensions that occur in a result."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ import numpy as np
 from splitred.affine import Const, Expr, linear_form, simplify_within, value_range
 from splitred.affine.row_major import loop_dims
 from splitred.bufferise.intervals import Interval, interval
-from splitred.bufferise.nest import Nest, Slot, copy_nest
+from splitred.bufferise.nest import Nest, NestOp, Slot, copy_nest
+from splitred.bufferise.ops import Buffer
 from splitred.bufferise.scalars import Scalars, check
 from splitred.bufferise.views import View
 from splitred.errors import Error, Trap, Unsupported
@@ -44,18 +45,10 @@ from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
 from splitred.ir.tracing import Traced, where
 from splitred.ir.traversal import captured, uses
 from splitred.ir.types import shapes_agree
-from splitred.loops.ops import Buffer
 from splitred.reference.generic import run_time_extents
 from splitred.reference.scalars import check_indices
 
 Held = View | Value  # a tensor or a scalar
-
-
-@dataclass(frozen=True, slots=True)
-class Pending(Op):
-    """A nest that has no schedule yet. Its operands are the scalars that it captures."""
-
-    nest: Nest
 
 
 class UnknownSize(Unsupported):
@@ -199,7 +192,7 @@ class Bufferiser:
             self.emit(b, copy_nest(self.source(b, source, at, source.shape), into, source.shape, b))
 
     def emit(self, b: Builder, nest: Nest) -> None:
-        b.ops.append(Pending((), (), nest, place=b.place))
+        b.ops.append(NestOp((), (), replace(nest, place=b.place)))
 
     def writable(self, b: Builder, view: View) -> View:
         """The view itself if nothing else needs its buffer, or else a copy."""

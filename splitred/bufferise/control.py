@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from splitred.bufferise.bufferiser import Bufferiser, Held, UnknownSize
+from splitred.bufferise.ops import Buffer
 from splitred.bufferise.views import View
 from splitred.errors import Trap, Unsupported
 from splitred.ir import I1, Assert, Block, Builder, For, If, ScalarType, Value
 from splitred.ir.arithmetic import wrap
 from splitred.ir.types import static_shape
 from splitred.limits import MAX_UNROLLED_TRIPS
-from splitred.loops.ops import Buffer
 from splitred.reference.scalars import loop_bounds
 
 

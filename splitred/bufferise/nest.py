@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from splitred.affine import Expr, linear_form
+from splitred.affine import Expr
+from splitred.bufferise.ops import Buffer, Load
+from splitred.errors import Place
 from splitred.forking import cached_property
-from splitred.ir import INDEX, Block, Builder, For, If, LoopIndex, Op, Value
-from splitred.ir.footprint import IRREGULAR, Footprint, Walk
+from splitred.ir import Block, Builder, LoopIndex, Op, Value
+from splitred.ir.footprint import Footprint, Walk
 from splitred.ir.traversal import walk
-from splitred.loops.ops import Buffer, Load
-from splitred.plan.fusion import cost
-from splitred.schedule.cpu.prefetch import Prefetching
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Slot:
     offset: Expr
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Nest:
     """The body's arguments are the inputs' elements, then the accumulators."""
 
@@ -34,6 +33,11 @@ class Nest:
     outputs: tuple[Slot, ...]
     body: Block
     is_in_place: bool = False
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        loops = (f"{n}{' (red)' * (d not in self.independent)}" for d, n in enumerate(self.extents))
+        return f"{', '.join(f'%{x.buffer.name}' for x in self.outputs)} over {' x '.join(loops)}"
 
     @property
     def accumulators(self) -> tuple[Value, ...]:
@@ -52,30 +56,14 @@ class Nest:
     @cached_property
     def footprint(self) -> Footprint:
         def walks(slots: Iterable[Slot | Value]) -> tuple[Walk, ...]:
-            return tuple(_walk(slot) for slot in slots if isinstance(slot, Slot))
+            held = (x for x in slots if isinstance(x, Slot))
+            return tuple(Walk.of(x.buffer, x.buffer.element.dtype.itemsize, x.offset) for x in held)
 
-        moving = [dim for dim, extent in enumerate(self.extents) if extent > 1]
-        values = [*self.body.args, *(r for op in walk(self.body.ops) for r in op.results)]
-        sizes = [v.type.element.part.dtype.itemsize for v in values if v.type is not INDEX]
+        reads, inits, writes = map(walks, (self.inputs, self.inits, self.outputs))
+        stands_alone = self.is_in_place or bool(self.gathered)
         return Footprint(
-            self.extents,
-            tuple(dim for dim in moving if dim in self.independent),
-            tuple(dim for dim in moving if dim not in self.independent),
-            walks(self.inputs),
-            walks(self.inits),
-            walks(self.outputs),
-            cost(self.body),
-            max(sizes, default=8),
-            any(isinstance(op, For | If) for op in self.body.ops),
-            self.is_in_place or bool(self.gathered),
+            self.extents, self.independent, reads, inits, writes, self.body, stands_alone
         )
-
-    def ahead(self, prefetches: Iterable[Prefetching]) -> list[tuple[Slot, int]]:
-        """Where to prefetch, and into which cache."""
-        return [
-            (replace(self.inputs[n], offset=self.inputs[n].offset + distance), locality)
-            for n, distance, locality in prefetches
-        ]
 
     def loops_read(self) -> dict[str, frozenset[int]]:
         """For each value of the body, the loops that it varies with; accumulators vary with all."""
@@ -91,14 +79,11 @@ class Nest:
         return found
 
 
-def _walk(slot: Slot) -> Walk:
-    size, offset = slot.buffer.element.dtype.itemsize, slot.offset
-    form = linear_form(offset.substitute((), [0] * (max(offset.used_symbols, default=-1) + 1)))
-    if form is None or form.coefficients.keys() != offset.used_dims:
-        return Walk(slot.buffer, size, dict.fromkeys(offset.used_dims, IRREGULAR), None)
-    return Walk(
-        slot.buffer, size, form.coefficients, None if offset.used_symbols else form.constant
-    )
+@dataclass(frozen=True, slots=True)
+class NestOp(Op):
+    """A nest that has no schedule yet."""
+
+    nest: Nest
 
 
 def copy_nest(source: Slot | Value, target: Slot, shape: tuple[int, ...], b: Builder) -> Nest:
@@ -107,13 +92,3 @@ def copy_nest(source: Slot | Value, target: Slot, shape: tuple[int, ...], b: Bui
     args = [("x", element)] * (len(inputs) + 1)
     body = b.block(args, lambda _, values: values[:1] if isinstance(source, Slot) else [source])
     return Nest(shape, dims, inputs, (b.constant(0, element),), (target,), body, is_in_place=True)
-
-
-def emit_ops(
-    b: Builder, ops: Sequence[Op], renaming: dict[str, Value], index: Callable[[int], Value]
-) -> None:
-    """Copy some ops of a body. `renaming` has their operands, and learns their results."""
-    block = Block((), tuple(ops), tuple(result for op in ops for result in op.results))
-    renaming.update(
-        zip([value.name for value in block.yields], b.inline(block, (), index, renaming))
-    )

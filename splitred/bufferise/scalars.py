@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from splitred.affine import Binary, Const, Expr, Kind
+from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.views import View
 from splitred.errors import Trap, Unsupported
 from splitred.ir import (
@@ -29,7 +30,6 @@ from splitred.ir import (
 from splitred.ir.copier import Copier
 from splitred.ir.printer import op_name
 from splitred.ir.tracing import Traced, where
-from splitred.loops.builder import Indexing
 from splitred.reference.scalars import evaluate
 
 

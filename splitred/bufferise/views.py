@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from splitred.affine import Expr, simplify_within
 from splitred.affine.row_major import flat_index, loop_dims, unflatten
+from splitred.bufferise.ops import Buffer
 from splitred.ir import ScalarType, Value
-from splitred.loops.ops import Buffer
 
 
 @dataclass(frozen=True)

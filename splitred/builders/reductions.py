@@ -18,11 +18,12 @@ from splitred.builders.labelled import (
     size_of,
 )
 from splitred.errors import BadArgument
-from splitred.ir import F64, I1, I32, I64, Builder, Size
+from splitred.ir import F64, I1, I64, Builder, Size
 from splitred.ir.arithmetic import float_info, integer_range
 from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
 from splitred.ir.tracing import Traced, apply, where
+from splitred.ir.types import position_type
 
 _BOOLEAN = Element(I1, True)
 
@@ -153,10 +154,7 @@ def _extremum(goal: str, job: _Job) -> Labelled:
 
 def _position(goal: str, job: _Job) -> Labelled:
     """Several reduced axes count as one, flattened in the order of their labels."""
-    sizes = job.sizes
-    # Twice as many narrow positions fit in a vector.
-    is_short = math.prod(n if isinstance(n, int) else math.inf for n in sizes) < 2**31
-    places = Element(I32 if is_short else I64)
+    sizes, places = job.sizes, Element(position_type(job.sizes))
 
     def step(element: Traced, best: Traced, at: Traced) -> list[Traced]:
         b, x = element.builder, job.read(element)
@@ -169,7 +167,7 @@ def _position(goal: str, job: _Job) -> Labelled:
 
     starts = [(_worst(job.total, goal), job.total), (0, places)]
     _, found = reduced(job.b, [job.x], job.kept, starts, step, f"arg{goal}")
-    if not is_short:
+    if places.type is I64:
         return found
     return mapped(job.b, [found], job.kept, Element(I64), lambda x: x.astype(I64), "position")
 

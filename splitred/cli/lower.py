@@ -7,13 +7,14 @@ import click
 import splitred as sr
 from splitred.cli import options
 from splitred.cli.files import read_program, write_text
+from splitred.dispatch import STAGES
 
 
 @click.command("lower")
 @options.file
 @click.option(
     "--to",
-    type=click.Choice(["plan", "affine", "llvm", "asm", "ptx"]),
+    type=click.Choice(STAGES),
     required=True,
     help="The planned program, its loops, LLVM IR, assembly, or a GPU's assembly.",
 )

@@ -15,6 +15,7 @@ from splitred.cli.files import read_program, write_text
 from splitred.cli.reporting import say
 from splitred.ir import Array, Program, Type
 from splitred.reference.arguments import Results, as_tuple
+from splitred.verify import random_arguments
 
 _SEED = 0
 
@@ -72,8 +73,6 @@ def command(
 
 
 def _random(program: Program) -> list[Array]:
-    from splitred.verify import random_arguments
-
     arguments = list(random_arguments(program, seed=_SEED))
     if arguments:
         say("note", f"no --inputs, so the arguments are random (seed {_SEED})")

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+import splitred as sr
 from splitred.cli import options
 from splitred.cli.files import read_program, shown, write_text
 from splitred.cli.reporting import VERDICT_STATUS, Status, fail, say
@@ -79,11 +80,9 @@ def _requested(how: dict[str, Any]) -> Split | None:
 
 
 def _verified(before: Program, after: Program) -> Status:
-    from splitred.verify import verify  # a plain split should start without it
-
     entries, statuses = _entries_to_check(before, after), set[Status]()
     for entry in entries:
-        verdict = verify(replace(before, entry=entry), replace(after, entry=entry))
+        verdict = sr.verify(replace(before, entry=entry), replace(after, entry=entry))
         click.echo(f"@{entry}: {verdict}" if entries[1:] else verdict, err=True)
         statuses.add(VERDICT_STATUS[verdict.status])
     return Status.DIFFERS if Status.DIFFERS in statuses else max(statuses)

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitred.affine import Dim, Expr
+from splitred.affine import Expr
+from splitred.bufferise.ops import ALIGNMENT, Access, Applied, Load, Store
 from splitred.codegen.code import element, stored, vector
 from splitred.codegen.function import (
     Function,
@@ -15,14 +16,7 @@ from splitred.codegen.function import (
     part_count,
 )
 from splitred.codegen.lanes import Address, Spread, Stepped, Varying
-from splitred.loops.memory import ALIGNMENT
-from splitred.loops.ops import (
-    Access,
-    Applied,
-    Load,
-    Prefetch,
-    Store,
-)
+from splitred.loops.ops import Prefetch
 
 
 def addresses(f: Function, op: Access) -> list[Address]:
@@ -44,11 +38,9 @@ def addresses(f: Function, op: Access) -> list[Address]:
 def _divisor(f: Function, offset: Expr, address: Applied) -> int:
     """What is known to divide the part of an offset that all lanes share."""
     shared = (f.env[value.name][0] for value in address.operands[: address.map.num_dims])
-    dims = [
-        int(x.ref) if not isinstance(x, Varying) and x.ref.isdecimal() else Dim(n)
-        for n, x in enumerate(shared)
-    ]
-    return offset.substitute(dims).known_divisor
+    dims = [None if isinstance(x, Varying) or not x.ref.isdecimal() else int(x.ref) for x in shared]
+    own = replace(address.map, results=(offset,))
+    return own.fold_constants(dims, [None] * own.num_symbols).results[0].known_divisor
 
 
 def _resized(f: Function, value: Spread, source: str, target: str, how: str) -> Spread:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from splitred.affine import Dim, simplify_within
+from splitred.bufferise.ops import Load
 from splitred.codegen.accesses import addresses
 from splitred.codegen.code import Code, element, vector
 from splitred.codegen.function import (
@@ -23,11 +24,7 @@ from splitred.ir import (
     If,
     Value,
 )
-from splitred.loops.ops import (
-    AffineFor,
-    LaneBand,
-    Load,
-)
+from splitred.loops.ops import AffineFor, LaneBand
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A LoopProgram as an LLVM module for a CPU.
+"""Loops as an LLVM module for a CPU.
 
 `@kernel` takes a table of pointers: the buffers that are passed in, then the workspace. It returns
 0, or the number of a check that failed. Each band of tasks is a function of its own, which finds
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from splitred.affine import Dim
 from splitred.affine.row_major import unflatten
+from splitred.bufferise.ops import ALIGNMENT, Buffer, BufferProgram
 from splitred.codegen import accesses, scalars
 from splitred.codegen.code import element
 from splitred.codegen.control import only_if
@@ -19,14 +20,15 @@ from splitred.codegen.function import Function, Handlers, Module
 from splitred.codegen.handlers import HANDLERS
 from splitred.codegen.lanes import Spread, Uniform
 from splitred.codegen.polling import POLL_INTERVAL, Poll, with_polls
-from splitred.codegen.processors import Target
+from splitred.codegen.processors import Cpu
 from splitred.errors import Unsupported
 from splitred.forking import cached_property
 from splitred.ir import F16
+from splitred.ir.footprint import floor_power_of_two
 from splitred.ir.traversal import captured, walk
-from splitred.loops.memory import ALIGNMENT, plan_memory
-from splitred.loops.ops import Buffer, LoopProgram, PackedDot, Prefetch, Tasks
-from splitred.schedule.cpu.machine import floor_power_of_two
+from splitred.loops.memory import plan_memory
+from splitred.loops.ops import Prefetch, Tasks
+from splitred.schedule.cpu.dots import PackedDot
 
 PARALLEL, POLL = "splitred_parallel", "splitred_poll"
 _STATUS, _CAPTURES = 1, 4  # words of the frame, which begins with the `%Frame` of `pool.ll`
@@ -135,17 +137,17 @@ _HANDLERS: Handlers = {
 }
 
 
-def llvm_module(program: LoopProgram, target: Target) -> Module:
-    if not target.has_half:
+def cpu_module(program: BufferProgram, cpu: Cpu) -> Module:
+    if not cpu.has_half:
         for op in walk(program.body.ops):
             if any(value.type is F16 for value in op.results):
                 raise Unsupported(
-                    f"cannot compile f16 for {target.cpu}, which cannot convert it", op.place
+                    f"cannot compile f16 for {cpu.processor.cpu}, which cannot convert it", op.place
                 )
-    bits = target.machine.vector_bits
+    bits = cpu.vector_bits
     module = _CpuModule(
         plan_memory(program),
-        target.templates,
+        cpu.templates,
         f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"',
     )
     main = _CpuFunction(module, "0", "ret i64 0")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from splitred.bufferise.ops import Applied, Buffer
 from splitred.codegen.code import Code
 from splitred.codegen.lanes import Band, Spread, Uniform
 from splitred.ir import (
@@ -17,10 +18,6 @@ from splitred.ir import (
     Value,
 )
 from splitred.loops.memory import MemoryPlan
-from splitred.loops.ops import (
-    Applied,
-    Buffer,
-)
 
 Parts = tuple[Spread, ...]  # a complex value has two
 # By op and LLVM element type, where a target has a better one than the scalar table's.

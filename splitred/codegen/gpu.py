@@ -1,4 +1,4 @@
-"""A LoopProgram as an LLVM module for NVPTX, and the launches that run it.
+"""Loops as an LLVM module for NVPTX, and the launches that run it.
 
 Each band of tasks is a kernel: a task is a block, and its private buffers are shared memory.
 """
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
+from splitred.bufferise.ops import Buffer, BufferProgram, Load
 from splitred.codegen import accesses, control
 from splitred.codegen.code import element
 from splitred.codegen.function import Function, Handlers, Module, Parts
@@ -18,11 +19,11 @@ from splitred.errors import Unsupported
 from splitred.ir import Assert, Block, Constant, Op, ScalarOp, Value
 from splitred.ir.traversal import captured, walk
 from splitred.ir.types import static_shape
-from splitred.loops.launches import HostLoops
-from splitred.loops.memory import MemoryPlan, padded, plan_memory
-from splitred.loops.ops import AffineParallel, Buffer, Load, LoopProgram, Tasks, Threads
-from splitred.runtime.cuda.ptx import to_ptx
-from splitred.schedule.gpu import machine
+from splitred.loops.memory import MemoryPlan, plan_memory
+from splitred.loops.ops import AffineParallel, Tasks, Threads
+from splitred.plan.gpu_policy import LOAD_BYTES
+from splitred.schedule.gpu.host_loops import HostLoops
+from splitred.schedule.gpu.machine import Gpu
 
 WORKSPACE: Final = "workspace"
 Parameter = Buffer | Value | Literal["workspace"]  # a buffer that is passed in, or a loop's counter
@@ -53,15 +54,12 @@ class Repeat:
 
 @dataclass(frozen=True, eq=False)
 class GpuModule:
-    llvm: str
+    text: str
     steps: tuple[Launch | Repeat, ...]
     arguments: tuple[Buffer, ...]
     results: Mapping[Buffer, tuple[int, ...]]  # with their shapes
     memory: MemoryPlan
     checks: tuple[Assert, ...]  # each has a byte, after the workspace's buffers, set if it fails
-
-    def ptx(self, capability: tuple[int, int] = (8, 0)) -> str:
-        return to_ptx(self.llvm, capability)
 
 
 def require_no_libm(block: Block) -> None:
@@ -74,12 +72,12 @@ def require_no_libm(block: Block) -> None:
             )
 
 
-def gpu_module(program: LoopProgram, alignments: Sequence[int] = ()) -> GpuModule:
+def gpu_module(program: BufferProgram, gpu: Gpu, alignments: Sequence[int] = ()) -> GpuModule:
     """`alignments` are the arguments', in bytes; by default, enough for any load."""
     require_no_libm(program.body)
     module = Module(plan_memory(program), _TEMPLATES, "convergent")
     known = {argument.buffer: own for argument, own in zip(program.arguments, alignments)}
-    steps = tuple(_Host(module, known, HostLoops(program.body)).steps(program.body, (), ()))
+    steps = tuple(_Host(gpu, module, known, HostLoops(program.body)).steps(program.body, (), ()))
     arguments = tuple(argument.buffer for argument in program.arguments)
     results = {buffer: static_shape(type_) or () for buffer, type_ in program.results}
     return GpuModule(module.text, steps, arguments, results, module.memory, tuple(module.checks))
@@ -87,6 +85,7 @@ def gpu_module(program: LoopProgram, alignments: Sequence[int] = ()) -> GpuModul
 
 @dataclass(frozen=True)
 class _Host:
+    gpu: Gpu
     module: Module
     alignments: Mapping[Buffer, int]
     loops: HostLoops
@@ -104,8 +103,9 @@ class _Host:
 
     def kernel(self, op: Tasks, constants: Sequence[Op], counters: Sequence[Value]) -> Launch:
         widest = max((x.extents[0] for x in walk(op.body.ops) if isinstance(x, Threads)), default=1)
-        threads = min(machine.THREADS, -(-widest // machine.WARP) * machine.WARP)
-        blocks, name = min(op.extents[0], machine.MAX_BLOCKS), f"launch{len(self.module.functions)}"
+        threads = min(self.gpu.threads, -(-widest // self.gpu.warp) * self.gpu.warp)
+        blocks = min(op.extents[0], self.gpu.max_blocks)
+        name = f"launch{len(self.module.functions)}"
         f, used = _GpuFunction(self.module, self.alignments, name, threads), set(captured(op.body))
         f.ops(Block((), tuple(x for x in constants if x.result in used), ()))
         for counter in counters:
@@ -143,8 +143,8 @@ class _GpuFunction(Function):
         if buffer in memory.private:
             name = f"@{self.name}_shared{memory.private[buffer]}"
             self.module.declarations.add(
-                f"{name} = internal addrspace(3) global [{padded(buffer)} x i8] poison,"
-                f" align {machine.LOAD_BYTES}"
+                f"{name} = internal addrspace(3) global [{buffer.padded_bytes} x i8] poison,"
+                f" align {LOAD_BYTES}"
             )
             return self.code.at_entry(f"addrspacecast ptr addrspace(3) {name} to ptr")
         if buffer in memory.shared:
@@ -154,7 +154,7 @@ class _GpuFunction(Function):
         return self.parameter(buffer, "ptr" if is_written else "ptr noalias readonly")
 
     def alignment(self, buffer: Buffer) -> int:
-        return self.alignments.get(buffer, machine.LOAD_BYTES)
+        return self.alignments.get(buffer, LOAD_BYTES)
 
     def report(self, check: int) -> None:
         """Every thread that fails writes the same byte, so no atomic is needed."""

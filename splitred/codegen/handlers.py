@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from splitred.bufferise.ops import Load, Store
 from splitred.codegen import accesses, control, scalars
 from splitred.codegen.function import Handlers
 from splitred.ir import AffineApply, Assert, Constant, For, If, ScalarOp
-from splitred.loops.ops import AffineFor, LaneBand, Load, Store
+from splitred.loops.ops import AffineFor, LaneBand
 
 HANDLERS: Handlers = {
     Constant: scalars.emit_constant,

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
 from splitred.codegen.function import Templates
-from splitred.errors import Unsupported
-from splitred.runtime.cpu.cores import thread_count
-from splitred.runtime.engine import Processor
-from splitred.schedule.cpu.machine import Cache, Machine
+from splitred.schedule.cpu.machine import Machine
 
 
 def _x86_extremum(predicate: str, *, clears_sign: bool) -> str:
@@ -51,59 +43,46 @@ _X86_FLOAT_MODE = FloatMode(
 )
 
 
-@dataclass(frozen=True)
-class Target(Processor):
-    machine: Machine
+class Processor(NamedTuple):
+    """In LLVM's terms."""
+
+    triple: str
+    cpu: str
+    features: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cpu(Machine):
+    """With what the code generator needs too."""
+
+    processor: Processor
     pause: str = ""  # the instruction for a spin loop
     templates: Templates = field(default_factory=dict)
     has_half: bool = True  # whether it converts between f16 and f32 itself
     float_mode: FloatMode = field(default_factory=FloatMode)
 
 
-def describe(triple: str, cpu: str, features: str) -> Target:
-    architecture, has = triple.partition("-")[0], set(features.split(","))
+def describe(processor: Processor) -> Cpu:
+    architecture, has = processor.triple.partition("-")[0], set(processor.features.split(","))
     if architecture in ("aarch64", "arm64"):
-        machine = Machine(128, 32, fma_throughput=4)
-        return Target(triple, cpu, features, machine, "call void @llvm.aarch64.hint(i32 1)")
+        pause = "call void @llvm.aarch64.hint(i32 1)"
+        return Cpu(128, 32, fma_throughput=4, processor=processor, pause=pause)
     if architecture != "x86_64":
-        return Target(triple, cpu, features, Machine(128), has_half=False)
-    machine = Machine(512, 32) if "+avx512vl" in has else Machine(256 if "+avx" in has else 128)
-    is_wide = "+avx2" in has and ("+avx512bw" in has or machine.vector_bits < 512)
-    has_vnni = ("+avx512vnni" if machine.vector_bits == 512 else "+avxvnni") in has
-    machine = replace(machine, dot_parts=0 if not is_wide else 4 if has_vnni else 2)
+        return Cpu(128, processor=processor, has_half=False)
+    bits = 512 if "+avx512vl" in has else 256 if "+avx" in has else 128
+    is_wide = "+avx2" in has and ("+avx512bw" in has or bits < 512)
+    has_vnni = ("+avx512vnni" if bits == 512 else "+avxvnni") in has
     extrema = {
         "arith.minimumf": _x86_extremum("olt", clears_sign=False),
         "arith.maximumf": _x86_extremum("ogt", clears_sign=True),
     }
-    templates = {(name, t): own for name, own in extrema.items() for t in ("float", "double")}
-    pause = "call void @llvm.x86.sse2.pause()"
-    return Target(triple, cpu, features, machine, pause, templates, "+f16c" in has, _X86_FLOAT_MODE)
-
-
-@cache
-def host() -> Target:
-    if os.name != "posix":
-        raise Unsupported("native kernels need POSIX threads; sr.run works everywhere")
-    features = llvm.get_host_cpu_features().flatten()
-    target = describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
-    l1, l2 = _cache(1) or target.machine.l1, _cache(2) or target.machine.l2
-    return replace(target, machine=replace(target.machine, l1=l1, l2=l2))
-
-
-def host_with(threads: int | None) -> Target:
-    return replace(host(), machine=replace(host().machine, threads=thread_count(threads)))
-
-
-def _cache(level: int) -> Cache | None:
-    """As Linux reports it."""
-    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        try:
-            found, kind, size, ways = (
-                (folder / name).read_text().strip()
-                for name in ("level", "type", "size", "ways_of_associativity")
-            )
-            if int(found) == level and kind != "Instruction" and int(ways) > 2:
-                return Cache(int(size.removesuffix("K")) << 10, int(ways))
-        except (OSError, ValueError):
-            continue
-    return None
+    return Cpu(
+        bits,
+        registers=32 if bits == 512 else 16,
+        dot_parts=0 if not is_wide else 4 if has_vnni else 2,
+        processor=processor,
+        pause="call void @llvm.x86.sse2.pause()",
+        templates={(name, t): own for name, own in extrema.items() for t in ("float", "double")},
+        has_half="+f16c" in has,
+        float_mode=_X86_FLOAT_MODE,
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from splitred.bufferise.ops import Applied
 from splitred.codegen.code import element, literal, suffix, vector
 from splitred.codegen.function import (
     Function,
@@ -21,10 +22,7 @@ from splitred.ir import (
     ScalarOp,
     ScalarType,
 )
-from splitred.loops.ops import (
-    Applied,
-    PackedDot,
-)
+from splitred.schedule.cpu.dots import PackedDot
 
 
 def emit_constant(f: Function, op: Constant) -> list[Parts]:

@@ -1,8 +1,9 @@
-"""What `_repr_html_` methods return. It needs no optional library, and escapes all text."""
+"""How values show in a notebook. It needs no optional library, and escapes all text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import singledispatch
 
 from splitred.display.highlighting import (
     MAX_COLUMNS,
@@ -23,17 +24,20 @@ _STATUS_COLOURS = {"equal": GREEN, "differs": RED, "inconclusive": ORANGE}
 _Row = tuple[Sequence[str], str | None]  # the cells, and the colour that marks the row
 
 
-def program_html(program: Program) -> str:
+@singledispatch
+def to_html(program: Program) -> str:
     lines = str(program).strip("\n").split("\n")
     return listing([highlighted(line) for line in lines[:MAX_LINES]], len(lines))
 
 
-def verdict_html(verdict: Verdict) -> str:
+@to_html.register
+def _verdict(verdict: Verdict) -> str:
     headline = (verdict.status, verdict.reason), _STATUS_COLOURS[verdict.status]
     return _table((), [headline, *((detail, None) for detail in verdict._details())])
 
 
-def explanation_html(explanation: Explanation) -> str:
+@to_html.register
+def _explanation(explanation: Explanation) -> str:
     if not explanation:
         return "<p>no reductions</p>"
     rows: list[_Row] = []
@@ -44,7 +48,8 @@ def explanation_html(explanation: Explanation) -> str:
     return _table(HEADING, rows)
 
 
-def tuning_html(tuning: Tuning) -> str:
+@to_html.register
+def _tuning(tuning: Tuning) -> str:
     best = tuning.best
     rows = [(tuning._cells(one), GREEN if one is best else None) for one in tuning.candidates]
     return _table(COLUMNS, [*rows, *(((note,), None) for note in tuning.notes)])

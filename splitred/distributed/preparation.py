@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from splitred.combiners.user import Combiner
 from splitred.errors import Refused, compiling
 from splitred.ir import Block, Builder, GenericOp, Op, Program, Value
-from splitred.ir.dead_code import drop_dead
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
-from splitred.plan.fusion import fuse
+from splitred.plan.fusion import fused
 from splitred.reference import flat_body
 from splitred.split.loop_split import Merging, Results
 from splitred.split.states import reduce_by_rules
@@ -53,7 +52,7 @@ def prepare(program: Program, combiner: Combiner | None) -> Prepared:
 
     block = flat_body(program)
     with compiling():
-        return Prepared(rebuild(drop_dead(fuse(drop_dead(block))), visit), reductions)
+        return Prepared(rebuild(fused(block), visit), reductions)
 
 
 def _rules(op: GenericOp, combiner: Combiner | None) -> tuple[Analysis, Refused | None]:

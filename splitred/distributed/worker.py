@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from splitred.codegen.processors import host_with
+from splitred.compiler import pipeline
 from splitred.forking import NO_FORK
 from splitred.ir import Array
 from splitred.parser import parse
 from splitred.reference.arguments import as_tuple
-from splitred.runtime.cpu.kernel import CpuKernel
+from splitred.runtime.kernel import Kernel
+from splitred.targets import cpu_target
 
 _CACHED_PROGRAMS = 256
 
 
 @lru_cache(_CACHED_PROGRAMS)
-def _kernel(text: str) -> CpuKernel:
-    return CpuKernel(parse(text), host_with(threads=1), plan=True)
+def _kernel(text: str) -> Kernel:
+    target = cpu_target(threads=1)
+    return target.runtime(pipeline(parse(text), target))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from splitred.affine import Dim
+from splitred.affine import AffineMap, Dim, Expr
 from splitred.ir import Block, For, GenericOp, If, Op
 from splitred.ir.simplification import without_dead_ops
 from splitred.ir.traversal import accumulators_read, captured, has_effect, uses
@@ -38,13 +38,16 @@ def _narrowed(op: GenericOp, wanted: list[int]) -> GenericOp:
     read = set(captured(body))
     inputs = [n for n in range(op.num_inputs) if op.body.args[n] in read]
     outputs = [op.num_inputs + n for n in results]
+
+    def spanned(operands: list[int]) -> set[Expr]:
+        axes = AffineMap.concat(*(op.indexing_maps[n] for n in operands)).results
+        return {axis for axis in axes if isinstance(axis, Dim)}
+
     for n in range(op.num_inputs):  # an unread input may still be what gives a loop its extent
-        spanned = {result for m in inputs + outputs for result in op.indexing_maps[m].results}
-        if any(isinstance(r, Dim) and r not in spanned for r in op.indexing_maps[n].results):
+        if spanned([n]) - spanned(inputs + outputs):
             inputs = sorted([*inputs, n])
     operands = inputs + outputs
-    spanned = {result for n in operands for result in op.indexing_maps[n].results}
-    if len(operands) == len(op.operands) or not spanned >= set(map(Dim, range(len(op.extents)))):
+    if len(operands) == len(op.operands) or len(spanned(operands)) < len(op.extents):
         return op
     return replace(
         op,

@@ -55,9 +55,9 @@ class Draft:
         return replace(self, outputs=tuple(map(Operand, inits, maps)))
 
     def emit(self, b: Builder, hint: str = "result") -> tuple[Value, ...]:
-        operands = self.inputs + self.outputs
-        given = {e.position for o in operands for e in o.map.results if isinstance(e, Dim)}
-        whole = self.with_shape_operand(b, [d for d in range(len(self.extents)) if d not in given])
+        axes = AffineMap.concat(*(o.map for o in self.inputs + self.outputs)).results
+        unspanned = [dim for dim in range(len(self.extents)) if Dim(dim) not in axes]
+        whole = self.with_shape_operand(b, unspanned)
         count = len(whole.inputs)
 
         def build(inner: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
@@ -176,18 +176,12 @@ class Draft:
         self, inputs: Sequence[Operand], outputs: Sequence[Operand], body: Body
     ) -> Draft:
         """An op with this one's parallel loops alone; the given maps are in all of its loops."""
-        dims = self.dims("parallel")
-        renumbering = [Dim(dims.index(d)) if d in dims else 0 for d in range(len(self.extents))]
-
-        def compressed(operands: Sequence[Operand]) -> tuple[Operand, ...]:
-            return tuple(
-                Operand(v, m.substitute(renumbering, num_dims=len(dims))) for v, m in operands
-            )
-
-        extents = tuple(self.extents[dim] for dim in dims)
-        return Draft(
-            compressed(inputs), compressed(outputs), (PARALLEL,) * len(dims), extents, body
+        dropped, extents = self.dims("reduction"), [self.extents[d] for d in self.dims("parallel")]
+        ins, outs = (
+            tuple(Operand(value, m.compress_dims(dropped)) for value, m in operands)
+            for operands in (inputs, outputs)
         )
+        return Draft(ins, outs, (PARALLEL,) * len(extents), tuple(extents), body)
 
 
 def is_compound_in(result: Expr, dim: int) -> bool:

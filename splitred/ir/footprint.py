@@ -1,10 +1,30 @@
-"""A loop nest as a schedule sees it: extents, and how each access walks its buffer."""
+"""How an op's loops walk memory, and what its body costs. Plans and schedules both read this."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+from splitred.affine import Dim, Expr, as_expr, linear_form
+from splitred.affine.row_major import flat_index
+from splitred.forking import cached_property
+from splitred.ir import INDEX, Block, Builder, For, If, ScalarOp, Size, Value
+from splitred.ir.draft import Draft, Operand
+from splitred.ir.traversal import captured, walk
+
+IRREGULAR = 1 << 40
+_DYNAMIC_EXTENT = 1 << 12  # stands in for an unknown extent
+_FREE = ("arith.ext", "arith.trunc", "arith.index_cast", "complex.re", "complex.im")
+_SLOW = ("arith.div", "arith.rem", "math.", "complex.")
+_SIMPLE = ("math.fma", "math.abs")
+
+
+def cost(body: Block) -> int:
+    """Roughly, in vector instructions."""
+    names = [op.name for op in walk(body.ops) if isinstance(op, ScalarOp)]
+    paid = [name for name in names if not name.startswith(_FREE)]
+    return sum(8 if name.startswith(_SLOW) and not name.startswith(_SIMPLE) else 1 for name in paid)
 
 
 @dataclass(frozen=True)
@@ -16,8 +36,13 @@ class Walk:
     strides: Mapping[int, int]  # in elements; no entry where it stays put
     start: int | None  # the first offset, if it is linear and known
 
-
-IRREGULAR = 1 << 40
+    @staticmethod
+    def of(buffer: Hashable, itemsize: int, offset: Expr) -> Walk:
+        form = linear_form(offset.substitute((), [0] * (max(offset.used_symbols, default=-1) + 1)))
+        if form is None or form.coefficients.keys() != offset.used_dims:
+            return Walk(buffer, itemsize, dict.fromkeys(offset.used_dims, IRREGULAR), None)
+        start = None if offset.used_symbols else form.constant
+        return Walk(buffer, itemsize, form.coefficients, start)
 
 
 @dataclass(frozen=True)
@@ -25,15 +50,85 @@ class Footprint:
     """Loops of extent 1 are in neither `independent` nor `ordered`."""
 
     extents: tuple[int, ...]
-    independent: tuple[int, ...]
-    ordered: tuple[int, ...]
+    parallel: Container[int]
     reads: tuple[Walk, ...]  # of the inputs
     inits: tuple[Walk, ...]
     writes: tuple[Walk, ...]
-    cost: int  # of the body, in vector instructions
-    itemsize: int  # of the widest value that the body computes with
-    has_branches: bool  # so that lanes would diverge
-    stands_alone: bool  # it updates a buffer in place, or reads one at computed indices
+    body: Block
+    stands_alone: bool = False  # it updates a buffer in place, or reads one at computed indices
+
+    @staticmethod
+    def of(op: Draft) -> Footprint:
+        """Of an op on row-major tensors. Inputs that only give a loop its extent are left out."""
+        b, count = Builder(), len(op.inputs)
+        args = [Value(f"?{n}", x.value.type.element) for n, x in enumerate(op.inputs + op.outputs)]
+        yields = op.body(b, args[:count], args[count:], b.loop_index)
+        body = Block((), tuple(b.ops), tuple(yields))
+        read = captured(body)
+        reads = tuple(_tensor_walk(x) for x, arg in zip(op.inputs, args) if arg in read)
+        extents, writes = tuple(map(assumed, op.extents)), tuple(map(_tensor_walk, op.outputs))
+        return Footprint(extents, op.dims("parallel"), reads, writes, writes, body)
+
+    @cached_property
+    def independent(self) -> tuple[int, ...]:
+        return tuple(d for d, n in enumerate(self.extents) if n > 1 and d in self.parallel)
+
+    @cached_property
+    def ordered(self) -> tuple[int, ...]:
+        return tuple(d for d, n in enumerate(self.extents) if n > 1 and d not in self.parallel)
+
+    @cached_property
+    def cost(self) -> int:
+        return cost(self.body)
+
+    @cached_property
+    def itemsize(self) -> int:
+        """Of the widest value that the body computes with."""
+        values = [*self.body.args, *(r for op in walk(self.body.ops) for r in op.results)]
+        types = (value.type.element.part for value in values if value.type is not INDEX)
+        return max((type_.dtype.itemsize for type_ in types), default=8)
+
+    @property
+    def has_branches(self) -> bool:
+        """Lanes would diverge at them."""
+        return any(isinstance(op, For | If) for op in self.body.ops)
+
+    @property
+    def streamed(self) -> list[Walk]:
+        """The reads that an ordered loop moves."""
+        return [walk for walk in self.reads if walk.strides.keys() & set(self.ordered)]
+
+    @property
+    def contractions(self) -> list[tuple[int, int]]:
+        """Each pair of loops `m` and `n` such that A ignores `n`, and B ignores `m`.
+
+        The arithmetic is never examined, so any semiring will do.
+        """
+        strides = [walk.strides for walk in self.streamed]
+        return [
+            (m, n)
+            for m in self.independent
+            for n in self.independent
+            if {(m in own, n in own) for own in strides} - {(False, False)}
+            == {(True, False), (False, True)}
+        ]
+
+    @cached_property
+    def largest_input(self) -> Walk:
+        """By elements. If no input moves, a stand-in with the widest output's element size."""
+        none = Walk(None, max(walk.itemsize for walk in self.writes), {}, None)
+        moving = (walk for walk in self.reads if walk.strides)
+        return max(moving, key=lambda walk: self.count(walk.strides), default=none)
+
+    @property
+    def inner_to_outer(self) -> list[int]:
+        """The loops as the largest input is laid out. Those that it ignores come last."""
+        strides, dims = self.largest_input.strides, self.ordered[::-1] + self.independent[::-1]
+        return sorted(dims, key=lambda dim: abs(strides.get(dim, math.inf)))
+
+    def reusing(self, walk: Walk) -> list[int]:
+        """The independent loops that read the same elements again."""
+        return [dim for dim in self.independent if dim not in walk.strides]
 
     def count(self, dims: Iterable[int]) -> int:
         return math.prod(self.extents[dim] for dim in dims)
@@ -66,3 +161,20 @@ class Footprint:
         low = walk.start + sum(reach for reach in reaches if reach < 0)
         high = walk.start + sum(reach for reach in reaches if reach > 0)
         return size if low >= 0 and high < size else None
+
+
+def assumed(extent: Size | None) -> int:
+    return extent if isinstance(extent, int) else _DYNAMIC_EXTENT
+
+
+def _tensor_walk(operand: Operand) -> Walk:
+    """An index that divides still moves along its axis, so it counts as the sum of its loops."""
+    value, results = operand.value, operand.map.results
+    at = [r if linear_form(r) else as_expr(sum(map(Dim, r.used_dims))) for r in results]
+    offset = flat_index(at, [max(1, assumed(extent)) for extent in value.type.shape])
+    return Walk.of(value, value.type.element.part.dtype.itemsize, offset)
+
+
+def floor_power_of_two(n: int) -> int:
+    """The greatest that is at most `n`, or else 1."""
+    return 1 << max(1, n).bit_length() - 1

@@ -90,11 +90,6 @@ class Program:
 
     __repr__ = __str__
 
-    def _repr_html_(self) -> str:
-        from splitred.display.html import program_html
-
-        return program_html(self)
-
 
 def require_program(given: object) -> None:
     if not isinstance(given, Program):

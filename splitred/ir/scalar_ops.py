@@ -147,8 +147,7 @@ class AffineApply(Op):
 
     def __post_init__(self) -> None:
         name, count = f"affine.{self.kind}", len(self.map.results)
-        inputs = self.map.num_dims + self.map.num_symbols
-        require_indices(f"the operands of {name}", self.operands, inputs)
+        require_indices(f"the operands of {name}", self.operands, self.map.num_inputs)
         require_indices(f"the result of {name}", self.results, 1)
         fits = count == 1 if self.kind == "apply" else count >= 1
         require(fits, f"{name} cannot take a map with {count} results")

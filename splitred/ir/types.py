@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -170,3 +172,9 @@ def shapes_agree(left: Shape, right: Shape) -> bool:
     return len(left) == len(right) and all(
         a is None or b is None or a == b for a, b in zip(left, right)
     )
+
+
+def position_type(extents: Iterable[Size | None]) -> ScalarType:
+    """For a position among so many elements. Twice as many narrow ones fit in a vector."""
+    count = math.prod(max(n, 1) if isinstance(n, int) else math.inf for n in extents)
+    return I32 if count < 2**31 - 1 else I64

@@ -6,13 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from splitred.ir import I1, Block, Builder, Names, Op, ScalarOp, ScalarType
-from splitred.ir.rewriting import replace_ops
+from splitred.ir import I1, Block, Builder, Names, Op, Program, ScalarOp, ScalarType
+from splitred.ir.dead_code import drop_dead
+from splitred.ir.rewriting import rebuild, replace_ops
 from splitred.ir.simplification import tidy
 from splitred.ir.tracing import Traced, trace, where
 from splitred.ir.traversal import names_in, walk
 from splitred.legalise.exponents import constant_exponents
 from splitred.legalise.rules import rule_for
+
+
+def legalised(program: Program) -> Program:
+    """Named afresh, since dropping some of an op's results leaves gaps in their numbers."""
+    block = drop_dead(legalise(program.function.body))
+    return Program.of(rebuild(block, lambda *_: None), program.function.symbol)
 
 
 def legalise(block: Block) -> Block:

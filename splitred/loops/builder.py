@@ -1,15 +1,12 @@
-"""Building loops and accesses from plain affine expressions.
-
-While lowering, each loop index is a dimension and each other index value a symbol, numbered once
-for the whole kernel. An op gets a map over just those that it uses.
-"""
+"""Building loops and bands from plain affine expressions."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from splitred.affine import (
-    AffineMap,
     Const,
     Dim,
     Expr,
@@ -18,65 +15,28 @@ from splitred.affine import (
     simplify_within,
     value_range,
 )
-from splitred.ir import INDEX, AffineApply, Block, Builder, Size, Value
-from splitred.loops.ops import (
-    AffineFor,
-    Applied,
-    Buffer,
-    LaneBand,
-    Load,
-    Prefetch,
-    Store,
-    Tasks,
-    Threads,
-)
+from splitred.bufferise.indexing import Indexing
+from splitred.bufferise.ops import Buffer, BufferProgram
+from splitred.ir import INDEX, AffineApply, Block, Builder, Names, Op, Value
+from splitred.ir.rewriting import replace_ops
+from splitred.loops.ops import AffineFor, LaneBand, Prefetch, Tasks, Threads
+from splitred.schedule.schedule import Schedule, StageOp
 
 Bound = Expr | int | Sequence[Expr | int]  # several stand for their maximum or minimum
 LoopBody = Callable[[Builder, Expr, tuple[Value, ...]], Sequence[Value] | None]
 
 
-class Indexing:
-    def __init__(self) -> None:
-        self._dims: list[Value] = []
-        self._symbols: list[Value] = []
-        self.ranges: dict[int, tuple[int, int]] = {}
-
-    def symbol(self, size: Size) -> Expr:
-        if not isinstance(size, Value):
-            return Const(size)
-        self._symbols.append(size)
-        return Symbol(len(self._symbols) - 1)
-
+class LoopBuilder(Indexing):
     def _dim(self, value: Value, low: int, high: int) -> Expr:
-        self.ranges[len(self._dims)] = low, max(low, high)
-        self._dims.append(value)
-        return Dim(len(self._dims) - 1)
-
-    def applied(self, *exprs: Expr | int) -> Applied:
-        results = [simplify_within(as_expr(expr), self.ranges) for expr in exprs]
-        dims = sorted(frozenset[int]().union(*(result.used_dims for result in results)))
-        symbols = sorted(frozenset[int]().union(*(result.used_symbols for result in results)))
-        renumbering: dict[Expr, Expr] = {Dim(old): Dim(new) for new, old in enumerate(dims)}
-        renumbering.update((Symbol(old), Symbol(new)) for new, old in enumerate(symbols))
-        indexing = AffineMap(
-            len(dims), len(symbols), tuple(r.replace(renumbering) for r in results)
-        )
-        operands = [self._dims[n] for n in dims] + [self._symbols[n] for n in symbols]
-        return Applied(indexing, tuple(operands))
+        self.ranges[len(self.dims)] = low, max(low, high)
+        self.dims.append(value)
+        return Dim(len(self.dims) - 1)
 
     def value(self, b: Builder, expr: Expr) -> Value:
         indexing, operands = self.applied(expr)
         if isinstance(result := indexing.results[0], Const | Dim | Symbol):
             return b.index(result.value) if isinstance(result, Const) else operands[0]
         return b.add(AffineApply(operands, (b.value("at", INDEX),), indexing))
-
-    def load(self, b: Builder, buffer: Buffer, offset: Expr) -> Value:
-        indexing, operands = self.applied(offset)
-        return b.add(Load(operands, (b.value("x", buffer.element),), buffer, indexing))
-
-    def store(self, b: Builder, value: Value, buffer: Buffer, offset: Expr) -> None:
-        indexing, operands = self.applied(offset)
-        b.ops.append(Store((value, *operands), (), buffer, indexing))
 
     def prefetch(self, b: Builder, buffer: Buffer, offset: Expr, locality: int) -> None:
         indexing, operands = self.applied(offset)
@@ -170,3 +130,20 @@ class Indexing:
         else:
             block = self._band(b, "lane", extents, body)
             b.ops.append(LaneBand((), (), tuple(extents), vector_rank, width, regions=(block,)))
+
+
+def with_loops(
+    schedule: Schedule, emit_stage: Callable[[Builder, LoopBuilder, Any], None]
+) -> BufferProgram:
+    """The program with loops in place of each stage."""
+    program = schedule.program
+    names, loops = Names(program.names), LoopBuilder(program.symbols)
+
+    def rewrite(op: Op) -> list[Op] | None:
+        if not isinstance(op, StageOp):
+            return None
+        emit_stage(b := Builder(names), loops, op.stage)
+        return b.ops
+
+    body = replace_ops(program.body, rewrite)
+    return replace(program, body=body, names=frozenset(names))

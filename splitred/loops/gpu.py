@@ -3,73 +3,40 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
 from splitred.affine import Const, Expr
 from splitred.affine.row_major import row_major_strides
-from splitred.bufferise.bufferiser import Pending
-from splitred.bufferise.nest import Nest
-from splitred.bufferise.program import bufferise, count_users, private_parts, scheduled
-from splitred.errors import compiling
-from splitred.ir import Array, Builder, Names, Op, Program
-from splitred.loops.builder import Indexing
-from splitred.loops.launches import HostLoops, fitting_shared_memory, in_launches
-from splitred.loops.ops import Buffer, LoopProgram
+from splitred.bufferise.ops import BufferProgram
+from splitred.ir import Builder
+from splitred.loops.builder import LoopBuilder, with_loops
+from splitred.loops.launches import in_launches
 from splitred.loops.tiles import Point, Tiler
-from splitred.schedule.gpu.stages import GridMember, GridStage, form_grids, in_one_block
+from splitred.schedule.gpu.machine import Gpu
+from splitred.schedule.gpu.stages import GridMember, GridStage
 from splitred.schedule.gpu.threads import ThreadMap
+from splitred.schedule.schedule import Schedule
 
 
-@compiling()
-def lower_to_grid(
-    program: Program, shapes: Sequence[tuple[int, ...]], fixed: Mapping[int, Array] | None = None
-) -> LoopProgram:
-    """`fixed` holds the values of the arguments that sizes depend on."""
-    names, indexing = Names(), Indexing()
-    loops = bufferise(names, indexing, program.function, shapes, fixed or {})
-    scheduler = _Scheduler(indexing, count_users(loops), HostLoops(loops.body))
-    return in_launches(names, replace(loops, body=scheduled(names, loops.body, scheduler.run)))
+def gpu_loops(schedule: Schedule, gpu: Gpu) -> BufferProgram:
+    return in_launches(with_loops(schedule, _emit_stage), gpu)
 
 
-@dataclass(frozen=True)
-class _Scheduler:
-    """A stage of one block gets no band here, so that it can share a launch with its neighbours."""
+def _emit_stage(b: Builder, loops: LoopBuilder, stage: GridStage) -> None:
+    def block(inner: Builder, at: list[Expr]) -> None:
+        windows = {whole: (part, at[0] * part.size) for whole, part in stage.shared.items()}
+        for member in stage.members:
+            _band(inner, Tiler(loops, member.nest, windows), member, at[0])
 
-    indexing: Indexing
-    users: Counter[Buffer]
-    host_loops: HostLoops
-
-    def run(self, b: Builder, pending: Sequence[Pending], enclosing: Sequence[Op]) -> None:
-        nests = [op.nest for op in pending]
-        footprints = [nest.footprint for nest in nests]
-        if all(self.host_loops.trips(op) is not None for op in enclosing):
-            stages = form_grids(footprints)
-        else:  # only the device knows whether, or how often, these run
-            stages = [GridStage(tuple(map(in_one_block, range(len(nests)), footprints)), 1, {})]
-        for stage in stages:
-            if stage.blocks > 1:
-                self.stage(b, stage, [nests[member.position] for member in stage.members])
-                continue
-            for member in stage.members:
-                _band(b, Tiler(self.indexing, nests[member.position]), member, Const(0))
-
-    def stage(self, b: Builder, stage: GridStage, nests: Sequence[Nest]) -> None:
-        parts = private_parts(nests, stage.shares, self.users)
-        private = fitting_shared_memory(parts.values())
-
-        def block(inner: Builder, at: list[Expr]) -> None:
-            windows = {x: (part, at[0] * part.size) for x, part in parts.items() if part in private}
-            for member, nest in zip(stage.members, nests):
-                _band(inner, Tiler(self.indexing, nest, windows), member, at[0])
-
-        self.indexing.tasks(b, [stage.blocks], block, private)
+    if stage.blocks == 1:  # without a band, it can share a launch with its neighbours
+        block(b, [Const(0)])
+    else:
+        loops.tasks(b, [stage.blocks], block, list(stage.shared.values()))
 
 
 def _band(b: Builder, tiler: Tiler, member: GridMember, block: Expr) -> None:
     """One block's share of a nest."""
-    indexing, threads, shape = tiler.indexing, member.threads, tiler.nest.footprint
+    loops, threads, shape = tiler.loops, member.threads, tiler.nest.footprint
     count, total = member.tile // threads.lanes, shape.count(threads.order) // threads.lanes
 
     def thread(outer: Builder, at: list[Expr]) -> None:
@@ -80,11 +47,11 @@ def _band(b: Builder, tiler: Tiler, member: GridMember, block: Expr) -> None:
 
         def work(inner: Builder, *_: object) -> None:
             sizes = [threads.lanes // threads.width, threads.width]
-            indexing.lanes(inner, sizes, 1, threads.width, lane)
+            loops.lanes(inner, sizes, 1, threads.width, lane)
 
-        indexing.loop(outer, index, [index + 1, total], 1, work)  # the last block may not be full
+        loops.loop(outer, index, [index + 1, total], 1, work)  # the last block may not be full
 
-    indexing.threads(b, count, thread)
+    loops.threads(b, count, thread)
 
 
 def _point(

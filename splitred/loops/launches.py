@@ -12,44 +12,21 @@ from dataclasses import replace
 from itertools import groupby
 
 from splitred.affine import AffineMap
-from splitred.ir import INDEX, Assert, Block, Constant, For, Names, Op, Value
+from splitred.bufferise.ops import Buffer, BufferProgram, Load, Store
+from splitred.ir import INDEX, Assert, Block, Constant, Names, Op, Value
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import captured, walk
-from splitred.loops.memory import buffers_in, padded
-from splitred.loops.ops import Buffer, Load, LoopProgram, Store, Tasks, Threads
-from splitred.reference.scalars import loop_bounds
-from splitred.schedule.gpu import machine
+from splitred.loops.memory import buffers_in
+from splitred.loops.ops import Tasks, Threads
+from splitred.schedule.gpu.machine import Gpu
 
 _FIRST = AffineMap.of(0, 0)
 
 
-class HostLoops:
-    """The host can count a loop whose bounds are constants, if it carries no scalar."""
-
-    def __init__(self, body: Block) -> None:
-        self._constants = {op.result: op for op in walk(body.ops) if isinstance(op, Constant)}
-
-    def trips(self, op: Op) -> range | None:
-        if not isinstance(op, For) or op.results or set(op.operands) - self._constants.keys():
-            return None
-        bounds = [self._constants[value].array for value in op.operands]
-        return range(*map(int, loop_bounds(op, bounds))) if bounds[2] > 0 else None
-
-
-def fitting_shared_memory(buffers: Iterable[Buffer]) -> list[Buffer]:
-    """The rest stay in global memory, which a barrier orders just as well."""
-    fitting, room = list[Buffer](), machine.SHARED_BYTES
-    for buffer in buffers:
-        if padded(buffer) <= room:
-            fitting.append(buffer)
-            room -= padded(buffer)
-    return fitting
-
-
-def in_launches(names: Names, program: LoopProgram) -> LoopProgram:
-    body = _cut(names, program.body)
-    body = _with_shared_memory(_with_spills(names, body), [x.buffer for x in program.results])
-    return replace(program, body=body)
+def in_launches(program: BufferProgram, gpu: Gpu) -> BufferProgram:
+    names, results = Names(program.names), [result.buffer for result in program.results]
+    body = _with_spills(names, _cut(names, program.body))
+    return replace(program, body=_with_shared_memory(body, results, gpu), names=frozenset(names))
 
 
 def _launches(block: Block) -> list[Tasks]:
@@ -114,7 +91,7 @@ def _with_spills(names: Names, body: Block) -> Block:
     return replace_ops(body, rewrite)
 
 
-def _with_shared_memory(body: Block, results: Sequence[Buffer]) -> Block:
+def _with_shared_memory(body: Block, results: Sequence[Buffer], gpu: Gpu) -> Block:
     """A launch of one block keeps the buffers that no other launch uses to itself."""
     users = Counter([*results, *(x for launch in _launches(body) for x in buffers_in([launch]))])
 
@@ -122,6 +99,6 @@ def _with_shared_memory(body: Block, results: Sequence[Buffer]) -> Block:
         if not isinstance(launch, Tasks) or launch.extents != (1,):
             return None
         own = (x for x in buffers_in([launch]) if x.space == "heap" and users[x] == 1)
-        return [replace(launch, private=tuple(fitting_shared_memory(own)))]
+        return [replace(launch, private=tuple(gpu.fitting_shared_memory(own)))]
 
     return replace_ops(body, rewrite)

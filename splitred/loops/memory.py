@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from splitred.bufferise.ops import ALIGNMENT, Access, Buffer, BufferProgram
 from splitred.errors import Unsupported
 from splitred.ir import Op
 from splitred.ir.traversal import walk
-from splitred.loops.ops import Access, Buffer, LoopProgram, Tasks
-
-ALIGNMENT = 64  # a cache line, and the widest vector
+from splitred.loops.ops import Tasks
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class MemoryPlan:
         return needed and needed + ALIGNMENT
 
 
-def require_room(program: LoopProgram, workspace_bytes: int, limit: int) -> None:
+def require_room(program: BufferProgram, workspace_bytes: int, limit: int) -> None:
     needed = workspace_bytes + sum(result.buffer.nbytes for result in program.results)
     if needed > limit:
         raise Unsupported(
@@ -42,14 +41,14 @@ def buffers_in(ops: Iterable[Op]) -> list[Buffer]:
     return list(dict.fromkeys(op.buffer for op in walk(ops) if isinstance(op, Access)))
 
 
-def plan_memory(program: LoopProgram) -> MemoryPlan:
+def plan_memory(program: BufferProgram) -> MemoryPlan:
     passed = [tensor.buffer for tensor in program.arguments + program.results]
     passed += [buffer for buffer in buffers_in(program.body.ops) if buffer.space == "constant"]
     private, private_bytes = dict[Buffer, int](), 0
     for band in (op for op in walk(program.body.ops) if isinstance(op, Tasks)):
         offset = 0
         for buffer in band.private:
-            private[buffer], offset = offset, offset + padded(buffer)
+            private[buffer], offset = offset, offset + buffer.padded_bytes
         private_bytes = max(private_bytes, offset)
     placed = {*passed, *private}
     steps = [[x for x in buffers_in([op]) if x not in placed] for op in program.body.ops]
@@ -59,15 +58,13 @@ def plan_memory(program: LoopProgram) -> MemoryPlan:
         alive = [buffer for buffer in alive if last_step[buffer] >= n]
         for buffer in (x for x in buffers if x not in shared):
             shared[buffer] = _first_gap(
-                sorted((shared[x], padded(x)) for x in alive), padded(buffer)
+                sorted((shared[x], x.padded_bytes) for x in alive), buffer.padded_bytes
             )
             alive.append(buffer)
-    shared_bytes = max((offset + padded(buffer) for buffer, offset in shared.items()), default=0)
+    shared_bytes = max(
+        (offset + buffer.padded_bytes for buffer, offset in shared.items()), default=0
+    )
     return MemoryPlan(tuple(passed), shared, private, shared_bytes, private_bytes)
-
-
-def padded(buffer: Buffer) -> int:
-    return -(-max(1, buffer.nbytes) // ALIGNMENT) * ALIGNMENT
 
 
 def _first_gap(taken: Iterable[tuple[int, int]], size: int) -> int:

@@ -1,74 +1,13 @@
-"""The ops of the loop layer. Scalar ops, `scf.for` and `scf.if` are those of `ir`.
-
-One difference: a failed `Assert` is reported when the kernel ends, and the code after it runs
-on, with values that the lowering has made safe.
-"""
+"""The ops that only loops have: `affine.for`, bands of `affine.parallel`, and prefetches."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
 
 from splitred.affine import AffineMap
-from splitred.errors import Place
-from splitred.ir import I32, INDEX, Array, Block, Builder, Op, ScalarType, Type, Value, integer_type
+from splitred.bufferise.ops import Access, Applied, Buffer
+from splitred.ir import INDEX, Op, Value
 from splitred.ir.core import require, require_indices, require_types, types_of
-from splitred.ir.tracing import traced
-from splitred.schedule.cpu.contraction import ContractionSchedule
-
-Space = Literal["argument", "constant", "heap"]
-
-
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    """A flat array. Where a heap buffer lives is up to the `LoopProgram`."""
-
-    name: str
-    element: ScalarType
-    size: int
-    space: Space = "heap"
-    data: Array | None = field(default=None, repr=False)  # a constant's
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.element.dtype.itemsize
-
-
-class Applied(NamedTuple):
-    """A map with its operands: loop indices for its dimensions, then values for its symbols."""
-
-    map: AffineMap
-    operands: tuple[Value, ...]
-
-
-def _inputs(indexing: AffineMap) -> int:
-    return indexing.num_dims + indexing.num_symbols
-
-
-@dataclass(frozen=True, slots=True)
-class Access(Op):
-    """The last operands are those of `offset`."""
-
-    buffer: Buffer
-    offset: AffineMap
-
-    @property
-    def address(self) -> Applied:
-        return Applied(self.offset, self.operands[len(self.operands) - _inputs(self.offset) :])
-
-    def __post_init__(self) -> None:
-        require(len(self.offset.results) == 1, "a buffer has one axis")
-        require_indices("the operands of an offset", self.address.operands, _inputs(self.offset))
-
-
-@dataclass(frozen=True, slots=True)
-class Load(Access):
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class Store(Access):
-    """The first operand is the value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,25 +15,6 @@ class Prefetch(Access):
     """A hint that reads nothing, so its offset may lie outside the buffer."""
 
     locality: int = 3  # 3 fills the nearest cache, and 2 the next
-
-
-@dataclass(frozen=True, slots=True)
-class PackedDot(Op):
-    """An i32, plus the products of the `parts` fields of two more.
-
-    Halves are signed. Of bytes, the first word's are unsigned and the second's signed.
-    """
-
-    parts: int  # 2 or 4
-
-    def expand(self, b: Builder) -> None:
-        """The same, in `arith`."""
-        total, *words = traced(b, self.operands)
-        part = integer_type(32 // self.parts)
-        for n in range(self.parts):
-            x, y = ((word >> n * part.bits).astype(part) for word in words)
-            total += x.op("arith.extui" if self.parts == 4 else "arith.extsi", to=I32) * y
-        b.ops[-1] = replace(b.ops[-1], results=self.results)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,13 +40,13 @@ class AffineFor(Op):
 
     @property
     def bounds(self) -> tuple[Applied, Applied]:
-        split = _inputs(self.lower)
-        upper = self.operands[split : split + _inputs(self.upper)]
+        split = self.lower.num_inputs
+        upper = self.operands[split : split + self.upper.num_inputs]
         return Applied(self.lower, self.operands[:split]), Applied(self.upper, upper)
 
     @property
     def inits(self) -> tuple[Value, ...]:
-        return self.operands[_inputs(self.lower) + _inputs(self.upper) :]
+        return self.operands[self.lower.num_inputs + self.upper.num_inputs :]
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,19 +82,3 @@ class LaneBand(AffineParallel):
 
     vector_rank: int = 1
     width: int = 1
-
-
-class Tensor(NamedTuple):
-    """An argument or a result."""
-
-    buffer: Buffer
-    type: Type  # static
-
-
-@dataclass(frozen=True)
-class LoopProgram:
-    symbol: str
-    arguments: tuple[Tensor, ...]
-    results: tuple[Tensor, ...]
-    body: Block
-    contractions: tuple[tuple[Place | None, ContractionSchedule], ...] = ()  # for reports

@@ -1,4 +1,4 @@
-"""A LoopProgram as MLIR. The function keeps its tensor signature, so MLIR can run it as it is."""
+"""A BufferProgram as MLIR. The function keeps its tensor signature, so MLIR can run it as it is."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from splitred.affine import Const
+from splitred.bufferise.ops import Access, Applied, Buffer, BufferProgram, Load, Store, Tensor
 from splitred.ir import (
     Block,
     Builder,
@@ -24,25 +25,11 @@ from splitred.ir.printer import INDENT, commas
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import names_in
 from splitred.loops.memory import buffers_in, plan_memory
-from splitred.loops.ops import (
-    Access,
-    AffineFor,
-    AffineParallel,
-    Applied,
-    Buffer,
-    LaneBand,
-    Load,
-    LoopProgram,
-    PackedDot,
-    Prefetch,
-    Store,
-    Tasks,
-    Tensor,
-    Threads,
-)
+from splitred.loops.ops import AffineFor, AffineParallel, LaneBand, Prefetch, Tasks, Threads
+from splitred.schedule.cpu.dots import PackedDot
 
 
-def print_loops(program: LoopProgram) -> str:
+def print_loops(program: BufferProgram) -> str:
     memory = plan_memory(program)
     heap = [*(result.buffer for result in program.results), *memory.shared]
     lines = [line for tensor in program.arguments for line in _argument(tensor)]

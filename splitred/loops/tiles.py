@@ -4,60 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from splitred.affine import Const, Expr, as_expr
-from splitred.bufferise.nest import Nest, Slot, emit_ops
-from splitred.ir import Builder, Op, Value
+from splitred.bufferise.nest import Nest, Slot
+from splitred.bufferise.ops import Buffer
+from splitred.ir import Block, Builder, Op, Value
 from splitred.ir.tracing import Traced, where
 from splitred.ir.traversal import depending_on, uses
-from splitred.loops.builder import Indexing
-from splitred.loops.ops import Buffer
+from splitred.loops.builder import LoopBuilder
 from splitred.schedule.cpu.lanes import Lanes
+from splitred.schedule.cpu.prefetch import Prefetching
 
 Point = Mapping[int, Expr]  # the index of each loop that has one so far; the others are at 0
-Spans = Mapping[
-    int, tuple[Expr, int]
-]  # for a loop that runs in part: its start, and at most how far
-
-
-def at_point(slot: Slot, nest: Nest, point: Point) -> Expr:
-    return slot.offset.substitute([point.get(dim, 0) for dim in range(len(nest.extents))])
+Spans = Mapping[int, tuple[Expr, int]]  # of a loop that runs in part: its start and most trips
 
 
 @dataclass(frozen=True)
 class Tiler:
-    indexing: Indexing
+    loops: LoopBuilder
     nest: Nest
     # For a buffer of which a task holds only its own part: that part, and its start in the whole.
     windows: Mapping[Buffer, tuple[Buffer, Expr]] = field(default_factory=dict)
-    ahead: Sequence[tuple[Slot, int]] = ()  # what each step prefetches, and how near
+    prefetches: Sequence[Prefetching] = ()  # in each step
 
     def address(self, slot: Slot, point: Point) -> tuple[Buffer, Expr]:
         buffer, start = self.windows.get(slot.buffer, (slot.buffer, Const(0)))
-        return buffer, at_point(slot, self.nest, point) - start
+        at = [point.get(dim, 0) for dim in range(len(self.nest.extents))]
+        return buffer, slot.offset.substitute(at) - start
 
     def read(self, b: Builder, source: Slot | Value, point: Point) -> Value:
         return (
-            self.indexing.load(b, *self.address(source, point))
-            if isinstance(source, Slot)
-            else source
+            self.loops.load(b, *self.address(source, point)) if isinstance(source, Slot) else source
         )
 
     def prefetch(self, b: Builder, point: Point) -> None:
-        for slot, locality in self.ahead:
-            self.indexing.prefetch(b, *self.address(slot, point), locality)
+        for slot, distance, locality in self.prefetches:
+            buffer, offset = self.address(slot, point)
+            self.loops.prefetch(b, buffer, offset + distance, locality)
 
     def emit(self, b: Builder, lanes: Lanes, spans: Spans) -> None:
         shape = self.nest.footprint
-        dims, sizes = shape.outer_to_inner(shape.independent), dict(lanes.sizes)
+        dims = shape.outer_to_inner(shape.independent)
 
         def sweep(inner: Builder, steps: Spans) -> None:
-            self.boxes(
-                inner,
-                [(dim, sizes.get(dim, 1)) for dim in dims],
-                spans,
-                lambda box, point, edge: self.box(box, lanes, point, edge, steps),
-            )
+            box = partial(self.box, lanes, steps)
+            self.boxes(inner, [(dim, lanes.size(dim)) for dim in dims], spans, box)
 
         if lanes.steps is None or self.nest.is_in_place:
             sweep(b, {})
@@ -85,7 +77,7 @@ class Tiler:
             self.blocks(inner, sizes, within, body, hint, {**spans, dim: (start + n * size, size)})
 
         trips = [Const(-(-length // size)), (self.nest.extents[dim] - start).ceildiv(size)]
-        self.indexing.loop(b, 0, trips, 1, block, hint=hint)
+        self.loops.loop(b, 0, trips, 1, block, hint=hint)
 
     def boxes(
         self,
@@ -121,19 +113,12 @@ class Tiler:
             inside(inner, Const(whole), extent - whole)
 
         trips = [Const(-(-length // step)), (whole - start).ceildiv(step)]
-        self.indexing.loop(b, 0, trips, 1, full, hint=hint)
-        if (
-            whole < extent
-        ):  # it has one trip in the span that holds the edge, and none in the others
-            self.indexing.loop(b, [whole, start], [whole + 1, start + length], 1, edge, hint=hint)
+        self.loops.loop(b, 0, trips, 1, full, hint=hint)
+        if whole < extent:  # one trip in the span that holds the edge, and none in the others
+            self.loops.loop(b, [whole, start], [whole + 1, start + length], 1, edge, hint=hint)
 
     def box(
-        self,
-        b: Builder,
-        lanes: Lanes,
-        corner: Point,
-        sizes: Mapping[int, int],
-        steps: Spans,
+        self, lanes: Lanes, steps: Spans, b: Builder, corner: Point, sizes: Mapping[int, int]
     ) -> None:
         """Take one box of accumulators through the ordered loops, or through `steps` of them."""
         dims = [dim for dim, _ in lanes.sizes]
@@ -142,7 +127,7 @@ class Tiler:
             point = {**corner, **{dim: corner[dim] + offset for dim, offset in zip(dims, offsets)}}
             _Box(self, steps, lanes.strip).emit(inner, point)
 
-        self.indexing.lanes(b, [sizes[dim] for dim in dims], lanes.vector_rank, lanes.width, body)
+        self.loops.lanes(b, [sizes[dim] for dim in dims], lanes.vector_rank, lanes.width, body)
 
     def point(self, b: Builder, point: Point, strip: int | None) -> None:
         """Take the accumulators at one point of the independent loops through the ordered ones."""
@@ -171,9 +156,10 @@ class _Box:
             if (arg.name in self.late) == late:
                 self.values[arg.name] = self.tiler.read(b, slot, point)
         ops = [op for op in self.nest.body.ops if self._is_late(op) == late]
-        emit_ops(
-            b, ops, self.values, lambda dim: self.tiler.indexing.value(b, point.get(dim, Const(0)))
-        )
+        block = Block((), tuple(ops), tuple(result for op in ops for result in op.results))
+        index = partial(self.tiler.loops.value, b)
+        results = b.inline(block, (), lambda dim: index(point.get(dim, Const(0))), self.values)
+        self.values.update(zip([value.name for value in block.yields], results))
 
     def emit(self, b: Builder, point: Point) -> None:
         self.compute(b, point, late=False)
@@ -188,13 +174,13 @@ class _Box:
         done = as_expr(sum(start for start, _ in self.steps.values()))
         if done == Const(0) or self.scatters or self.nest.is_in_place:
             return firsts
-        is_first = Traced(b, self.tiler.indexing.value(b, done)) == 0
+        is_first = Traced(b, self.tiler.loops.value(b, done)) == 0
         resumed = [self.tiler.read(b, slot, point) for slot in self.nest.outputs]
         return [where(is_first, Traced(b, x), Traced(b, y)).value for x, y in zip(firsts, resumed)]
 
     def store(self, b: Builder, point: Point, state: Sequence[Value]) -> None:
         for value, slot in zip(state, self.nest.outputs):
-            self.tiler.indexing.store(b, value, *self.tiler.address(slot, point))
+            self.tiler.loops.store(b, value, *self.tiler.address(slot, point))
 
     def descend(
         self, b: Builder, dims: Sequence[int], point: Point, state: Sequence[Value]
@@ -204,7 +190,7 @@ class _Box:
         dim, extent = dims[0], self.nest.extents[dims[0]]
         start, length = self.steps.get(dim, (Const(0), extent))
 
-        loop, ends = self.tiler.indexing.loop, [Const(length), extent - start]
+        loop, ends = self.tiler.loops.loop, [Const(length), extent - start]
 
         def body(inner: Builder, at: Expr, carried: tuple[Value, ...]) -> Sequence[Value]:
             return self.descend(inner, dims[1:], {**point, dim: start + at}, carried)
@@ -213,16 +199,10 @@ class _Box:
             return loop(b, 0, ends, 1, body, state, "p")
 
         def strip(inner: Builder, n: Expr, carried: tuple[Value, ...]) -> Sequence[Value]:
-            return loop(
-                inner,
-                0,
-                size,
-                1,
-                lambda i, at, own: body(i, n * size + at, own),
-                carried,
-                "p",
-                True,
-            )
+            def step(deeper: Builder, at: Expr, own: tuple[Value, ...]) -> Sequence[Value]:
+                return body(deeper, n * size + at, own)
+
+            return loop(inner, 0, size, 1, step, carried, "p", unrolled=True)
 
         state = loop(b, 0, [end // size for end in ends], 1, strip, state, "strip")
         # The loop over what is left starts at the least of two bounds, so it is two loops.

@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from splitred.affine import AffineMap, Dim
+from splitred.affine import AffineMap, Dim, compress_unused_dims
 from splitred.ir import Block, Builder, GenericOp, Op, Value
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.generic import PARALLEL
@@ -144,7 +144,6 @@ class _Blocks:
     def weights(self, partial: Draft) -> Operand:
         """The exponentials, as an op of their own, which fusion keeps if each is used often."""
         dims = sorted(self.statistic.map.used_dims | {self.dim + 1}, key=lambda d: d != self.dim)
-        renumbering = [Dim(dims.index(d)) if d in dims else 0 for d in range(len(partial.extents))]
         needed = self.sum.sources(self.link.data)
         op = self.sum.op
         slots = [n for n, own in enumerate(zip(op.inputs, op.input_maps)) if own in needed]
@@ -155,13 +154,13 @@ class _Blocks:
             weight = apply("exp", data - self.centre(Traced(b, ins[-1])))
             return [(weight * (1 / self.size) if self.is_weighted else weight).value]
 
-        operands = [*(partial.inputs[n] for n in slots), self.statistic]
-        inputs = [Operand(v, m.substitute(renumbering, num_dims=len(dims))) for v, m in operands]
-        extents = tuple(partial.extents[d] for d in dims)
-        output = Operand(
-            self.b.empty(extents, self.link.data.type.element), AffineMap.identity(len(dims))
-        )
-        draft = Draft(tuple(inputs), (output,), (PARALLEL,) * len(dims), extents, body)
-        return Operand(
-            draft.emit(self.b, "weights")[0], AffineMap.of(len(partial.extents), *map(Dim, dims))
-        )
+        extents = [partial.extents[dim] for dim in dims]
+        empty = self.b.empty(extents, self.link.data.type.element)
+        output = Operand(empty, AffineMap.of(len(partial.extents), *map(Dim, dims)))
+        values, maps = zip(*(partial.inputs[n] for n in slots), self.statistic, output)
+        *inputs, own = map(Operand, values, compress_unused_dims(maps))
+        used = sorted(dims)
+        sizes = tuple(partial.extents[dim] for dim in used)
+        draft = Draft(tuple(inputs), (own,), (PARALLEL,) * len(used), sizes, body)
+        (weights,) = draft.permuted(list(map(used.index, dims))).emit(self.b, "weights")
+        return Operand(weights, output.map)

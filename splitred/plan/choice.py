@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import Builder, GenericOp, Program, scalar_type
-from splitred.plan.cpu_policy import fastest_split
+from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.splitting import split_as_planned
 from splitred.split.loop_split import Form, Layout, Results
 from splitred.split.rewriting import Constants, rewrite_reductions
@@ -54,7 +54,7 @@ def _planned(
     partial_type = scalar_type(options.partial_type) if options.partial_type else None
     try:
         results = split_as_planned(
-            b, op, constants, fastest_split, partial_type=partial_type, log=applied
+            b, op, constants, CpuPolicy().split, partial_type=partial_type, log=applied
         )
     except InvalidProgram:  # the stack of splits is past a limit that a single one may be within
         return None

@@ -19,12 +19,13 @@ from splitred.ir import (
     GenericOp,
     InsertSlice,
     Op,
-    ScalarOp,
     ScalarType,
     Value,
 )
 from splitred.ir.copier import Copier
+from splitred.ir.dead_code import drop_dead
 from splitred.ir.draft import Draft, Indices, Operand
+from splitred.ir.footprint import cost
 from splitred.ir.generic import PARALLEL
 from splitred.ir.rewriting import rebuild, replace_ops
 from splitred.ir.simplification import is_total, tidy
@@ -34,16 +35,6 @@ from splitred.plan.reindexing import is_filled, reindexed, trimmed
 
 CHEAP = 2  # a body of this cost is recomputed rather than stored
 _MAX_BODY = 128  # ops; it bounds the copying as a long chain fuses
-_FREE = ("arith.ext", "arith.trunc", "arith.index_cast", "complex.re", "complex.im")
-_SLOW = ("arith.div", "arith.rem", "math.", "complex.")
-_SIMPLE = ("math.fma", "math.abs")
-
-
-def cost(body: Block) -> int:
-    """Roughly, in vector instructions."""
-    names = [op.name for op in walk(body.ops) if isinstance(op, ScalarOp)]
-    paid = [name for name in names if not name.startswith(_FREE)]
-    return sum(8 if name.startswith(_SLOW) and not name.startswith(_SIMPLE) else 1 for name in paid)
 
 
 def is_elementwise(op: Op | None) -> bool:
@@ -66,7 +57,8 @@ def _is_pure_affine(op: Op) -> bool:
     return isinstance(op, AffineApply) and all(result.is_pure_affine for result in op.map.results)
 
 
-def fuse(block: Block) -> Block:
+def fused(block: Block) -> Block:
+    block = drop_dead(block)
     users = Counter(name for op in walk(block.ops) for name in {v.name for v in op.operands})
     users.update(v.name for op in walk(block.ops) for region in op.regions for v in region.yields)
     users.update(value.name for value in block.yields)
@@ -107,7 +99,7 @@ def fuse(block: Block) -> Block:
             producers[new.result.name] = b, new, is_sole and users[old.result.name] == 1
         return new.results
 
-    return rebuild(block, visit)
+    return drop_dead(rebuild(block, visit))
 
 
 def _without_tables(b: Builder, body: Block) -> Block:

@@ -1,7 +1,4 @@
-"""Which splits make a reduction fast on a GPU: blocks, then threads, then a tree of merges.
-
-Like the CPU's, the choice reads shapes and types alone.
-"""
+"""Which splits make a reduction fast on a GPU: blocks, then threads, then a tree of merges."""
 
 from __future__ import annotations
 
@@ -11,24 +8,17 @@ from functools import partial
 
 from splitred.ir import Builder, GenericOp, Value
 from splitred.ir.draft import Draft
-from splitred.plan.loop_shape import LoopShape, assumed
+from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.plan.policy import Step, leave_whole
-from splitred.schedule.cpu.machine import floor_power_of_two
-from splitred.schedule.gpu import machine
 from splitred.split.loop_split import Form, Layout
 
-LEAST_STEPS, MOST_STEPS = 4, 256  # in one accumulator's chain
-FAN_IN = 32  # a reduction this short is left to one thread
-TILED_STEPS = 32  # the least for a register tile, whose partials outnumber its loads
-LEAST_BLOCKS = 4  # fewer are not worth the launch that merges them
+# These hold for every CUDA device, so no plan depends on the card.
+LOAD_BYTES = 16  # the most that one thread's load fetches
+TILE_ROWS = 4  # of the outputs that one thread of a contraction keeps in registers
 _ENOUGH_BLOCKS = 4096  # several waves on the largest cards
 _CHAIN_BLOCKS = 8  # a shorter row is one block's work, and stays in its cache
 _THIN = 64  # rows of a result; with more, a tile's reuse matters more than coalescing
 _RUN_LOADS = 4  # side by side along K, in a thin contraction
-_DYNAMIC_STEPS = 16
-_DYNAMIC_REACH = 1 << 24  # a dynamic extent never runs out, so blocks stop once they divide by this
-# The most partials of a dynamic extent, and then of its remainder. It may turn out to be short.
-_DYNAMIC_PARTIALS = (128, 8)
 
 
 @dataclass(frozen=True)
@@ -41,30 +31,111 @@ class _Partials:
     multiple: int  # so that they and the columns beside them fill whole loads
     points: int  # accumulators in a full block
     is_tiled: bool  # the largest input serves several outputs, which a thread keeps together
+    least_steps: int
 
-    @staticmethod
-    def of(op: Draft, shape: LoopShape) -> _Partials:
-        order, width = shape.inner_to_outer, machine.LOAD_BYTES // shape.input_size
-        dim = next(d for d in order if d in shape.reductions)
+
+@dataclass(frozen=True)
+class GpuPolicy:
+    threads: int = 256  # in a block; eight such blocks fill a multiprocessor
+    shared_bytes: int = 48 << 10  # that a block may declare
+    least_steps: int = 4  # in one accumulator's chain
+    most_steps: int = 256
+    tiled_steps: int = 32  # the least for a register tile, whose partials outnumber its loads
+    fan_in: int = 32  # a reduction this short is left to one thread
+    least_blocks: int = 4  # fewer are not worth the launch that merges them
+    dynamic_steps: int = 16
+    dynamic_reach: int = 1 << 24  # a dynamic extent never runs out, so blocks stop at this product
+    # The most partials of a dynamic extent, and then of its remainder. It may turn out to be short.
+    dynamic_partials: tuple[int, ...] = (128, 8)
+
+    def split(self, op: Draft, divided: int = 1, first: int = 0) -> Step | None:
+        """Cut the outermost long loop into contiguous chunks. Each is one block's work.
+
+        Earlier cuts shortened a dynamic op by `divided`, and dealt with the loops before `first`.
+        """
+        shape = Footprint.of(op)
+        if not shape.ordered or divided >= self.dynamic_reach:
+            return self.across_threads(op)
+        dims = [d for d in reversed(shape.inner_to_outer) if d in shape.ordered]
+        dynamic = [isinstance(op.extents[dim], Value) for dim in dims]
+        length = self._block_length(shape, self._partials(op, shape), is_dynamic=any(dynamic))
+        if not any(dynamic) and shape.count(dims) < self.least_blocks * length:
+            return self.across_threads(op)
+        again = partial(self.split, divided=divided * length if any(dynamic) else divided)
+        for n, dim in list(enumerate(dims))[first:]:
+            inner = shape.count(dims[n + 1 :])
+            chunk = max(1, length // inner)
+            if dynamic[n] or shape.extents[dim] >= 2 * chunk:
+                layout = Layout(Form.SCALING, chunk, dim, 0)
+                if inner > length or any(dynamic[n + 1 :]):  # one step of this loop may be long
+                    return Step(layout, again, again, partial(again, first=n + 1))
+                return Step(layout, self.across_threads, again, self.across_threads)
+        return self.across_threads(op)
+
+    def across_threads(self, op: Draft, tails: int = 0) -> Step | None:
+        """Deal the elements out to a block's threads in turn, a 16-byte load to each."""
+        shape = Footprint.of(op)
+        length = shape.count(shape.ordered)
+        if length < self.fan_in or tails == len(self.dynamic_partials):
+            return None
+        partials = self._partials(op, shape)
+        if isinstance(op.extents[partials.dim], Value):
+            factor = min(partials.most, self.dynamic_partials[tails])
+        else:
+            most = min(partials.most, length // partials.least_steps)
+            factor = _even(shape.extents[partials.dim], most, partials)
+        if factor < 2:
+            return None
+        layout = Layout(Form.INNER_PARALLEL, factor, partials.dim, partials.index)
+        tail = partial(self.across_threads, tails=tails + 1)
+        return Step(layout, leave_whole, self.in_tree, tail)
+
+    def in_tree(self, op: Draft) -> Step | None:
+        """Merge a block's partials, with fewer threads at each level."""
+        shape = Footprint.of(op)
+        if (length := shape.count(shape.ordered)) <= self.fan_in:
+            return None
+        (dim,) = shape.ordered
+        factor = 1 << (max(math.isqrt(length), length // self.fan_in, 2) - 1).bit_length()
+        layout = Layout(Form.INNER_PARALLEL, factor, dim, self._partials(op, shape).index)
+        return Step(layout, leave_whole, self.in_tree, leave_whole)
+
+    def chain_block(self, first: GenericOp) -> int | None:
+        """So small that the second reduction finds the block in the L1 cache."""
+        shape, (dim,) = Footprint.of(Draft.of(Builder(), first)), first.reduction_dims
+        size = self.threads * LOAD_BYTES // shape.largest_input.itemsize * self.least_steps
+        is_long = isinstance(first.extents[dim], int) and shape.extents[dim] >= _CHAIN_BLOCKS * size
+        return size if is_long and shape.inner_to_outer[0] == dim else None
+
+    def _block_length(self, shape: Footprint, partials: _Partials, *, is_dynamic: bool) -> int:
+        """Long enough that the blocks' results cost little beside the work that yields them."""
+        even = floor_power_of_two(math.prod(shape.extents) // (partials.points * _ENOUGH_BLOCKS))
+        steps = max(self.dynamic_steps if is_dynamic else even, partials.least_steps)
+        if not partials.is_tiled:
+            return max(partials.most * min(steps, self.most_steps), self.fan_in)
+        # However long K is, the many results must stay smaller than the inputs.
+        side = floor_power_of_two(math.isqrt(shape.count(shape.independent))) if is_dynamic else 1
+        return max(partials.most * steps, self.most_steps, side)
+
+    def _partials(self, op: Draft, shape: Footprint) -> _Partials:
+        order, width = shape.inner_to_outer, LOAD_BYTES // shape.largest_input.itemsize
+        dim = next(d for d in order if d in shape.ordered)
         inside = set(order[: order.index(dim)])
-        ignored = shape.ignored
+        streamed = sorted(shape.streamed, key=lambda walk: -shape.count(walk.strides))
+        ignored = list(map(shape.reusing, streamed))
         reuse = shape.count(ignored[0]) if ignored else 1
-        lanes = machine.TILE_ROWS * min(width, machine.TILE_ROWS) if reuse > 1 else width
+        lanes = TILE_ROWS * min(width, TILE_ROWS) if reuse > 1 else width
         # Half of shared memory leaves room for the merges, and for a second reduction.
         state = sum(value.type.element.dtype.itemsize for value, _ in op.outputs)
-        points = min(
-            machine.THREADS * lanes, floor_power_of_two(machine.SHARED_BYTES // (2 * state))
-        )
+        points = min(self.threads * lanes, floor_power_of_two(self.shared_bytes // (2 * state)))
         axis, columns = _columns(op, inside.union(*ignored) if reuse > 1 else inside)
         most, multiple = floor_power_of_two(points // columns), width // math.gcd(width, columns)
         if not inside:  # the input lies along the reduction, so its partials go side by side
             axis, multiple = _columns(op, set())[0], width
             most = max(most, _RUN_LOADS * width) if 1 < reuse <= _THIN else most
-        return _Partials(dim, axis, min(most, shape.extents[dim]), multiple, points, reuse > 1)
-
-    @property
-    def least_steps(self) -> int:
-        return TILED_STEPS if self.is_tiled else LEAST_STEPS
+        steps = self.tiled_steps if reuse > 1 else self.least_steps
+        most = min(most, shape.extents[dim])
+        return _Partials(dim, axis, most, multiple, points, reuse > 1, steps)
 
 
 def _columns(op: Draft, dims: set[int]) -> tuple[int, int]:
@@ -74,87 +145,9 @@ def _columns(op: Draft, dims: set[int]) -> tuple[int, int]:
     return axis, math.prod(max(1, assumed(extent)) for extent in value.type.shape[axis:])
 
 
-def over_blocks(op: Draft, divided: int = 1, first: int = 0) -> Step | None:
-    """Cut the outermost long loop into contiguous chunks. Each is one block's work.
-
-    Earlier cuts have shortened a dynamic op by `divided`, and dealt with the loops before `first`.
-    """
-    shape = LoopShape.of(op)
-    if not shape.reductions or divided >= _DYNAMIC_REACH:
-        return across_threads(op)
-    dims = [d for d in reversed(shape.inner_to_outer) if d in shape.reductions]
-    dynamic = [isinstance(op.extents[dim], Value) for dim in dims]
-    length = _block_length(shape, _Partials.of(op, shape), is_dynamic=any(dynamic))
-    if not any(dynamic) and shape.count(dims) < LEAST_BLOCKS * length:
-        return across_threads(op)
-    again = partial(over_blocks, divided=divided * length if any(dynamic) else divided)
-    for n, dim in list(enumerate(dims))[first:]:
-        inner = shape.count(dims[n + 1 :])
-        chunk = max(1, length // inner)
-        if dynamic[n] or shape.extents[dim] >= 2 * chunk:
-            layout = Layout(Form.SCALING, chunk, dim, 0)
-            if inner > length or any(dynamic[n + 1 :]):  # one step of this loop may be long
-                return Step(layout, again, again, partial(again, first=n + 1))
-            return Step(layout, across_threads, again, across_threads)
-    return across_threads(op)
-
-
-def _block_length(shape: LoopShape, partials: _Partials, *, is_dynamic: bool) -> int:
-    """Long enough that the blocks' results cost little beside the work that yields them."""
-    even = floor_power_of_two(math.prod(shape.extents) // (partials.points * _ENOUGH_BLOCKS))
-    steps = max(_DYNAMIC_STEPS if is_dynamic else even, partials.least_steps)
-    if not partials.is_tiled:
-        return max(partials.most * min(steps, MOST_STEPS), FAN_IN)
-    # It has many results for the size of its inputs. However long K is, they must stay the smaller.
-    side = floor_power_of_two(math.isqrt(shape.count(shape.parallels))) if is_dynamic else 1
-    return max(partials.most * steps, MOST_STEPS, side)
-
-
-def across_threads(op: Draft, dynamic_partials: tuple[int, ...] = _DYNAMIC_PARTIALS) -> Step | None:
-    """Deal the elements out to a block's threads in turn, a 16-byte load to each."""
-    shape = LoopShape.of(op)
-    length = shape.count(shape.reductions)
-    if length < FAN_IN or not dynamic_partials:
-        return None
-    partials = _Partials.of(op, shape)
-    if isinstance(op.extents[partials.dim], Value):
-        factor = min(partials.most, dynamic_partials[0])
-    else:
-        factor = _even(
-            shape.extents[partials.dim],
-            min(partials.most, length // partials.least_steps),
-            partials,
-        )
-    if factor < 2:
-        return None
-    layout = Layout(Form.INNER_PARALLEL, factor, partials.dim, partials.index)
-    return Step(
-        layout, leave_whole, in_tree, partial(across_threads, dynamic_partials=dynamic_partials[1:])
-    )
-
-
 def _even(extent: int, most: int, partials: _Partials) -> int:
     """As many partials as leave only a short remainder."""
     if extent <= most:
         return extent
     factor = extent // -(-extent // max(1, most))
     return factor // partials.multiple * partials.multiple or factor
-
-
-def in_tree(op: Draft) -> Step | None:
-    """Merge a block's partials, with fewer threads at each level."""
-    shape = LoopShape.of(op)
-    if (length := shape.count(shape.reductions)) <= FAN_IN:
-        return None
-    (dim,) = shape.reductions
-    factor = 1 << (max(math.isqrt(length), length // FAN_IN, 2) - 1).bit_length()
-    index = _Partials.of(op, shape).index
-    return Step(Layout(Form.INNER_PARALLEL, factor, dim, index), leave_whole, in_tree, leave_whole)
-
-
-def chain_block(first: GenericOp) -> int | None:
-    """For a chain of dependent reductions: so small that the second finds it in the L1 cache."""
-    shape, (dim,) = LoopShape.of(Draft.of(Builder(), first)), first.reduction_dims
-    size = machine.THREADS * machine.LOAD_BYTES // shape.input_size * LEAST_STEPS
-    is_long = isinstance(first.extents[dim], int) and shape.extents[dim] >= _CHAIN_BLOCKS * size
-    return size if is_long and shape.inner_to_outer[0] == dim else None

@@ -11,15 +11,15 @@ from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Val
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
 from splitred.plan.coalescing import coalesced
-from splitred.plan.cpu_policy import invariant_split
-from splitred.plan.policy import Policy
+from splitred.plan.cpu_policy import CpuPolicy
+from splitred.plan.policy import Chooser
 from splitred.split.loop_split import Layout, Merging, Results, split_loop
 from splitred.split.rewriting import Constants
 from splitred.split.states import reduce_by_rules
 from splitred.split.transform import analyse
 
 
-def split_for_speed(block: Block, policy: Policy, *, batch_invariant: bool = False) -> Block:
+def split_for_speed(block: Block, chooser: Chooser, *, batch_invariant: bool = False) -> Block:
     """A reduction that cannot be split stays as it is."""
 
     def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
@@ -27,7 +27,7 @@ def split_for_speed(block: Block, policy: Policy, *, batch_invariant: bool = Fal
             return None
         b.place = op.place
         try:
-            return split_as_planned(b, op, {}, policy, batch_invariant=batch_invariant)
+            return split_as_planned(b, op, {}, chooser, batch_invariant=batch_invariant)
         except Refused:
             return None
 
@@ -38,26 +38,28 @@ def split_as_planned(
     b: Builder,
     op: GenericOp,
     constants: Constants,
-    policy: Policy,
+    chooser: Chooser,
     *,
     batch_invariant: bool = False,
     partial_type: ScalarType | None = None,
     log: list[tuple[str, Layout]] | None = None,
 ) -> Results | None:
     """None if the op is better left whole. `log` gets each split, and the role of what it split."""
-    prepared: Callable[[Draft], Draft] = partial(coalesced, b)
     # Integers give the same result in any order, so they can always take the fastest split.
-    if batch_invariant and not all(init.type.element.is_integer for init in op.inits):
-        policy, prepared = partial(invariant_split, is_product=_is_product(op)), lambda draft: draft
+    is_invariant = batch_invariant and not all(x.type.element.is_integer for x in op.inits)
+    prepared: Callable[[Draft], Draft] = (lambda x: x) if is_invariant else partial(coalesced, b)
+    if is_invariant:
+        # One choice serves every target, so they all give the same bits.
+        chooser = partial(CpuPolicy().invariant_split, is_product=_is_product(op))
     draft = Draft.of(b, op)
-    if 0 in op.extents or policy(prepared(draft)) is None:
+    if 0 in op.extents or chooser(prepared(draft)) is None:
         return None
     may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
     found = analyse(
         op, constants, keeps_order=False, may_be_empty=may_be_empty, partial_type=partial_type
     )
 
-    def split(states: Draft, merging: Merging, choose: Policy, hint: str) -> Results:
+    def split(states: Draft, merging: Merging, choose: Chooser, hint: str) -> Results:
         if (step := choose(states)) is None:
             return states.emit(b, hint)
         if log is not None:
@@ -74,7 +76,7 @@ def split_as_planned(
         )
 
     def reduce(states: Draft, merging: Merging) -> Results:
-        return split(prepared(states), merging, policy, "merged")
+        return split(prepared(states), merging, chooser, "merged")
 
     return reduce_by_rules(b, draft, found.body, found.parts, found.places, reduce)
 

@@ -13,8 +13,9 @@ from splitred.affine.row_major import row_major_strides
 from splitred.ir import Array
 from splitred.ir.types import as_dtype, type_of_dtype
 
+NO_WAIT = -1  # in place of a stream
 _ON_HOST = 1, 3  # kDLCPU, and kDLCUDAHost, which is pinned memory
-ON_GPU = 2, 13  # kDLCUDA and kDLCUDAManaged
+_ON_GPU = 2, 13  # kDLCUDA and kDLCUDAManaged
 # By `DLDataTypeCode`. Where a name has a gap, the number of bits goes in it.
 _DTYPES = (
     "int{}", "uint{}", "float{}", "opaque", "bfloat{}", "complex{}", "bool", "float8_e3m4",
@@ -80,8 +81,8 @@ def exportable(array: Any) -> Any:
 
 def from_dlpack(array: Any) -> Array:
     """A view of an array in the CPU's memory."""
-    device = array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else None
-    if device in ON_GPU:
+    device = _device(array)[0]
+    if device in _ON_GPU:
         raise BufferError('it is on a GPU, so it needs a kernel compiled with target="cuda"')
     array = exportable(array)
     try:
@@ -95,3 +96,13 @@ def from_dlpack(array: Any) -> Array:
     layout = {"shape": shape, "strides": strides, "typestr": f"|V{dtype.itemsize}", "version": 3}
     owner = SimpleNamespace(__array_interface__=layout | {"data": (pointer, True)}, capsule=capsule)
     return np.asarray(owner).view(dtype)
+
+
+def gpu_ordinal(array: Any) -> int | None:
+    """None for anything that is not in an NVIDIA GPU's memory."""
+    kind, ordinal = _device(array)
+    return int(ordinal) if kind in _ON_GPU else None
+
+
+def _device(array: Any) -> Any:
+    return array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, 0)

@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from splitred.codegen.processors import Processor
 from splitred.forking import hold_while_forking
 
 hold_while_forking(llvm.ffi.lib._lock)  # every call into LLVM takes it, a finaliser's too
-
-
-@dataclass(frozen=True)
-class Processor:
-    """In LLVM's terms."""
-
-    triple: str
-    cpu: str
-    features: str
 
 
 class Loaded:

@@ -3,51 +3,40 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
-
-from splitred.bufferise.program import check_shapes
-from splitred.bufferise.sizing import sizing_arguments
+from splitred.bufferise.instance import Instance, sizing_arguments
+from splitred.bufferise.ops import BufferProgram
 from splitred.float_mode import ieee_mode
 from splitred.forking import NO_FORK, cached_property
-from splitred.ir import Array, Program
+from splitred.ir import Program
 from splitred.ir.types import static_shape
 from splitred.legalise import libm_calls
-from splitred.plan.planner import Tactics, planned
-from splitred.reference import flat_body
 from splitred.reference.arguments import Results
+from splitred.schedule.schedule import Schedule
 
 CACHED_SHAPES = 32  # of a program with dynamic extents
 
 
-class Instance(NamedTuple):
-    """What code is generated for."""
+@dataclass(frozen=True)
+class Specialised:
+    """For one `Instance`. LLVM IR is emitted on demand, since a GPU's follows the pointers too."""
 
-    shapes: tuple[tuple[int, ...], ...]
-    contents: tuple[bytes, ...] = ()  # of the arguments that decide a size
-
-
-@contextmanager
-def generating_code() -> Iterator[None]:
-    """Constants fold in IEEE's mode, and no child is forked while a library is half imported."""
-    with NO_FORK, ieee_mode():
-        yield
+    schedule: Schedule
+    loops: BufferProgram
+    emit: Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Planned:
-    source: Program
-    program: Program
+class Compiled:
+    """What the compiler hands to a runtime."""
 
-    @staticmethod
-    @generating_code()
-    def of(source: Program, tactics: Tactics, *, plan: bool, batch_invariant: bool) -> Planned:
-        program = planned(source, tactics, reorder=plan, batch_invariant=batch_invariant)
-        return Planned(source, program)
+    program: Program
+    machine: Any
+    specialise: Callable[[Instance], Specialised]
 
     @cached_property
     def sizing(self) -> tuple[int, ...]:
@@ -60,20 +49,12 @@ class Planned:
         shapes = tuple(shape for type_ in types if (shape := static_shape(type_)) is not None)
         return Instance(shapes) if len(shapes) == len(types) and not self.sizing else None
 
-    @cached_property
-    def _flat_source(self) -> Program:
-        return Program.of(flat_body(self.source))
 
-    def fixed_arguments(self, instance: Instance) -> Mapping[int, Array]:
-        """The values that decide sizes, once the shapes are seen to fit the source."""
-        types = self.program.function.arg_types
-        fixed = {
-            n: np.frombuffer(data, types[n].element.dtype).reshape(instance.shapes[n])
-            for n, data in zip(self.sizing, instance.contents)
-        }
-        if any(None in type_.shape for type_ in types):
-            check_shapes(self._flat_source.function, instance.shapes, fixed)
-        return fixed
+@contextmanager
+def generating_code() -> Iterator[None]:
+    """Constants fold in IEEE's mode, and no child is forked while a library is half imported."""
+    with NO_FORK, ieee_mode():
+        yield
 
 
 class Kernel(ABC):
@@ -83,15 +64,15 @@ class Kernel(ABC):
     on any processor and any number of threads, unless `libm_calls` names a C library function.
     """
 
-    def __init__(self, plan: Planned, recompile: Callable[[], Kernel]) -> None:
-        self._plan, self._recompile = plan, recompile
-        self.program = plan.program
-        self.libm_calls = libm_calls(plan.program.function.body)
+    def __init__(self, compiled: Compiled, recompile: Callable[[], object] | None = None) -> None:
+        self._compiled, self._recompile = compiled, recompile
+        self.program = compiled.program
+        self.libm_calls = libm_calls(compiled.program.function.body)
 
     @abstractmethod
     def __call__(self, *arrays: Any) -> Results: ...
 
-    def __reduce__(self) -> tuple[Callable[[], Kernel], tuple[()]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """Machine code stays in its process, so a pickle holds the program and the options."""
         return self._recompile, ()
 

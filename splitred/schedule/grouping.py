@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Protocol, TypeVar
 
-from splitred.ir.footprint import Footprint
-
-_LARGE_INPUT = 1 << 18  # bytes; worth reading once for two nests that have nothing else in common
+from splitred.bufferise.nest import Nest
 
 
 class Group(Protocol):
-    def admit(self, position: int, nest: Footprint) -> bool:
+    def admit(self, nest: Nest) -> bool:
         """Add the nest, if each share of it would read only what the same share wrote."""
 
 
@@ -19,32 +17,31 @@ G = TypeVar("G", bound=Group)
 
 
 def grouped(
-    nests: Sequence[Footprint], start: Callable[[int, Footprint], G], solo: Container[int] = ()
+    nests: Sequence[Nest], start: Callable[[Nest], G], large_input: int, solo: Container[Nest] = ()
 ) -> list[G]:
-    """Groups in an order that respects the data flow. A `solo` nest shares its group with none."""
+    """Groups in an order that respects the data flow. A `solo` nest shares its group with none.
+
+    An input of `large_input` bytes is worth reading once for two nests that share nothing else.
+    """
     groups: list[G] = []
     writer: dict[Hashable, int] = {}
     reader: dict[Hashable, int] = {}
     closed, first_open = set[int](), 0
-    for position, nest in enumerate(nests):
-        reads = nest.reads + nest.inits
-        after = max((writer[walk.buffer] for walk in reads if walk.buffer in writer), default=-1)
-        siblings = [
-            reader.get(w.buffer, -1) for w in nest.reads if nest.bytes_touched(w) >= _LARGE_INPUT
-        ]
-        options = (
-            [] if position in solo or nest.stands_alone else sorted({after, *siblings} - closed)
-        )
-        at = next(
-            (n for n in options if n >= max(after, first_open) and groups[n].admit(position, nest)),
-            len(groups),
-        )
+    for nest in nests:
+        shape = nest.footprint
+        after = max((writer.get(walk.buffer, -1) for walk in shape.reads + shape.inits), default=-1)
+        large = (walk for walk in shape.reads if shape.bytes_touched(walk) >= large_input)
+        options = {after, *(reader.get(walk.buffer, -1) for walk in large)} - closed
+        if nest in solo or shape.stands_alone:
+            options = set()
+        allowed = (n for n in sorted(options) if n >= max(after, first_open))
+        at = next((n for n in allowed if groups[n].admit(nest)), len(groups))
         if at == len(groups):
-            groups.append(start(position, nest))
-        writer.update((walk.buffer, at) for walk in nest.writes)
-        reader.update((walk.buffer, at) for walk in nest.reads)
-        if position in solo:
+            groups.append(start(nest))
+        writer.update((walk.buffer, at) for walk in shape.writes)
+        reader.update((walk.buffer, at) for walk in shape.reads)
+        if nest in solo:
             closed.add(at)
-        if nest.stands_alone:
+        if shape.stands_alone:
             first_open = len(groups)
     return groups

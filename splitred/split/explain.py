@@ -40,11 +40,6 @@ class Explanation(tuple[Row, ...]):
         notes = [f"op {row.op}: {row.refusal.message}" for row in self if row.refusal]
         return "\n".join([*lines, *([""] if notes else []), *notes])
 
-    def _repr_html_(self) -> str:
-        from splitred.display.html import explanation_html
-
-        return explanation_html(self)
-
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]

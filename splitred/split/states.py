@@ -11,20 +11,13 @@ from splitred.combiners.monoids import BY_OP
 from splitred.combiners.recognition import Part
 from splitred.combiners.rule import Element, Literal
 from splitred.combiners.update import State
-from splitred.ir import I32, I64, Block, Builder, ScalarType, Shape, Size, Value
+from splitred.ir import Block, Builder, ScalarType, Size, Value
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.tracing import Traced, traced, where
 from splitred.ir.traversal import needed_for
 from splitred.split.loop_split import Merging, Results, filled
 
 Reduce = Callable[[Draft, Merging], Results]
-
-
-def place_type(reduction_extents: Shape) -> ScalarType:
-    is_short = (
-        math.prod(math.inf if n is None else max(n, 1) for n in reduction_extents) < 2**31 - 1
-    )
-    return I32 if is_short else I64
 
 
 def reduce_by_rules(

@@ -17,10 +17,10 @@ from splitred.ir import Block, Builder, GenericOp, Program, ScalarType, TensorTy
 from splitred.ir.draft import Draft
 from splitred.ir.program import require_program
 from splitred.ir.simplification import tidy
-from splitred.ir.types import type_of_dtype
+from splitred.ir.types import position_type, type_of_dtype
 from splitred.split.loop_split import Form, Layout, Results, split_loop
 from splitred.split.rewriting import Constants, rewrite_reductions
-from splitred.split.states import place_type, reduce_by_rules
+from splitred.split.states import reduce_by_rules
 from splitred.split.unmodelled import warn_of_unmodelled
 
 
@@ -167,7 +167,7 @@ def analyse(
 ) -> Analysis:
     try:
         require_splittable(op)
-        places = place_type(tuple(op.extents[dim] for dim in op.reduction_dims))
+        places = position_type(op.extents[dim] for dim in op.reduction_dims)
         body = tidy(op.body, constants)
         body = with_selects(body, body.args[op.num_inputs :])
         parts = recognise(body, Setting(keeps_order, may_be_empty, places), partial_type, combiner)

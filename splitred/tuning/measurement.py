@@ -6,20 +6,18 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from splitred.bufferise.bufferiser import Pending
-from splitred.bufferise.program import bufferise
-from splitred.bufferise.sizing import sizing_arguments
-from splitred.codegen.processors import Target, host_with
-from splitred.errors import Unsupported, compiling
-from splitred.ir import Array, Block, Function, GenericOp, Names, Program, Shape, Type
+from splitred.bufferise.instance import Instance, sizing_arguments
+from splitred.bufferise.nest import Nest, NestOp
+from splitred.bufferise.program import bufferised
+from splitred.dispatch import compile
+from splitred.errors import Unsupported
+from splitred.ir import Array, GenericOp, Program, Shape, Type
 from splitred.ir.traversal import walk
 from splitred.ir.types import shapes_agree
-from splitred.loops.builder import Indexing
-from splitred.loops.cpu import lower_to_tasks
-from splitred.loops.memory import plan_memory
 from splitred.reference.arguments import as_tuple
+from splitred.runtime.cpu.cores import thread_count
 from splitred.runtime.cpu.kernel import CpuKernel
 from splitred.tuning.arguments import generated_arguments, given_arguments
 from splitred.tuning.proposals import proposals, tunable
@@ -34,7 +32,7 @@ from splitred.verify.widening import widen_array
 def measured(
     program: Program, inputs: Sequence[Any] | None, op: int | None, threads: int | None
 ) -> Tuning:
-    target = host_with(threads)
+    thread_count(threads)  # a bad one is refused before any work
     ops, notes = tunable(program, op)
     facts = Facts(program)
     arguments = generated_arguments(facts) if inputs is None else given_arguments(program, inputs)
@@ -46,7 +44,7 @@ def measured(
     tried = proposals(program, _with_extents(facts, ops, arguments))
     kernels, results = [], []
     for proposal in progress(tried, "compiling"):
-        kernels.append(CpuKernel(proposal.program, threads=threads, plan=False))
+        kernels.append(cast(CpuKernel, compile(proposal.program, threads=threads, plan=False)))
         results.append(as_tuple(kernels[-1](*arguments)))
     errors: Sequence[float | None] = (
         errors_in_ulps(program, arguments, *results) if facts.float_types else [0.0] * len(tried)
@@ -60,7 +58,7 @@ def measured(
             factor=proposal.factor,
             time=time,
             error=error,
-            workspace=_workspace(kernel.program, arguments, target),
+            workspace=kernel._executable(arguments).workspace_bytes,
             changes_bits=_differ(own, results[0], program.function.result_types),
         )
         for proposal, kernel, time, error, own in zip(tried, kernels, times, errors, results)
@@ -72,28 +70,21 @@ def _with_extents(
     facts: Facts, ops: Sequence[GenericOp], arguments: Sequence[Array]
 ) -> list[tuple[GenericOp, Shape]]:
     """Dynamic extents become those of the op's largest run on these arguments, where known."""
-    function, body = Program.of(facts.body).function, Block((), (), ())
+    runs = list[Nest]()
     if any(None in op.extents for op in ops):
-        with suppress(Unsupported), compiling():
-            body = bufferise(
-                Names(), Indexing(), function, *_specialisation(function, arguments)
-            ).body
-    runs = [(op.place, op.nest.extents) for op in walk(body.ops) if isinstance(op, Pending)]
+        with suppress(Unsupported):
+            instance = Instance.of(arguments, sizing_arguments(facts.body))
+            body = bufferised(Program.of(facts.body), instance).body
+            runs = [op.nest for op in walk(body.ops) if isinstance(op, NestOp)]
 
     def extents(op: GenericOp) -> Shape:
-        own = [found for at, found in runs if at is op.place and shapes_agree(op.extents, found)]
+        own = [
+            x.extents for x in runs if x.place is op.place and shapes_agree(op.extents, x.extents)
+        ]
         largest = max(own, key=math.prod, default=None)
         return op.extents if largest is None else largest
 
     return [(op, extents(op)) for op in ops]
-
-
-def _specialisation(
-    function: Function, arguments: Sequence[Array]
-) -> tuple[list[tuple[int, ...]], dict[int, Array]]:
-    """The shapes, and the arguments that sizes depend on."""
-    fixed = {n: arguments[n] for n in sizing_arguments(function.body)}
-    return [array.shape for array in arguments], fixed
 
 
 def _differ(ours: Sequence[Array], theirs: Sequence[Array], types: Sequence[Type]) -> bool:
@@ -102,9 +93,3 @@ def _differ(ours: Sequence[Array], theirs: Sequence[Array], types: Sequence[Type
         distance(widen_array(a, type_), widen_array(b, type_), signed_zeros=True).any()
         for a, b, type_ in zip(ours, theirs, types)
     )
-
-
-def _workspace(plan: Program, arguments: Sequence[Array], target: Target) -> int:
-    shapes, fixed = _specialisation(plan.function, arguments)
-    loops = lower_to_tasks(plan, shapes, target.machine, fixed)
-    return plan_memory(loops).workspace_bytes(target.machine.threads)

@@ -9,7 +9,7 @@ from functools import partial
 
 from splitred.ir import Builder, GenericOp, Program, Shape
 from splitred.ir.draft import Draft
-from splitred.plan.loop_shape import LoopShape
+from splitred.ir.footprint import Footprint
 from splitred.split.explain import explain
 from splitred.split.loop_split import Form
 from splitred.split.transform import Split, for_op, split_where_possible
@@ -80,33 +80,33 @@ def _looked_up(splits: Mapping[int, Split | None], op: GenericOp) -> Split | Non
     return splits.get(id(op))
 
 
-def _shape(op: GenericOp, extents: Shape) -> LoopShape:
-    shape = LoopShape.of(Draft.of(Builder(), op))
-    return replace(shape, extents=[n or assumed for n, assumed in zip(extents, shape.extents)])
+def _shape(op: GenericOp, extents: Shape) -> Footprint:
+    shape = Footprint.of(Draft.of(Builder(), op))
+    return replace(shape, extents=tuple(n or own for n, own in zip(extents, shape.extents)))
 
 
-def _longest(shape: LoopShape) -> int:
-    return max(shape.extents[dim] for dim in shape.reductions)
+def _longest(shape: Footprint) -> int:
+    return max(shape.extents[dim] for dim in shape.ordered)
 
 
-def _factors(shape: LoopShape, form: Form) -> list[int]:
+def _factors(shape: Footprint, form: Form) -> list[int]:
     extent = _longest(shape)
-    most = min(extent // 2, _MOST_PARTIALS // shape.count(shape.parallels))
+    most = min(extent // 2, _MOST_PARTIALS // shape.count(shape.independent))
     counts = [count for count in _COUNTS[form] if count <= most] or [2]
     if form is not Form.SCALING:
         return counts
     return sorted({1 << max(2, extent // count).bit_length() - 1 for count in counts})
 
 
-def _split(op: GenericOp, shape: LoopShape, form: Form, factor: int) -> Split | None:
+def _split(op: GenericOp, shape: Footprint, form: Form, factor: int) -> Split | None:
     """Interleaved partials lie as their elements do, to fill vectors; runs go outermost."""
     order = shape.inner_to_outer
-    dims = [d for d in order if d in shape.reductions and shape.extents[d] >= 2 * factor]
+    dims = [d for d in order if d in shape.ordered and shape.extents[d] >= 2 * factor]
     if not dims:
         return None
     dim = dims[0 if form is Form.INNER_PARALLEL else -1]
     count = shape.extents[dim] // factor if form is Form.SCALING else factor
-    if count > max(2, _MOST_PARTIALS // shape.count(shape.parallels)):
+    if count > max(2, _MOST_PARTIALS // shape.count(shape.independent)):
         return None
     rank = min(len(init.type.shape) for init in op.inits)
     index = max(0, rank - order.index(dim)) if form is Form.INNER_PARALLEL else 0

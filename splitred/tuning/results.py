@@ -46,11 +46,6 @@ class Tuning:
         lines = table([COLUMNS, *map(self._cells, self.candidates)])
         return "\n".join([*lines, *([""] if self.notes else []), *self.notes])
 
-    def _repr_html_(self) -> str:
-        from splitred.display.html import tuning_html
-
-        return tuning_html(self)
-
     def _cells(self, candidate: Candidate) -> tuple[str, ...]:
         kind = "chunk" if candidate.form == "scaling" else "ratio"
         return (

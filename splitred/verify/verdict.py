@@ -61,11 +61,6 @@ class Verdict:
 
     __repr__ = __str__
 
-    def _repr_html_(self) -> str:
-        from splitred.display.html import verdict_html
-
-        return verdict_html(self)
-
     def _details(self) -> Iterator[tuple[str, str]]:
         for n, array in enumerate(self.counterexample or ()):
             yield f"in{n}", described(array)

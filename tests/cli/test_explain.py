@@ -2,6 +2,8 @@ import json
 from pathlib import Path
 
 import splitred as sr
+from splitred.runtime.cpu.host import host
+from splitred.schedule.cpu.tile_model import polly_tiles
 
 
 def test_the_table_is_that_of_the_api(splitred):
@@ -47,4 +49,7 @@ def test_a_contraction_shows_its_tiles(splitred):
 
     assert tiles["mc"] % tiles["mr"] == tiles["nc"] % tiles["nr"] == 0
     assert "B" in tiles["packed"]
-    assert f"Kc={tiles['kc']}" in splitred("explain -", text).stdout
+    *_, ours, pollys = splitred("explain -", text).stdout.splitlines()
+    assert f"Kc={tiles['kc']}" in ours
+    assert tiles["polly"] == vars(polly_tiles(host(), 4))
+    assert pollys.startswith(f"  Polly's model would choose Mr={tiles['polly']['mr']} ")

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -117,9 +116,9 @@ def test_a_wrong_split_is_status_1_and_is_not_written(splitred, monkeypatch):
 
 
 def test_an_inconclusive_check_is_status_4_and_the_split_is_written(splitred, monkeypatch):
-    program, verifier = sr.load("ops/matmul.mlir"), import_module("splitred.verify")
-    verdict = replace(verifier.verify(program, program), status="inconclusive")
-    monkeypatch.setattr(verifier, "verify", lambda *_: verdict)
+    program = sr.load("ops/matmul.mlir")
+    verdict = replace(sr.verify(program, program), status="inconclusive")
+    monkeypatch.setattr(sr, "verify", lambda *_: verdict)
     assert splitred("split ops/matmul.mlir --ratio 4 --verify -o out").exit_code == 4
     assert len(sr.load("out").reductions) == 2
 

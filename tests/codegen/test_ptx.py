@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 import splitred as sr
 from benchmarks.gpu.workloads import scaled_workloads
 from benchmarks.workloads import WORKLOADS
-from splitred.codegen.gpu import gpu_module
-from splitred.loops.gpu import lower_to_grid
-from splitred.plan.planner import FOR_GPU, planned
+from splitred.compiler import pipeline
+from splitred.loops.printer import print_loops
+from splitred.runtime.cuda.ptx import to_ptx
+from splitred.targets import cuda_target
 from tests.support import oracle
 from tests.support.gpu import assemble, needs_ptxas
 from tests.support.mlir import needs_mlir
-from tests.support.native import runs, small_thresholds
+from tests.support.native import runs, small_gpu, specialised
 from tests.support.random_ops import assert_same
 from tests.support.random_programs import random_program
 
@@ -25,9 +26,8 @@ PROGRAMS = {f"{name}-1GiB": text for name, text in LARGE.items()}
 PROGRAMS |= {name: workload.path.read_text() for name, workload in WORKLOADS.items()}
 
 
-def module_of(program):
-    shapes = [type_.shape for type_ in program.function.arg_types]
-    return gpu_module(lower_to_grid(planned(program, FOR_GPU, reorder=True), shapes))
+def module_of(program, shapes=None):
+    return specialised(cuda_target(), program, shapes).emit()
 
 
 @needs_ptxas
@@ -55,7 +55,7 @@ def test_large_reductions_fill_the_card_with_16_byte_loads_and_keep_partials_on_
     module = module_of(program)
 
     assert module.steps[0].blocks >= 1024 and len(module.steps) <= 6
-    first = module.ptx().split(".entry")[1]
+    first = to_ptx(module.text).split(".entry")[1]
     assert set(re.findall(r"ld\.global\.nc\.(\S+)", first)) == {"v4.b32"}
     assert module.memory.shared_bytes < 2**30 // 50
 
@@ -96,7 +96,7 @@ def test_a_grid_stays_within_its_limit():
     module = module_of(sr.from_einops("r c -> r", "max", (2**40, 2), dtype="i8"))
 
     assert [launch.blocks for launch in module.steps] == [2**31 - 1]
-    assert assemble(module.ptx())
+    assert assemble(to_ptx(module.text))
 
 
 def test_the_gpu_s_plan_is_a_program_of_its_own():
@@ -129,9 +129,8 @@ def test_a_call_of_the_c_library_is_refused_with_its_place():
 @given(st.randoms(use_true_random=True))
 def test_mlir_computes_the_same_from_the_plan_and_from_the_loops(random):
     program, arguments = random_program(random)
-    with small_thresholds():
-        texts = [sr.lower(program, to=stage, target="cuda") for stage in ("plan", "affine")]
-    for text in texts:
+    plan, loops = pipeline(program, small_gpu()).program, specialised(small_gpu(), program).loops
+    for text in (str(plan), print_loops(loops)):
         assert_same(oracle.run(text, arguments), sr.run(program, *arguments))
 
 
@@ -153,9 +152,8 @@ def test_mlir_computes_the_same_from_the_plan_and_from_the_loops(random):
 @pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
 def test_awkward_shapes_get_many_blocks_and_little_workspace(pattern, shapes, is_dynamic):
     declared = [[None] * len(shape) for shape in shapes] if is_dynamic else shapes
-    plan = planned(sr.from_einsum(pattern, *declared), FOR_GPU, reorder=True)
 
-    module = gpu_module(lower_to_grid(plan, shapes))
+    module = module_of(sr.from_einsum(pattern, *declared), shapes)
 
     assert max(launch.blocks for launch in module.steps) >= (32 if is_dynamic else 1024)
     assert module.memory.shared_bytes <= sum(4 * np.prod(shape) for shape in shapes) / 7

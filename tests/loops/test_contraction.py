@@ -12,7 +12,7 @@ import splitred as sr
 from splitred.schedule.cpu.tile_model import cache_tiles, register_tile
 from tests.support import oracle
 from tests.support.mlir import needs_mlir
-from tests.support.native import MACHINES, checked, kernel_for, runs, small_thresholds
+from tests.support.native import MACHINES, checked, cpu_like, kernel_for, runs, small_cpu
 from tests.support.random_ops import assert_same
 
 DTYPES = {
@@ -84,9 +84,8 @@ def test_any_layout_and_semiring_has_the_reference_s_bits_on_two_cache_models(ra
     text, operands = contraction(f"{a},{b}->{c}", extents, random.choice(SEMIRINGS))
     specials = random.choice([(), (np.nan, np.inf, -np.inf), (0.0, -0.0)])
     arguments = data(np.random.default_rng(random.getrandbits(32)), operands, specials)
-    with small_thresholds():
-        first = kernel_for(sr.parse(text), machine, random.randint(1, 3))
-        second = kernel_for(sr.parse(text), MACHINES[0], random.randint(1, 4))
+    first = kernel_for(small_cpu(machine, random.randint(1, 3)), sr.parse(text))
+    second = kernel_for(small_cpu(MACHINES[0], random.randint(1, 4)), sr.parse(text))
     assert_same(second(*arguments), checked(first, *arguments))
 
 
@@ -119,7 +118,7 @@ def test_a_convolution_is_read_through_its_window():
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))[:, :, ::2, :, :, ::2]
 
     for machine in MACHINES:
-        got = kernel_for(program, machine, 2)(x, w, y)
+        got = kernel_for(cpu_like(machine, 2), program)(x, w, y)
         np.testing.assert_array_equal(got, y + np.einsum("nchwij,fcij->nfhw", windows, w))
 
 

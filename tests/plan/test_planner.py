@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,23 +10,17 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.codegen.cpu import llvm_module
-from splitred.codegen.processors import describe
-from splitred.loops.cpu import lower_to_tasks
+from splitred.codegen.processors import Processor, describe
+from splitred.compiler import pipeline
 from splitred.loops.memory import buffers_in, plan_memory
 from splitred.loops.ops import Tasks
-from splitred.plan.planner import planned
-from splitred.runtime import engine
+from splitred.plan.planner import Order
 from splitred.schedule.cpu.machine import Machine
-from tests.support.native import checked
+from splitred.targets import cpu_target
+from tests.support.native import checked, cpu_like, specialised
 
 PROGRAMS = sorted((Path(__file__).parents[2] / "benchmarks/programs").glob("*.mlir"))
 BY_NAME = {path.stem: path for path in PROGRAMS}
-
-
-def loops_for(path, machine):
-    plan = planned(sr.load(path), reorder=True)
-    return lower_to_tasks(plan, [type_.shape for type_ in plan.function.arg_types], machine)
 
 
 def resized(name, old, new):
@@ -34,12 +29,13 @@ def resized(name, old, new):
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_no_intermediate_is_as_large_as_an_input_and_aarch64_code_is_generated(path):
-    arm = describe("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
-    loops = loops_for(path, arm.machine)
+    arm = describe(Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"))
+    target = replace(cpu_target(), machine=arm)
+    found = specialised(target, sr.load(path))
 
-    largest = max(argument.buffer.nbytes for argument in loops.arguments)
-    assert plan_memory(loops).shared_bytes < largest / 2
-    assert re.search(r"v\d+\.(4s|2d)", engine.assembly(llvm_module(loops, arm).text, arm))
+    largest = max(argument.buffer.nbytes for argument in found.loops.arguments)
+    assert plan_memory(found.loops).shared_bytes < largest / 2
+    assert re.search(r"v\d+\.(4s|2d)", target.assembler(found.emit().text, arm))
 
 
 def test_the_code_has_no_fast_math_flag():
@@ -73,8 +69,8 @@ LENGTH = 70_001  # long enough for blocks, and it leaves a remainder
 
 def passes_over(kernel, argument):
     """How many threaded stages read an argument. Remainders are too short to be threaded."""
-    shapes = [type_.shape for type_ in kernel.program.function.arg_types]
-    loops = lower_to_tasks(kernel.program, shapes, Machine(threads=2))
+    compiled = pipeline(kernel.program, cpu_like(Machine(), 2), Order.AS_WRITTEN)
+    loops = compiled.specialise(compiled.only_instance).loops
     stages = [op for op in loops.body.ops if isinstance(op, Tasks)]
     return [
         n for n, op in enumerate(stages) if loops.arguments[argument].buffer in buffers_in([op])
@@ -149,7 +145,7 @@ def test_huge_values_under_a_mask_do_not_reach_attention_s_result():
 
 
 def test_an_argmax_whose_value_is_unused_keeps_no_record_for_it():
-    plan = planned(sr.load(BY_NAME["argmax"]), reorder=True)
+    plan = sr.parse(sr.lower(sr.load(BY_NAME["argmax"]), to="plan"))
 
     assert {len(op.results) for op in plan.reductions} == {3}  # the value, its index and its place
 

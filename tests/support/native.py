@@ -1,46 +1,41 @@
 """Compiling for other machines than this one, and planning small programs as if they were large."""
 
 import os
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, settings
 
 import splitred as sr
-from splitred.codegen.processors import host
-from splitred.runtime.cpu.kernel import CpuKernel
+from splitred.bufferise.instance import Instance
+from splitred.compiler import pipeline
+from splitred.plan.cpu_policy import CpuPolicy
+from splitred.plan.gpu_policy import GpuPolicy
+from splitred.plan.planner import Order
+from splitred.runtime.cpu.host import host
 from splitred.schedule.cpu.machine import Cache, Machine
+from splitred.schedule.gpu.machine import Gpu
+from splitred.targets import cpu_target, cuda_target
 from tests.support.random_ops import assert_same
 
 TINY_CACHES = Machine(128, 16, l1=Cache(1024, 4), l2=Cache(4096, 4))
 MACHINES = (
-    host().machine,
+    Machine(**{name: getattr(host(), name) for name in vars(Machine())}),
     Machine(256, 16, l1=Cache(2048, 8), l2=Cache(16384, 8)),
     Machine(512, 32, l1=Cache(4096, 4), l2=Cache(32768, 4)),
     TINY_CACHES,
 )
-_SMALL_THRESHOLDS = {
-    "splitred.plan.cpu_policy.VECTOR_BYTES": 16,
-    "splitred.plan.cpu_policy.STEPS": 2,
-    "splitred.plan.cpu_policy.MERGE_STEPS": 2,
-    "splitred.plan.cpu_policy._CHAIN_BYTES": 256,
-    "splitred.schedule.cpu.stages.THREADED_WORK": 1,
-    "splitred.schedule.grouping._LARGE_INPUT": 1,
-    "splitred.schedule.cpu.contraction.THREADED_WORK": 0,
-    "splitred.schedule.gpu.machine.WARP": 2,
-    "splitred.schedule.gpu.machine.THREADS": 2,
-    "splitred.schedule.gpu.stages.GRID_WORK": 0,
-    "splitred.plan.gpu_policy.LEAST_STEPS": 1,
-    "splitred.plan.gpu_policy.MOST_STEPS": 4,
-    "splitred.plan.gpu_policy.TILED_STEPS": 2,
-    "splitred.plan.gpu_policy.FAN_IN": 2,
-    "splitred.plan.gpu_policy.LEAST_BLOCKS": 2,
-    "splitred.plan.gpu_policy._DYNAMIC_STEPS": 1,
-    "splitred.plan.gpu_policy._DYNAMIC_REACH": 16,
-    "splitred.plan.gpu_policy._DYNAMIC_PARTIALS": (4, 2),
-}
+SMALL_CPU_POLICY = CpuPolicy(vector_bytes=16, steps=2, merge_steps=2, chain_bytes=256)
+SMALL_GPU_POLICY = GpuPolicy(
+    least_steps=1,
+    most_steps=4,
+    tiled_steps=2,
+    fan_in=2,
+    least_blocks=2,
+    dynamic_steps=1,
+    dynamic_reach=16,
+    dynamic_partials=(4, 2),
+)
 
 
 def runs(default):
@@ -54,18 +49,30 @@ def runs(default):
     )
 
 
-@contextmanager
-def small_thresholds():
-    with ExitStack() as stack:
-        for name, value in _SMALL_THRESHOLDS.items():
-            stack.enter_context(mock.patch(name, value))
-        yield
-
-
-def kernel_for(program, machine, threads, plan=True):
+def cpu_like(machine, threads):
     """Scheduled for `machine`; LLVM fits its vectors to this CPU."""
-    target = replace(host(), machine=replace(machine, threads=threads))
-    return CpuKernel(program, target, plan=plan)
+    return replace(cpu_target(), machine=replace(host(), **vars(machine) | {"threads": threads}))
+
+
+def small_cpu(machine, threads):
+    """It splits and threads even tiny programs."""
+    eager = replace(machine, threaded_work=1, large_input=1)
+    return replace(cpu_like(eager, threads), policy=SMALL_CPU_POLICY)
+
+
+def small_gpu(threads=2):
+    gpu = Gpu(warp=2, threads=threads, grid_work=0, large_input=1)
+    return replace(cuda_target(), machine=gpu, policy=replace(SMALL_GPU_POLICY, threads=threads))
+
+
+def kernel_for(target, program, plan=True):
+    return target.runtime(pipeline(program, target, Order.FASTEST if plan else Order.AS_WRITTEN))
+
+
+def specialised(target, program, shapes=None):
+    """The schedule and the loops, by default for the program's own static shapes."""
+    compiled = pipeline(program, target)
+    return compiled.specialise(Instance(tuple(shapes)) if shapes else compiled.only_instance)
 
 
 def checked(kernel, *arguments):

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from splitred.bufferise.ops import Tensor
 from splitred.codegen.code import Code
 from splitred.codegen.processors import FloatMode
-from splitred.loops.ops import Tensor
 
 MISMATCH = -1  # returned if an argument is not exactly what the kernel takes; nothing has run
 _C_CONTIGUOUS = 1

@@ -1,4 +1,4 @@
-"""A LoopProgram as a function on NumPy arrays."""
+"""An LLVM module as a function on NumPy arrays."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from splitred import limits
-from splitred.codegen.cpu import PARALLEL, POLL, llvm_module
-from splitred.codegen.processors import Target
+from splitred.bufferise.ops import BufferProgram
+from splitred.codegen.cpu import PARALLEL, POLL
+from splitred.codegen.function import Module
+from splitred.codegen.processors import Cpu
 from splitred.errors import Trap
 from splitred.loops.memory import require_room
-from splitred.loops.ops import LoopProgram
 from splitred.reference.arguments import Results
 from splitred.runtime import engine
 from splitred.runtime.cpu import pool
@@ -23,15 +24,14 @@ from splitred.runtime.cpu.entry import MISMATCH, entry_function
 class Executable:
     """Machine code for one set of argument shapes."""
 
-    def __init__(self, program: LoopProgram, target: Target) -> None:
-        module = llvm_module(program, target)
+    def __init__(self, program: BufferProgram, module: Module, cpu: Cpu) -> None:
         text, memory = module.text, module.memory
-        self.workspace_bytes = memory.workspace_bytes(target.machine.threads)
+        self.workspace_bytes = memory.workspace_bytes(cpu.threads)
         require_room(program, self.workspace_bytes, limits.MAX_RUN_BYTES)
         if POLL in text or PARALLEL in text:
             pool.install()
-        entry = entry_function(program.arguments, len(memory.passed) + 1, target.float_mode)
-        self._code = engine.load(text + entry, target)
+        entry = entry_function(program.arguments, len(memory.passed) + 1, cpu.float_mode)
+        self._code = engine.load(text + entry, cpu.processor)
         # PYFUNCTYPE raises the exception that a signal handler left, such as KeyboardInterrupt.
         self._entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)(
             self._code.address("entry")

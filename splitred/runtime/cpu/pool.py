@@ -13,14 +13,13 @@ from string import Template
 import llvmlite.binding as llvm
 
 from splitred.codegen.cpu import PARALLEL, POLL
-from splitred.codegen.processors import host
 from splitred.limits import MAX_THREADS
 from splitred.runtime import engine
+from splitred.runtime.cpu.host import host
 
 _CONSTANTS = {
     "MAX_THREADS": MAX_THREADS,
     "SPINS": 4096,  # about 0.2 ms, which spans the Python code between two calls
-    "CLOCK": time.CLOCK_MONOTONIC,
     "SIGNAL_NANOSECONDS": 100_000_000,  # between checks, each of which may wait 5 ms for the GIL
 }
 
@@ -29,7 +28,8 @@ _CONSTANTS = {
 def install() -> None:
     """Make the pool's functions known to kernels. Call it while generating code."""
     source = Template(resources.files(__package__).joinpath("pool.ll").read_text())
-    code = engine.load(source.substitute(_CONSTANTS, PAUSE=host().pause), host())
+    text = source.substitute(_CONSTANTS, PAUSE=host().pause, CLOCK=time.CLOCK_MONOTONIC)
+    code = engine.load(text, host().processor)
     code.keep_forever()  # workers outlive the interpreter
     reset = ctypes.CFUNCTYPE(None, ctypes.c_ulong)(code.address("splitred_reset"))
     reset(threading.main_thread().ident)

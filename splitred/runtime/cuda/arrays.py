@@ -12,8 +12,7 @@ import numpy as np
 
 from splitred.errors import BadArgument
 from splitred.reference.arrays import unlabelled
-from splitred.reference.dlpack import dense_strides, exportable, exported
-from splitred.runtime.cuda.dlpack import NO_WAIT, gpu_ordinal
+from splitred.reference.dlpack import NO_WAIT, dense_strides, exportable, exported, gpu_ordinal
 from splitred.runtime.cuda.libraries import DEFAULT_STREAM, Library, library_of
 
 

@@ -13,6 +13,7 @@ from splitred.reference.arguments import Results, as_results
 from splitred.runtime.cuda import driver
 from splitred.runtime.cuda.calls import BYTE, Call
 from splitred.runtime.cuda.libraries import DEFAULT_STREAM
+from splitred.runtime.cuda.ptx import to_ptx
 
 
 class Executable:
@@ -21,7 +22,7 @@ class Executable:
     def __init__(self, module: GpuModule, device: driver.Device) -> None:
         self._module, self._constants = module, dict[Parameter, int]()
         with ExitStack() as owned:
-            loaded = driver.load_module(module.ptx(device.capability))
+            loaded = driver.load_module(to_ptx(module.text, device.capability))
             owned.callback(driver.unload_module, loaded)
             self._kernel = cache(partial(driver.function, loaded))
             for buffer in module.memory.passed:

@@ -3,39 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from splitred.codegen.gpu import GpuModule, gpu_module, require_no_libm
-from splitred.ir import Array, Program, Type
+from splitred.bufferise.instance import Instance
+from splitred.codegen.gpu import GpuModule, require_no_libm
+from splitred.ir import Array, Type
 from splitred.limits import MAX_GPU_BYTES
-from splitred.loops.gpu import lower_to_grid
 from splitred.loops.memory import require_room
-from splitred.plan.planner import FOR_GPU
+from splitred.plan.gpu_policy import LOAD_BYTES
 from splitred.reference.arguments import Results, checked_argument, require_count, require_fit
 from splitred.runtime.cuda import driver
 from splitred.runtime.cuda.arrays import GpuArray
 from splitred.runtime.cuda.calls import Call, call_on
 from splitred.runtime.cuda.executable import Executable
-from splitred.runtime.kernel import CACHED_SHAPES, Instance, Kernel, Planned, generating_code
-from splitred.schedule.gpu import machine
+from splitred.runtime.kernel import CACHED_SHAPES, Compiled, Kernel, Specialised, generating_code
 
 
 class CudaKernel(Kernel):
     """Code is generated for each shape and alignment, and loaded on each GPU, when first needed."""
 
-    def __init__(self, source: Program, *, plan: bool, batch_invariant: bool = False) -> None:
+    def __init__(self, compiled: Compiled, recompile: Callable[[], object] | None = None) -> None:
         driver.require_gpu()
-        options = {"plan": plan, "batch_invariant": batch_invariant}
-        recompile = partial(CudaKernel, source, **options)
-        super().__init__(Planned.of(source, FOR_GPU, **options), recompile)
+        super().__init__(compiled, recompile)
         require_no_libm(self.program.function.body)
-        self._module = lru_cache(CACHED_SHAPES)(partial(_specialise, self._plan))
+        specialise = lru_cache(CACHED_SHAPES)(compiled.specialise)
+        self._module = lru_cache(CACHED_SHAPES)(partial(_emit, specialise))
         self._loaded = lru_cache(CACHED_SHAPES)(Executable)
-        if only := self._plan.only_instance:  # so that what cannot be compiled is reported now
-            self._module(only, (machine.LOAD_BYTES,) * len(only.shapes))
+        if only := compiled.only_instance:  # so that what cannot be compiled is reported now
+            self._module(only, (LOAD_BYTES,) * len(only.shapes))
 
     def __call__(self, *arrays: Any) -> Results:
         function = self.program.function
@@ -43,19 +42,21 @@ class CudaKernel(Kernel):
         arguments = list(map(_checked, range(len(arrays)), arrays, function.arg_types))
         with call_on([x for x in arguments if isinstance(x, GpuArray)]) as call:
             pointers = list(map(call.pointer, arguments))
-            contents = tuple(_contents(call, arguments[n]) for n in self._plan.sizing)
+            contents = tuple((n, _contents(call, arguments[n])) for n in self._compiled.sizing)
             module = self._module(
                 Instance(tuple(x.shape for x in arguments), contents),
-                tuple(math.gcd(pointer, machine.LOAD_BYTES) for pointer in pointers),
+                tuple(math.gcd(pointer, LOAD_BYTES) for pointer in pointers),
             )
             return self._loaded(module, call.device).run(call, pointers)
 
 
 @generating_code()
-def _specialise(plan: Planned, instance: Instance, alignments: tuple[int, ...]) -> GpuModule:
-    loops = lower_to_grid(plan.program, instance.shapes, plan.fixed_arguments(instance))
-    module = gpu_module(loops, alignments)
-    require_room(loops, module.memory.shared_bytes, MAX_GPU_BYTES)
+def _emit(
+    specialise: Callable[[Instance], Specialised], instance: Instance, alignments: tuple[int, ...]
+) -> GpuModule:
+    specialised = specialise(instance)
+    module: GpuModule = specialised.emit(alignments)
+    require_room(specialised.loops, module.memory.shared_bytes, MAX_GPU_BYTES)
     return module
 
 

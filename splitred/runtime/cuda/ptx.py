@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from splitred.codegen.processors import Processor
 from splitred.runtime import engine
 
 # ptxas 12 and 13 negate a 16-bit integer in a 32-bit register and do not wrap the result, so that
@@ -20,5 +21,5 @@ _NOT_WRAPPING = re.compile(rf"\b({'|'.join(_WRAPPING)})\.s16\s+([^;]*);")
 def to_ptx(llvm: str, capability: tuple[int, int] = (8, 0)) -> str:
     """Drivers compile PTX for any later card, and those past 8.0 add nothing that is used."""
     architecture = "sm_80" if capability >= (8, 0) else "sm_70"
-    text = engine.assembly(llvm, engine.Processor("nvptx64-nvidia-cuda", architecture, ""))
+    text = engine.assembly(llvm, Processor("nvptx64-nvidia-cuda", architecture, ""))
     return _NOT_WRAPPING.sub(lambda found: _WRAPPING[found[1]].format(*found[2].split(", ")), text)

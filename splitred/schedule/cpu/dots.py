@@ -7,20 +7,40 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 from splitred.affine import Dim
 from splitred.affine.row_major import flat_index, loop_dims
-from splitred.bufferise.nest import Nest, Slot
-from splitred.ir import I8, I16, I32, Builder, ScalarOp, Value
+from splitred.bufferise.nest import Nest, NestOp, Slot
+from splitred.bufferise.ops import Buffer, BufferProgram
+from splitred.ir import I8, I16, I32, Builder, Names, Op, ScalarOp, Value, integer_type
+from splitred.ir.rewriting import replace_ops
 from splitred.ir.tracing import Traced, traced
-from splitred.loops.ops import Buffer, PackedDot
-from splitred.schedule.cpu.contraction import find_contraction
+from splitred.schedule.cpu.contraction import tiled_loops
 from splitred.schedule.cpu.machine import Machine
 
 _BIAS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class PackedDot(Op):
+    """An i32, plus the products of the `parts` fields of two more.
+
+    Halves are signed. Of bytes, the first word's are unsigned and the second's signed.
+    """
+
+    parts: int  # 2 or 4
+
+    def expand(self, b: Builder) -> None:
+        """The same, in `arith`."""
+        total, *words = traced(b, self.operands)
+        part = integer_type(32 // self.parts)
+        for n in range(self.parts):
+            x, y = ((word >> n * part.bits).astype(part) for word in words)
+            total += x.op("arith.extui" if self.parts == 4 else "arith.extsi", to=I32) * y
+        b.ops[-1] = replace(b.ops[-1], results=self.results)
 
 
 class _Factor(NamedTuple):
@@ -32,13 +52,26 @@ class _Factor(NamedTuple):
         return self.slot.buffer.element is I8 and self.extension == "arith.extsi"
 
 
-def with_packed_dots(b: Builder, nest: Nest, machine: Machine) -> list[Nest]:
+def with_packed_dots(program: BufferProgram, machine: Machine) -> BufferProgram:
+    names = Names(program.names)
+
+    def rewrite(op: Op) -> list[Op] | None:
+        if not isinstance(op, NestOp):
+            return None
+        nests = _in_dots(b := Builder(names), op.nest, machine)
+        return [*b.ops, *(NestOp((), (), nest) for nest in nests)]
+
+    body = replace_ops(program.body, rewrite)
+    return replace(program, body=body, names=frozenset(names))
+
+
+def _in_dots(b: Builder, nest: Nest, machine: Machine) -> list[Nest]:
     """Nests that compute the same: just this one, unless it is `acc + ext(x) * ext(y)` in i32."""
-    found = find_contraction(nest.footprint, machine)
+    found = tiled_loops(nest.footprint, machine)
     factors = _factors(nest) if found and machine.dot_parts else None
     if found is None or factors is None:
         return [nest]
-    rows, columns = sorted(factors, key=lambda factor: found.n in factor.slot.offset.used_dims)
+    rows, columns = sorted(factors, key=lambda factor: found[1] in factor.slot.offset.used_dims)
     parts = machine.dot_parts if rows.is_signed_byte and columns.is_signed_byte else 2
     dim = nest.footprint.ordered[-1]
     steps, rest = divmod(nest.extents[dim], parts)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from splitred.ir.footprint import Footprint
-from splitred.schedule.cpu.machine import Machine, floor_power_of_two
+from splitred.ir.footprint import Footprint, floor_power_of_two
+from splitred.schedule.cpu.machine import Machine
 
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
 _WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back

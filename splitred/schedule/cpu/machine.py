@@ -21,12 +21,13 @@ class Machine:
     l2: Cache = Cache(256 << 10, 8)
     threads: int = 1
     dot_parts: int = 0  # narrow integers that one instruction multiplies and sums into an i32
+    threaded_work: int = 1 << 17  # below this, waking a worker costs more than it saves
+    large_input: int = 1 << 18  # bytes; unrelated nests share a stage to read so much only once
 
     def width(self, itemsize: int) -> int:
         """Elements in one vector register."""
         return max(1, self.vector_bits // (8 * itemsize))
 
-
-def floor_power_of_two(n: int) -> int:
-    """The greatest that is at most `n`, or else 1."""
-    return 1 << max(1, n).bit_length() - 1
+    def threads_for(self, work: int) -> int:
+        """A small job wakes only as many workers as it can keep busy."""
+        return max(1, min(self.threads, 2 * work // self.threaded_work))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from splitred.ir.footprint import Footprint
+from splitred.bufferise.nest import Nest, Slot
 from splitred.schedule.cpu.machine import Machine
 
 AHEAD = 1024  # bytes; it covers the pause that a CPU's own prefetcher makes at each page
@@ -13,13 +13,13 @@ _IN_MEMORY = 32  # times L2; from memory, the CPU's own prefetcher keeps more re
 
 
 class Prefetching(NamedTuple):
-    input: int
+    input: Slot
     distance: int  # in elements, from the one that the step reads
     locality: int  # 3 fills L1, and 2 fills L2
 
 
 def plan_prefetches(
-    members: Iterable[tuple[Footprint, int, int]], written: Collection[Hashable], machine: Machine
+    members: Iterable[tuple[Nest, int, int]], written: Collection[Hashable], machine: Machine
 ) -> Iterator[tuple[Prefetching, ...]]:
     """For each nest of a stage, given with its task loop and its tile.
 
@@ -30,14 +30,14 @@ def plan_prefetches(
     fetched_for_next = set(written)
     for nest, dim, tile in members:
         own = []
-        for n, walk in enumerate(nest.reads):
-            size = nest.bytes_touched(walk)
+        for slot, walk in zip(nest.inputs, nest.footprint.reads):
+            size = nest.footprint.bytes_touched(walk)
             if size <= machine.l2.size or walk.start is None or walk.buffer in fetched_for_next:
                 continue
             if walk.buffer in seen:
-                own.append(Prefetching(n, tile * walk.strides.get(dim, 0), 2))
+                own.append(Prefetching(slot, tile * walk.strides.get(dim, 0), 2))
                 fetched_for_next.add(walk.buffer)
             elif size < _IN_MEMORY * machine.l2.size:
-                own.append(Prefetching(n, AHEAD // walk.itemsize, 3))
-        seen.update(walk.buffer for walk in nest.reads)
+                own.append(Prefetching(slot, AHEAD // walk.itemsize, 3))
+        seen.update(slot.buffer for slot in nest.inputs)
         yield tuple(own)

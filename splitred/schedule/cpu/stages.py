@@ -7,72 +7,86 @@ which stays in cache.
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from splitred.bufferise.nest import Nest
+from splitred.bufferise.ops import Buffer, BufferProgram
 from splitred.ir.footprint import Footprint
+from splitred.schedule.cpu.contraction import tile_contraction
+from splitred.schedule.cpu.dots import with_packed_dots
 from splitred.schedule.cpu.lanes import Lanes, choose_lanes
 from splitred.schedule.cpu.machine import Machine
 from splitred.schedule.cpu.prefetch import Prefetching, plan_prefetches
 from splitred.schedule.grouping import grouped
+from splitred.schedule.schedule import Schedule, Stage, count_users, described, private_parts
 
-THREADED_WORK = 1 << 17  # below this, waking a worker costs more than it saves
 _TASK_WORK = 1 << 17
 _TASKS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
 class Member:
-    position: int  # among the nests given
-    dim: int | None  # the loop that tasks divide
-    tile: int  # its iterations in one task
+    nest: Nest
+    tile: dict[int, int]  # the loop that tasks divide, if any, and its iterations in one task
     lanes: Lanes
     prefetches: tuple[Prefetching, ...] = ()
 
 
 @dataclass(frozen=True)
-class Stage:
+class TaskStage:
     members: tuple[Member, ...]
-    tasks: int
-    shares: dict[Hashable, int]  # for each buffer written, the elements that one task writes
+    tasks: int = 1
     threads: int = 1
+    private: dict[Buffer, Buffer] = field(default_factory=dict)  # a task's part of each
+
+    def lines(self) -> Iterator[str]:
+        yield described(tasks=self.tasks, threads=self.threads, private=[*self.private.values()])
+        for own in self.members:
+            ahead = [f"%{slot.buffer.name} + {distance}" for slot, distance, _ in own.prefetches]
+            yield described(
+                nest=own.nest, task=own.tile, lanes=dict(own.lanes.sizes), prefetch=ahead
+            )
+
+
+def schedule_for_cpu(program: BufferProgram, machine: Machine) -> Schedule:
+    program = with_packed_dots(program, machine)
+    users = count_users(program)
+
+    def start(nest: Nest) -> _Group:
+        (group := _Group()).add(nest, _task_loop(nest.footprint, machine), Fraction(1))
+        return group
+
+    def stages(nests: Sequence[Nest], _: object) -> Iterator[Stage]:
+        tiled = {nest: stage for nest in nests if (stage := tile_contraction(nest, machine))}
+        for group in grouped(nests, start, machine.large_input, solo=tiled):
+            yield tiled.get(group.members[0][0]) or _sized(group, machine, users)
+
+    return Schedule.of(program, stages)
 
 
 @dataclass
 class _Group:
     """A stage in the making. Sizes are per unit of the first member's task loop."""
 
-    members: list[tuple[int, int | None, Fraction]] = field(default_factory=list)
+    members: list[tuple[Nest, int | None, Fraction]] = field(default_factory=list)
     written: dict[Hashable, Fraction | None] = field(default_factory=dict)
     read: dict[Hashable, Fraction | None] = field(default_factory=dict)
 
-    def add(self, position: int, nest: Footprint, dim: int | None, rate: Fraction) -> None:
-        self.members.append((position, dim, rate))
-        for table, walks in ((self.written, nest.writes), (self.read, nest.reads)):
+    def add(self, nest: Nest, dim: int | None, rate: Fraction) -> None:
+        self.members.append((nest, dim, rate))
+        shape = nest.footprint
+        for table, walks in ((self.written, shape.writes), (self.read, shape.reads)):
             for walk in walks:
-                slab = None if dim is None else nest.slab(walk, [dim])
+                slab = None if dim is None else shape.slab(walk, [dim])
                 table.setdefault(walk.buffer, rate * slab if slab else None)
 
-    def admit(self, position: int, nest: Footprint) -> bool:
-        if fit := next(_alignments(nest, self), None):
-            self.add(position, nest, *fit)
+    def admit(self, nest: Nest) -> bool:
+        if fit := next(_alignments(nest.footprint, self), None):
+            self.add(nest, *fit)
         return fit is not None
-
-
-def form_stages(nests: Sequence[Footprint], machine: Machine, solo: Container[int]) -> list[Stage]:
-    """Stages in an order that respects the data flow. A `solo` nest shares its stage with none."""
-
-    def start(position: int, nest: Footprint) -> _Group:
-        (group := _Group()).add(position, nest, _task_loop(nest, machine), Fraction(1))
-        return group
-
-    return [_sized(group, nests, machine) for group in grouped(nests, start, solo)]
-
-
-def threads_for(work: int, machine: Machine) -> int:
-    """A small job wakes only as many workers as it can keep busy."""
-    return max(1, min(machine.threads, 2 * work // THREADED_WORK))
 
 
 def _alignments(nest: Footprint, group: _Group) -> Iterator[tuple[int, Fraction]]:
@@ -101,8 +115,9 @@ def _task_loop(nest: Footprint, machine: Machine) -> int | None:
     return enough[0] if enough else max(dims, key=nest.extents.__getitem__, default=None)
 
 
-def _sized(group: _Group, nests: Sequence[Footprint], machine: Machine) -> Stage:
-    tiled = [(nests[n], dim, rate) for n, dim, rate in group.members if dim is not None]
+def _sized(group: _Group, machine: Machine, users: Counter[Buffer]) -> TaskStage:
+    nests = [nest for nest, _, _ in group.members]
+    tiled = [(nest.footprint, dim, rate) for nest, dim, rate in group.members if dim is not None]
     units = max((math.ceil(nest.extents[dim] / rate) for nest, dim, rate in tiled), default=1)
     work = sum(nest.work for nest, _, _ in tiled)
     size = math.lcm(*(rate.denominator for _, _, rate in tiled))
@@ -118,14 +133,13 @@ def _sized(group: _Group, nests: Sequence[Footprint], machine: Machine) -> Stage
         if not is_small and not (size < wanted and tasks >= machine.threads):
             break
         size *= 2
-    if work < THREADED_WORK or size >= units:
-        whole = (Member(n, None, 0, choose_lanes(nests[n], machine)) for n, _, _ in group.members)
-        return Stage(tuple(whole), 1, {})
-    cuts = [(n, dim, int(size * rate)) for n, dim, rate in group.members if dim is not None]
-    ahead = plan_prefetches([(nests[n], d, t) for n, d, t in cuts], group.written, machine)
-    members = [
-        Member(n, dim, tile, choose_lanes(nests[n], machine, {dim: tile}), own)
-        for (n, dim, tile), own in zip(cuts, ahead)
-    ]
+    if work < machine.threaded_work or size >= units:
+        return TaskStage(tuple(Member(n, {}, choose_lanes(n.footprint, machine)) for n in nests))
+    cuts = [(nest, dim, int(size * rate)) for nest, dim, rate in group.members if dim is not None]
+    members = tuple(
+        Member(nest, {dim: tile}, choose_lanes(nest.footprint, machine, {dim: tile}), ahead)
+        for (nest, dim, tile), ahead in zip(cuts, plan_prefetches(cuts, group.written, machine))
+    )
     shares = {buffer: int(size * share) for buffer, share in group.written.items() if share}
-    return Stage(tuple(members), math.ceil(units / size), shares, threads_for(work, machine))
+    private = private_parts(nests, shares, users)
+    return TaskStage(members, math.ceil(units / size), machine.threads_for(work), private)

@@ -25,6 +25,9 @@ class Tiles:
     mc: int
     nc: int
 
+    def __str__(self) -> str:
+        return " ".join(f"{name.title()}={size}" for name, size in vars(self).items())
+
 
 def polly_tiles(machine: Machine, itemsize: int) -> Tiles:
     """The fewest accumulators that hide the latency, in the squarest tile."""

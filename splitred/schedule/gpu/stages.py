@@ -11,25 +11,29 @@ Four granules then give 256 threads four partials each.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import NamedTuple
+from functools import partial
 
-from splitred.ir.footprint import Footprint
-from splitred.schedule.cpu.machine import floor_power_of_two
-from splitred.schedule.gpu import machine
+from splitred.bufferise.nest import Nest
+from splitred.bufferise.ops import Buffer, BufferProgram
+from splitred.ir import Op
+from splitred.ir.footprint import Footprint, floor_power_of_two
+from splitred.schedule.gpu.host_loops import HostLoops
+from splitred.schedule.gpu.machine import Gpu
 from splitred.schedule.gpu.threads import ThreadMap, loop_order, map_threads
 from splitred.schedule.grouping import grouped
+from splitred.schedule.schedule import Schedule, count_users, described, private_parts
 
-GRID_WORK = 1 << 16  # below this, a launch costs more than it saves
 _ROUNDS = 4  # a nest may give up this factor of its blocks, to join a stage
 _BUSY = 256  # blocks that keep any card busy, however many a nest could have alone
 
 
 @dataclass(frozen=True)
 class GridMember:
-    position: int  # among the nests given
+    nest: Nest
     threads: ThreadMap
     tile: int  # its points in one block
 
@@ -37,72 +41,78 @@ class GridMember:
 @dataclass(frozen=True)
 class GridStage:
     members: tuple[GridMember, ...]
-    blocks: int
-    shares: dict[Hashable, int]  # for each buffer written, the elements that one block writes
+    blocks: int = 1
+    shared: dict[Buffer, Buffer] = field(default_factory=dict)  # a block's part of each
+
+    def lines(self) -> Iterator[str]:
+        yield described(blocks=self.blocks, shared=[*self.shared.values()])
+        for own in self.members:
+            lanes, unroll = own.threads.lanes, own.threads.unroll
+            yield described(nest=own.nest, threads=own.tile // lanes, lanes=lanes, unroll=unroll)
 
 
-def form_grids(nests: Sequence[Footprint]) -> list[GridStage]:
-    return [group.sized() for group in grouped(nests, _Group.starting_with)]
+def schedule_for_gpu(program: BufferProgram, gpu: Gpu) -> Schedule:
+    users, host_loops = count_users(program), HostLoops(program.body)
+
+    def stages(nests: Sequence[Nest], enclosing: Sequence[Op]) -> list[GridStage]:
+        if nests and any(host_loops.trips(op) is None for op in enclosing):
+            return [_in_one_block(nests, gpu)]  # only the device knows how often these run
+        groups = grouped(nests, partial(_Group.starting_with, gpu), gpu.large_input)
+        return [group.sized(users) for group in groups]
+
+    return Schedule.of(program, stages)
 
 
-def in_one_block(position: int, nest: Footprint) -> GridMember:
-    return GridMember(position, map_threads(nest), _points(nest))
+def _in_one_block(nests: Sequence[Nest], gpu: Gpu) -> GridStage:
+    members = (GridMember(n, map_threads(n.footprint, gpu), _points(n.footprint)) for n in nests)
+    return GridStage(tuple(members))
 
 
 def _points(nest: Footprint) -> int:
     return nest.count(nest.independent)
 
 
-class _Entry(NamedTuple):
-    position: int
-    nest: Footprint
-    rate: Fraction
-
-
 @dataclass
 class _Group:
     """A stage in the making."""
 
+    gpu: Gpu
+    points: int  # of the first nest
     granule: int
     is_contiguous: bool  # a block's points are a run, so that other nests can follow them
-    entries: list[_Entry] = field(default_factory=list)
+    rates: dict[Nest, Fraction] = field(default_factory=dict)
     shares: dict[Hashable, Fraction | None] = field(default_factory=dict)
     least_blocks: int = 1
     bytes_written: Fraction = Fraction(0)
 
     @staticmethod
-    def starting_with(position: int, nest: Footprint) -> _Group:
-        threads = map_threads(nest)
-        is_contiguous = threads.granule(nest) <= machine.THREADS * threads.lanes
-        group = _Group(threads.granule(nest) if is_contiguous else threads.lanes, is_contiguous)
-        group._add(_Entry(position, nest, Fraction(1)))
+    def starting_with(gpu: Gpu, nest: Nest) -> _Group:
+        threads = map_threads(shape := nest.footprint, gpu)
+        is_contiguous = threads.granule(shape) <= gpu.threads * threads.lanes
+        granule = threads.granule(shape) if is_contiguous else threads.lanes
+        (group := _Group(gpu, _points(shape), granule, is_contiguous))._add(nest, Fraction(1))
         return group
-
-    @property
-    def points(self) -> int:
-        return _points(self.entries[0].nest)
 
     @property
     def room(self) -> int:
         """The most points whose results all fit in shared memory."""
-        return machine.SHARED_BYTES // self.bytes_written
+        return self.gpu.shared_bytes // self.bytes_written
 
-    def _add(self, entry: _Entry) -> None:
-        _, nest, rate = entry
-        self.entries.append(entry)
-        self.least_blocks = max(self.least_blocks, _least_blocks(nest))
-        for walk in nest.writes:
-            slab = nest.slab(walk, loop_order(nest))
+    def _add(self, nest: Nest, rate: Fraction) -> None:
+        self.rates[nest], shape = rate, nest.footprint
+        self.least_blocks = max(self.least_blocks, _least_blocks(shape, self.gpu))
+        for walk in shape.writes:
+            slab = shape.slab(walk, loop_order(shape))
             self.shares[walk.buffer] = rate * slab if slab and self.is_contiguous else None
             self.bytes_written += rate * walk.itemsize
 
-    def admit(self, position: int, nest: Footprint) -> bool:
+    def admit(self, nest: Nest) -> bool:
         """Not if blocks would become too few, or grow until the partials left shared memory."""
-        needed = max(self.least_blocks, _least_blocks(nest))
-        for rate, granule in self._alignments(nest):
+        needed = max(self.least_blocks, _least_blocks(nest.footprint, self.gpu))
+        for rate, granule in self._alignments(nest.footprint):
             if granule <= max(self.granule, self.room) and -(-self.points // granule) >= needed:
                 self.granule = granule
-                self._add(_Entry(position, nest, rate))
+                self._add(nest, rate)
                 return True
         return False
 
@@ -118,24 +128,25 @@ class _Group:
             if len(rates) == 1 and (rate := rates.pop()):
                 yield rate * nest.count(order[cut:]), math.lcm(self.granule, rate.denominator)
 
-    def sized(self) -> GridStage:
+    def sized(self, users: Counter[Buffer]) -> GridStage:
         """A block gets as many granules as its threads can take at once, and its memory hold."""
-        threads = max(rate / map_threads(nest).lanes for _, nest, rate in self.entries)
-        most = machine.THREADS // threads
-        if len(self.entries) > 1:
-            most = min(most, self.room)
+        gpu, nests = self.gpu, list(self.rates)
+        threads = max(self.rates[n] / map_threads(n.footprint, gpu).lanes for n in nests)
+        most = min(gpu.threads // threads, self.room) if nests[1:] else gpu.threads // threads
         size = self.granule * floor_power_of_two(most // self.granule)
-        if size >= self.points or sum(entry.nest.work for entry in self.entries) < GRID_WORK:
-            return GridStage(tuple(in_one_block(n, nest) for n, nest, _ in self.entries), 1, {})
-        tiles = [(n, nest, int(size * rate)) for n, nest, rate in self.entries]
+        if size >= self.points or sum(nest.footprint.work for nest in nests) < gpu.grid_work:
+            return _in_one_block(nests, gpu)
         members = tuple(
-            GridMember(n, map_threads(nest, tile if self.is_contiguous else None), tile)
-            for n, nest, tile in tiles
+            GridMember(n, map_threads(n.footprint, gpu, tile if self.is_contiguous else None), tile)
+            for n, tile in ((nest, int(size * rate)) for nest, rate in self.rates.items())
         )
         shares = {buffer: int(size * share) for buffer, share in self.shares.items() if share}
-        return GridStage(members, -(-self.points // size), shares)
+        parts = private_parts(nests, shares, users)
+        fitting = gpu.fitting_shared_memory(parts.values())
+        shared = {whole: part for whole, part in parts.items() if part in fitting}
+        return GridStage(members, -(-self.points // size), shared)
 
 
-def _least_blocks(nest: Footprint) -> int:
-    alone = _points(nest) // (map_threads(nest).lanes * machine.THREADS)
+def _least_blocks(nest: Footprint, gpu: Gpu) -> int:
+    alone = _points(nest) // (map_threads(nest, gpu).lanes * gpu.threads)
     return min(alone // _ROUNDS, _BUSY)

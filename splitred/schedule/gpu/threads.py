@@ -9,9 +9,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from splitred.ir.footprint import Footprint, Walk
-from splitred.schedule.cpu.machine import floor_power_of_two
-from splitred.schedule.gpu import machine
+from splitred.ir.footprint import Footprint, Walk, floor_power_of_two
+from splitred.plan.gpu_policy import LOAD_BYTES, TILE_ROWS
+from splitred.schedule.gpu.machine import Gpu
 
 _UNROLL = 8  # steps whose loads are in flight together
 _CODE = 512  # scalar instructions that lanes and unrolling may grow a body to
@@ -51,7 +51,7 @@ def loop_order(nest: Footprint) -> tuple[int, ...]:
     return tuple(order)
 
 
-def map_threads(nest: Footprint, tile: int | None = None) -> ThreadMap:
+def map_threads(nest: Footprint, gpu: Gpu, tile: int | None = None) -> ThreadMap:
     """For blocks that each take `tile` consecutive points; by default, for the whole nest."""
     order = loop_order(nest)
     is_in_place = any(init.buffer is output.buffer for init, output in zip(nest.inits, nest.writes))
@@ -61,20 +61,22 @@ def map_threads(nest: Footprint, tile: int | None = None) -> ThreadMap:
     along = [walk for walk in nest.reads if order[-1] in walk.strides]
     loaded = max(along, key=nest.bytes_touched, default=nest.writes[0])
     tile = tile or nest.count(order)
-    threads = _widened(nest, order, loaded, tile)
+    threads = _widened(nest, gpu, order, loaded, tile)
     tiled = (replace(threads, rows=rows) for rows in _sharing_rows(nest, threads, loaded))
     return _unrolled(nest, next((x for x in tiled if tile % x.granule(nest) == 0), threads))
 
 
-def _widened(nest: Footprint, order: tuple[int, ...], loaded: Walk, tile: int) -> ThreadMap:
+def _widened(
+    nest: Footprint, gpu: Gpu, order: tuple[int, ...], loaded: Walk, tile: int
+) -> ThreadMap:
     """With the widest loads that are aligned for every thread, and that leave a warp its work."""
     dense = len(order)
     while dense and loaded.strides.get(order[dense - 1]) == nest.count(order[dense:]):
         dense -= 1
     jumps = [stride for dim, stride in loaded.strides.items() if dim not in order[dense:]]
     jumps += [tile, nest.count(order[dense:]), 1 if loaded.start is None else loaded.start]
-    width = math.gcd(machine.LOAD_BYTES // loaded.itemsize, *jumps)
-    width = min(width, floor_power_of_two(min(tile // machine.WARP, _CODE // (1 + nest.cost))))
+    width = math.gcd(LOAD_BYTES // loaded.itemsize, *jumps)
+    width = min(width, floor_power_of_two(min(tile // gpu.warp, _CODE // (1 + nest.cost))))
     joined = next(n for n in range(1, len(order) + 1) if nest.count(order[-n:]) % width == 0)
     return ThreadMap(order, width, joined)
 
@@ -83,10 +85,8 @@ def _sharing_rows(nest: Footprint, threads: ThreadMap, loaded: Walk) -> list[Row
     """A tile along each loop that the loaded operand ignores, innermost first."""
 
     def size(extent: int) -> int:
-        sizes = range(machine.TILE_ROWS, 0, -1)
-        return (
-            extent if extent < 2 * machine.TILE_ROWS else next(n for n in sizes if extent % n == 0)
-        )
+        sizes = range(TILE_ROWS, 0, -1)
+        return extent if extent < 2 * TILE_ROWS else next(n for n in sizes if extent % n == 0)
 
     ignored = [d for d in threads.order[: -threads.joined] if d not in loaded.strides]
     options = [Rows(dim, size(nest.extents[dim])) for dim in reversed(ignored)]

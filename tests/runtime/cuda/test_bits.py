@@ -3,9 +3,9 @@
 These run the PTX on a real GPU if there is one, and else on the simulated one.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from random import Random
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,12 +14,16 @@ from hypothesis import strategies as st
 
 import splitred as sr
 from benchmarks.workloads import GROUPS
-from tests.support.native import checked, noisy, runs, small_thresholds
+from splitred.schedule.gpu.machine import Gpu
+from splitred.targets import cuda_target
+from tests.support.native import checked, kernel_for, noisy, runs, small_gpu, specialised
 from tests.support.random_ops import assert_same, random_op, random_ops
 from tests.support.random_programs import random_program
 
 pytestmark = pytest.mark.usefixtures("any_gpu")
 GALLERY = sorted((Path(__file__).parents[3] / "ops").glob("*.mlir"))
+ROWS = np.arange(300 * 1024, dtype="i4").reshape(300, 1024)
+ROW_SUMS = sr.from_einops("r c -> r", "sum", ROWS.shape, dtype="i32")
 randoms = st.randoms(use_true_random=True)
 
 
@@ -58,10 +62,9 @@ def test_the_gallery(path):
         for type_ in program.function.arg_types
     ]
 
-    with small_thresholds():
-        kernel = on_gpu(program)
-        assert_same(checked(kernel, *arguments), sr.run(program, *arguments), 1e-2, False)
-        checked(kernel, *noisy(arguments))
+    kernel = kernel_for(small_gpu(), program)
+    assert_same(checked(kernel, *arguments), sr.run(program, *arguments), 1e-2, False)
+    checked(kernel, *noisy(arguments))
 
 
 @runs(60)
@@ -69,22 +72,18 @@ def test_the_gallery(path):
 @example(random_op(Random(2210)), Random(2210))  # it updates every other element in place
 def test_one_op(op, random):
     program = sr.parse(op.text)
-    with small_thresholds():
-        kernel = on_gpu(program, plan=random.random() < 0.85)
-        for arguments in op.inputs:
-            op.assert_same(checked(kernel, *arguments), sr.run(program, *arguments))
-        checked(kernel, *noisy(op.inputs[0]))
+    kernel = kernel_for(small_gpu(), program, plan=random.random() < 0.85)
+    for arguments in op.inputs:
+        op.assert_same(checked(kernel, *arguments), sr.run(program, *arguments))
+    checked(kernel, *noisy(op.inputs[0]))
 
 
 @runs(60)
 @given(randoms)
 def test_several_ops(random):
     program, arguments = random_program(random)
-    with (
-        small_thresholds(),
-        mock.patch("splitred.schedule.gpu.machine.THREADS", random.choice([2, 8, 32])),
-    ):
-        assert_same(checked(on_gpu(program), *arguments), sr.run(program, *arguments))
+    kernel = kernel_for(small_gpu(threads=random.choice([2, 8, 32])), program)
+    assert_same(checked(kernel, *arguments), sr.run(program, *arguments))
 
 
 def random_extents(random, count, total):
@@ -132,20 +131,17 @@ def test_contractions_of_real_sizes_agree_with_numpy(random):
 
 
 def test_a_grid_that_is_too_small_for_its_blocks_goes_round_again():
-    x = np.arange(300 * 1024, dtype="i4").reshape(300, 1024)
+    target = replace(cuda_target(), machine=Gpu(max_blocks=7))
 
-    with mock.patch("splitred.schedule.gpu.machine.MAX_BLOCKS", 7):
-        got = on_gpu(sr.from_einops("r c -> r", "sum", x.shape, dtype="i32"))(x)
-
-    assert (got == x.sum(1)).all()
+    assert specialised(target, ROW_SUMS).emit().steps[0].blocks == 7
+    assert (kernel_for(target, ROW_SUMS)(ROWS) == ROWS.sum(1)).all()
 
 
 def test_partials_that_do_not_fit_shared_memory_stay_in_global_memory():
-    x = np.arange(300 * 1024, dtype="i4").reshape(300, 1024)
-    program = sr.from_einops("r c -> r", "sum", x.shape, dtype="i32")
+    target = replace(cuda_target(), machine=Gpu(shared_bytes=512))
 
-    with mock.patch("splitred.schedule.gpu.machine.SHARED_BYTES", 2048):
-        assert (on_gpu(program)(x) == x.sum(1)).all()
+    assert specialised(target, ROW_SUMS).emit().memory.shared_bytes >= ROWS.nbytes // 4
+    assert (kernel_for(target, ROW_SUMS)(ROWS) == ROWS.sum(1)).all()
 
 
 @pytest.mark.parametrize("rows", [1, 5])

@@ -1,8 +1,12 @@
-"""Finding the arguments whose values, not just whose shapes, decide the size of some tensor."""
+"""What a kernel is specialised for: the shapes of its arguments, and the values that set sizes."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
 from splitred.ir import (
+    Array,
     Block,
     Empty,
     ExpandShape,
@@ -21,8 +25,18 @@ from splitred.ir.tensor_ops import SliceOp
 from splitred.ir.traversal import walk
 
 
+class Instance(NamedTuple):
+    shapes: tuple[tuple[int, ...], ...]
+    contents: tuple[tuple[int, bytes], ...] = ()  # of each of the sizing arguments, by position
+
+    @staticmethod
+    def of(arguments: Sequence[Array], sizing: Iterable[int]) -> Instance:
+        contents = tuple((n, arguments[n].tobytes()) for n in sizing)
+        return Instance(tuple(x.shape for x in arguments), contents)
+
+
 def sizing_arguments(body: Block) -> tuple[int, ...]:
-    """A kernel is compiled for each value that these take."""
+    """The arguments whose values, not just whose shapes, decide the size of some tensor."""
     sources: dict[str, tuple[Value, ...]] = {}
     pending: list[Size] = []
     for op in walk(body.ops):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.reference.dlpack import exported
-from splitred.runtime.cuda.dlpack import gpu_ordinal
+from splitred.reference.dlpack import exported, gpu_ordinal
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "f2", "f4", "f8", "c8", "c16"])

@@ -1,0 +1,91 @@
+"""A program on flat buffers, and its loads and stores. Its other ops are those of `ir`.
+
+One difference: a failed `Assert` is reported when the kernel ends, and the code after it runs
+on, with values that have been made safe.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from splitred.affine import AffineMap
+from splitred.ir import Array, Block, Op, ScalarType, Type, Value
+from splitred.ir.core import require, require_indices
+
+ALIGNMENT = 64  # a cache line, and the widest vector
+Space = Literal["argument", "constant", "heap"]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A flat array. Where a heap buffer lives is up to the `MemoryPlan`."""
+
+    name: str
+    element: ScalarType
+    size: int
+    space: Space = "heap"
+    data: Array | None = field(default=None, repr=False)  # a constant's
+
+    def __str__(self) -> str:
+        return f"%{self.name} ({self.size}x{self.element})"
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.element.dtype.itemsize
+
+    @property
+    def padded_bytes(self) -> int:
+        return -(-max(1, self.nbytes) // ALIGNMENT) * ALIGNMENT
+
+
+class Applied(NamedTuple):
+    """A map with its operands: loop indices for its dimensions, then values for its symbols."""
+
+    map: AffineMap
+    operands: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Access(Op):
+    """The last operands are those of `offset`."""
+
+    buffer: Buffer
+    offset: AffineMap
+
+    @property
+    def address(self) -> Applied:
+        return Applied(self.offset, self.operands[len(self.operands) - self.offset.num_inputs :])
+
+    def __post_init__(self) -> None:
+        require(len(self.offset.results) == 1, "a buffer has one axis")
+        require_indices("the operands of an offset", self.address.operands, self.offset.num_inputs)
+
+
+@dataclass(frozen=True, slots=True)
+class Load(Access):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Access):
+    """The first operand is the value."""
+
+
+class Tensor(NamedTuple):
+    """An argument or a result."""
+
+    buffer: Buffer
+    type: Type  # static
+
+
+@dataclass(frozen=True)
+class BufferProgram:
+    """Its body holds nests at first, then the stages of a schedule, and at last loops."""
+
+    symbol: str
+    arguments: tuple[Tensor, ...]
+    results: tuple[Tensor, ...]
+    body: Block
+    symbols: tuple[Value, ...]  # what `s0`, `s1` and so on stand for in the nests' offsets
+    names: frozenset[str]  # of values and buffers, which new ones must avoid
