@@ -1,4 +1,4 @@
-"""Affine and semi-affine expressions and maps, with MLIR's spelling and Python's arithmetic."""
+"""In: integers, dimensions and symbols. Out: affine expressions and maps, in MLIR's spelling."""
 
 from splitred.affine.expr import Binary, Const, Dim, Expr, Kind, Symbol, as_expr
 from splitred.affine.flatten import simplify

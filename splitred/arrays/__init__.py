@@ -1,1 +1,1 @@
-"""Compiling programs, and showing what they compile to."""
+"""In: a pattern and arrays. Out: the result of `einsum` or `reduce`, from a cached kernel."""

@@ -8,15 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from splitred.affine import (
-    AffineMap,
-    Const,
-    Dim,
-    Expr,
-    Symbol,
-    as_expr,
-    simplify_within,
-)
+from splitred.affine import AffineMap, Const, Dim, Expr, Symbol, as_expr, simplify_within
 from splitred.bufferise.ops import Applied, Buffer, Load, Store
 from splitred.ir import Builder, Size, Value
 

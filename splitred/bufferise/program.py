@@ -16,16 +16,7 @@ from splitred.bufferise.ops import BufferProgram, Tensor
 from splitred.bufferise.scalars import Scalars
 from splitred.bufferise.views import View
 from splitred.errors import Unsupported, compiling
-from splitred.ir import (
-    Block,
-    Builder,
-    For,
-    If,
-    Program,
-    ScalarType,
-    TensorType,
-    Type,
-)
+from splitred.ir import Block, Builder, For, If, Program, ScalarType, TensorType, Type
 
 
 def check_shapes(program: Program, instance: Instance) -> None:

@@ -1,1 +1,1 @@
-"""Python to IR."""
+"""In: an einsum or einops pattern, or a Python function. Out: a `Program`."""

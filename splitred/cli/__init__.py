@@ -1,4 +1,4 @@
-"""The `splitred` command. Each subcommand is the `command` of the file that has its name."""
+"""In: a command line. Out: text and an exit status. Each subcommand has a file of its name."""
 
 from __future__ import annotations
 

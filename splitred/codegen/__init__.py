@@ -1,1 +1,1 @@
-"""LLVM IR from loops, and the runtime that executes it."""
+"""In: loops and a machine. Out: a module of LLVM IR, with explicit vectors."""

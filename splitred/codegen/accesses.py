@@ -10,11 +10,7 @@ import numpy as np
 from splitred.affine import Expr
 from splitred.bufferise.ops import ALIGNMENT, Access, Applied, Load, Store
 from splitred.codegen.code import element, stored, vector
-from splitred.codegen.function import (
-    Function,
-    Parts,
-    part_count,
-)
+from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Address, Spread, Stepped, Varying
 from splitred.loops.ops import Prefetch
 

@@ -11,19 +11,9 @@ from splitred.affine import Dim, simplify_within
 from splitred.bufferise.ops import Load
 from splitred.codegen.accesses import addresses
 from splitred.codegen.code import Code, element, vector
-from splitred.codegen.function import (
-    Function,
-    Parts,
-    part_count,
-)
+from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
-from splitred.ir import (
-    Assert,
-    Block,
-    For,
-    If,
-    Value,
-)
+from splitred.ir import Assert, Block, For, If, Value
 from splitred.loops.ops import AffineFor, LaneBand
 
 

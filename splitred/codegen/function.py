@@ -10,13 +10,7 @@ from typing import Any
 from splitred.bufferise.ops import Applied, Buffer
 from splitred.codegen.code import Code
 from splitred.codegen.lanes import Band, Spread, Uniform
-from splitred.ir import (
-    Assert,
-    Block,
-    Op,
-    ScalarType,
-    Value,
-)
+from splitred.ir import Assert, Block, Op, ScalarType, Value
 from splitred.loops.memory import MemoryPlan
 
 Parts = tuple[Spread, ...]  # a complex value has two

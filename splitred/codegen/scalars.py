@@ -9,19 +9,10 @@ import numpy as np
 
 from splitred.bufferise.ops import Applied
 from splitred.codegen.code import element, literal, suffix, vector
-from splitred.codegen.function import (
-    Function,
-    Parts,
-    part_count,
-)
+from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
 from splitred.errors import Unsupported
-from splitred.ir import (
-    AffineApply,
-    Constant,
-    ScalarOp,
-    ScalarType,
-)
+from splitred.ir import AffineApply, Constant, ScalarOp, ScalarType
 from splitred.schedule.cpu.dots import PackedDot
 
 

@@ -1,1 +1,1 @@
-"""What a body does to its accumulators: the neutral element, the merge rule, and their laws."""
+"""In: a reduction's body. Out: its neutral state and its merge, or the reason that it has none."""

@@ -1,4 +1,4 @@
-"""Pictures of splits. Each has a clear background, and reads on light and dark themes.
+"""In: programs, splits and tunings. Out: pictures of them, for light and dark themes.
 
 All but `diff` return a matplotlib `Figure`, and need the `notebook` extra.
 """

@@ -15,7 +15,6 @@ from splitred.display.highlighting import (
     styled,
 )
 from splitred.display.theme import GREEN, GREY, ORANGE, RED, tint
-from splitred.ir import Program
 from splitred.split.explain import HEADING, Explanation, cells
 from splitred.tuning.results import COLUMNS, Tuning
 from splitred.verify import Verdict
@@ -25,7 +24,8 @@ _Row = tuple[Sequence[str], str | None]  # the cells, and the colour that marks 
 
 
 @singledispatch
-def to_html(program: Program) -> str:
+def to_html(program: object) -> str:
+    """By default as MLIR."""
     lines = str(program).strip("\n").split("\n")
     return listing([highlighted(line) for line in lines[:MAX_LINES]], len(lines))
 

@@ -1,1 +1,1 @@
-"""Chunked execution on Dask: each chunk along a reduction is a partial, and the merge is a tree."""
+"""In: a `Program` and Dask arrays. Out: lazy results, with a partial for each chunk."""

@@ -1,4 +1,4 @@
-"""The model: types, ops and programs. Values are frozen, and valid once constructed."""
+"""In: operands and types. Out: ops, blocks and a `Program`, frozen and valid once constructed."""
 
 from splitred.ir.builder import Builder, Names
 from splitred.ir.control_ops import Call, For, Function, If, Opaque

@@ -1,4 +1,4 @@
-"""Reduces every scalar op to a small core that each backend emits exactly. See docs/math.md."""
+"""In: a `Program`. Out: one with only the scalar ops that every target emits exactly."""
 
 from splitred.legalise.expansion import legalise, legalised, libm_calls
 

@@ -6,14 +6,7 @@ import math
 
 from splitred.ir import F32, I32, I64, ScalarType
 from splitred.ir.tracing import Operand, Traced, where
-from splitred.legalise.toolkit import (
-    Pair,
-    Rule,
-    copysign,
-    from_bits,
-    shift_down,
-    to_bits,
-)
+from splitred.legalise.toolkit import Pair, Rule, copysign, from_bits, shift_down, to_bits
 
 
 def parts(z: Traced) -> Pair:

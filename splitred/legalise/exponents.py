@@ -6,15 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from splitred.ir import (
-    Array,
-    Block,
-    Constant,
-    GenericOp,
-    Op,
-    ScalarOp,
-    Value,
-)
+from splitred.ir import Array, Block, Constant, GenericOp, Op, ScalarOp, Value
 from splitred.ir.arithmetic import signed
 from splitred.ir.tensor_ops import VIEWS
 from splitred.ir.traversal import walk

@@ -1,1 +1,1 @@
-"""Nests of `affine.for` and `affine.parallel` over flat buffers, and the lowering to them."""
+"""In: a `Schedule`. Out: a `BufferProgram` of `affine.for` and `affine.parallel` loops."""

@@ -6,15 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from splitred.affine import (
-    Const,
-    Dim,
-    Expr,
-    Symbol,
-    as_expr,
-    simplify_within,
-    value_range,
-)
+from splitred.affine import Const, Dim, Expr, Symbol, as_expr, simplify_within, value_range
 from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.ops import Buffer, BufferProgram
 from splitred.ir import INDEX, AffineApply, Block, Builder, Names, Op, Value

@@ -1,1 +1,1 @@
-"""A plan is a Program, which fixes the bits, and a schedule, which follows the machine."""
+"""In: a `Program`. Out: one that is fused and split for speed, and so may round differently."""

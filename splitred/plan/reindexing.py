@@ -6,12 +6,7 @@ from collections.abc import Sequence
 
 from splitred.affine import AffineMap, Dim, Expr, linear_form, simplify_within
 from splitred.affine.row_major import flat_index
-from splitred.ir import (
-    Builder,
-    IteratorType,
-    Shape,
-    Size,
-)
+from splitred.ir import Builder, IteratorType, Shape, Size
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.types import static_shape
 

@@ -1,1 +1,1 @@
-"""Program to Program."""
+"""In: a `Program` and how to split it. Out: a `Program` with partial reductions and merges."""

@@ -1,4 +1,4 @@
-"""Judging whether two programs compute the same, by executing them."""
+"""In: two programs. Out: a `Verdict` on whether they compute the same, from running them."""
 
 from splitred.verify.accuracy import errors_in_ulps
 from splitred.verify.domain import random_arguments

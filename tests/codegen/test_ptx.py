@@ -46,7 +46,7 @@ def test_every_workload_assembles_without_spills(name):
     ("capability", "card"), [((7, 0), "sm_70"), ((7, 5), "sm_75"), ((12, 0), "sm_120")]
 )
 def test_it_assembles_for_old_and_new_cards(capability, card):
-    assert assemble(module_of(sr.parse(LARGE["logsumexp"])).ptx(capability), card)
+    assert assemble(to_ptx(module_of(sr.parse(LARGE["logsumexp"])).text, capability), card)
 
 
 @pytest.mark.parametrize("name", sorted(set(LARGE) - {"matmul", "min_plus"}))

@@ -5,14 +5,7 @@ import pytest
 
 import splitred as sr
 from splitred.ir import scalar_type
-from tests.support.reductions import (
-    FLOATS,
-    FORMS,
-    assert_splits,
-    reduction,
-    refusal_codes,
-    run_row,
-)
+from tests.support.reductions import FLOATS, FORMS, assert_splits, reduction, refusal_codes, run_row
 
 F8 = ["f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E4M3B11FNUZ", "f8E3M4", "f8E8M0FNU"]
 INTEGER_OPS = ["addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]

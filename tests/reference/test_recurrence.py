@@ -9,18 +9,8 @@ from splitred.reference import apply_block, run_many
 from splitred.reference.generic import Nest
 from splitred.reference.work import Exhausted, Meter
 from splitred.verify import data
+from tests.support.steps import online_softmax, welford
 from tests.verify.programs import reduction
-
-
-def welford(x, count, mean, m2):
-    new = mean + (x - mean) / (count + 1)
-    return count + 1, new, m2 + (x - mean) * (x - new)
-
-
-def online_softmax(x, top, sum_):
-    new = np.maximum(top, x)
-    return new, sum_ * np.exp(top - new) + np.exp(x - new)
-
 
 BODIES = {
     "sum": lambda x, acc: acc + x,

@@ -91,7 +91,7 @@ def test_dynamic_extents_are_compiled_for_each_shape_and_must_agree():
         np.testing.assert_array_equal(kernel(x, y), x.sum(1, dtype=int) + y)
     with pytest.raises(sr.BadArgument, match="extent"):
         kernel(counting(3, 4), counting(2))
-    assert kernel._specialised.cache_info().maxsize == CACHED_SHAPES
+    assert kernel._loaded.cache_info().maxsize == CACHED_SHAPES
 
 
 def test_bits_do_not_follow_the_thread_count():
@@ -131,9 +131,9 @@ def test_a_bad_thread_count_is_refused(threads):
 @pytest.mark.parametrize(
     "copied", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 )
-def test_a_copy_of_a_kernel_keeps_its_options_and_its_bits(compile, copied, options):
+def test_a_copy_of_a_kernel_keeps_its_options_and_its_bits(target, copied, options):
     x = np.random.default_rng(0).standard_normal((3, 5000), "f4")
-    kernel = compile(sr.from_einsum("ik,ik->i", (3, None), (3, None)), **options)
+    kernel = sr.compile(sr.from_einsum("ik,ik->i", (3, None), (3, None)), target=target, **options)
     want = kernel(x, x)
 
     other = copied(kernel)

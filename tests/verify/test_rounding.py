@@ -7,6 +7,7 @@ import pytest
 
 import splitred as sr
 from splitred.ir import BF16, F32, I32
+from tests.support.steps import online_softmax, welford
 from tests.verify.programs import (
     SPLITS,
     assert_differs,
@@ -45,16 +46,6 @@ def heaviest_row(b, x):
 
 def sign_of_sum(b, x):
     return [each(b, lambda s: s > 0, fold(b, lambda x, acc: acc + x / 3, x, 0)[0], to="i1")]
-
-
-def welford(x, count, mean, m2):
-    new = mean + (x - mean) / (count + 1)
-    return count + 1, new, m2 + (x - mean) * (x - new)
-
-
-def online_softmax(x, top, sum_):
-    new = np.maximum(top, x)
-    return new, sum_ * np.exp(top - new) + np.exp(x - new)
 
 
 def programs(t):

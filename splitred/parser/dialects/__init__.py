@@ -1,4 +1,4 @@
-"""The known ops. Each is one row: its custom syntax, and the IR that it means."""
+"""In: the text of one known op. Out: the IR that it means. Each op is one row."""
 
 from splitred.parser.dialects import constants, control, linalg, scalar, tensor
 from splitred.parser.record import OpDef

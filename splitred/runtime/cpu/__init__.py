@@ -1,1 +1,1 @@
-"""Kernels for the CPU: x86-64 and AArch64, on a pool of threads."""
+"""In: LLVM IR for x86-64 or AArch64. Out: a function on NumPy arrays, run by a pool of threads."""

@@ -1,1 +1,1 @@
-"""Kernels for NVIDIA GPUs. The emitter needs neither a GPU nor the `cuda` extra."""
+"""In: LLVM IR for NVPTX. Out: PTX, and a function that launches it through NVIDIA's driver."""

@@ -21,5 +21,8 @@ _NOT_WRAPPING = re.compile(rf"\b({'|'.join(_WRAPPING)})\.s16\s+([^;]*);")
 def to_ptx(llvm: str, capability: tuple[int, int] = (8, 0)) -> str:
     """Drivers compile PTX for any later card, and those past 8.0 add nothing that is used."""
     architecture = "sm_80" if capability >= (8, 0) else "sm_70"
-    text = engine.assembly(llvm, Processor("nvptx64-nvidia-cuda", architecture, ""))
+    return wrapping(engine.assembly(llvm, Processor("nvptx64-nvidia-cuda", architecture, "")))
+
+
+def wrapping(text: str) -> str:
     return _NOT_WRAPPING.sub(lambda found: _WRAPPING[found[1]].format(*found[2].split(", ")), text)

@@ -6,13 +6,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as cu
 
-from tests.support.gpu import (
-    PtxasError,
-    assemble,
-    needs_ptxas,
-    needs_simulator,
-    simulated_gpu,
-)
+from tests.support.gpu import PtxasError, assemble, needs_ptxas, needs_simulator, simulated_gpu
 from tests.support.gpu.driver import DriverError
 from tests.support.gpu.harness import call, context, launch, load, module
 

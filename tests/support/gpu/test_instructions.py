@@ -7,6 +7,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+from splitred.runtime.cuda.ptx import wrapping
 from tests.support.gpu import needs_simulator, simulated_gpu
 from tests.support.gpu.driver import DriverError
 from tests.support.gpu.harness import compiled, context, load, module, run
@@ -108,7 +109,7 @@ def test_compiled_operations_match_the_cpu(scalar, lanes, cpu):
     )
     thread = ") {\n%i = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()"
     ptx = compiled(kernels.replace("CONVENTION", "ptx_kernel").replace("INDEX", thread), cpu)
-    on_gpu = load(ptx, *(f"k{k}" for k in range(len(cases))))
+    on_gpu = load(wrapping(ptx), *(f"k{k}" for k in range(len(cases))))
     host = llvm.parse_assembly(kernels.replace("CONVENTION", "").replace("INDEX", ", i32 %i) {"))
     ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)  # conversions of half precision
     target = llvm.Target.from_default_triple().create_target_machine(opt=0)
