@@ -1,4 +1,4 @@
-"""The pipeline: every stage between a program and LLVM IR, for any target."""
+"""The pipeline: every step between a program and LLVM IR, for any target."""
 
 from __future__ import annotations
 
@@ -8,24 +8,28 @@ from typing import Any
 from splitred.bufferise.instance import Instance
 from splitred.bufferise.program import bufferised, check_shapes
 from splitred.errors import compiling
+from splitred.float_mode import generating_code
 from splitred.ir import Program
 from splitred.legalise import legalised
 from splitred.plan.planner import Order, planned
 from splitred.reference import flat_body
-from splitred.runtime.kernel import Compiled, Specialised, generating_code
+from splitred.runtime.kernel import Compiled, Specialised
 from splitred.targets import Target
 
 
 @generating_code()
 def pipeline(source: Program, target: Target[Any], order: Order = Order.FASTEST) -> Compiled:
-    """`target.runtime` makes a kernel of the result."""
+    """Plan a program, and say how to generate its code. `target.runtime` makes a kernel of that.
+
+    Under `compiling`, an op of ours that passes a limit is reported as `Unsupported`.
+    """
     flat = Program.of(flat_body(source), source.function.symbol)
 
-    # Once for a program. These stages fix the bits, and never see the machine.
+    # Once for a program. These steps fix the bits, and never see the machine.
     with compiling():
         program = legalised(planned(flat, target.policy, order))
 
-    # Once for each set of shapes. These stages follow the machine, and change no bit.
+    # Once for each set of shapes. These steps follow the machine, and change no bit.
     @generating_code()
     @compiling()
     def specialise(instance: Instance) -> Specialised:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Unsupported, needing_extra
-from splitred.float_mode import ieee_mode
+from splitred.float_mode import generating_code
 from splitred.forking import NO_FORK
 from splitred.ir import Program
 
@@ -51,15 +52,12 @@ def compile(
         with needing_extra("dask"):
             from splitred.distributed.kernel import DaskKernel
         return DaskKernel(program, combiner)
-    if target not in ("cpu", "cuda"):
-        raise BadArgument(f'target should be "cpu", "cuda" or "dask", not {target!r}')
+    chosen = _target(target, threads, also=["dask"])
     if combiner is not None:
         raise BadArgument(
             'combiner goes with target="dask"; here, give it to split_reduction first'
         )
-    if target == "cuda" and threads is not None:
-        raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
-    chosen, compiled = _compiled(program, target, threads, plan, batch_invariant)
+    compiled = _compiled(program, chosen, plan, batch_invariant)
     options: dict[str, Any] = {"threads": threads, "plan": plan, "batch_invariant": batch_invariant}
     return chosen.runtime(compiled, partial(compile, program, target=target, **options))
 
@@ -80,10 +78,8 @@ def lower(
     """
     if to not in STAGES:
         raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")
-    if target not in ("cpu", "cuda"):
-        raise BadArgument(f'target should be "cpu" or "cuda", not {target!r}')
-    target = "cuda" if to == "ptx" else target
-    chosen, compiled = _compiled(program, target, None, plan, batch_invariant)
+    chosen = _target("cuda" if (to, target) == ("ptx", "cpu") else target)
+    compiled = _compiled(program, chosen, plan, batch_invariant)
     if to == "plan":
         return str(compiled.program)
     if compiled.only_instance is None:
@@ -92,7 +88,7 @@ def lower(
             " give the program static shapes, or ask for the plan"
         )
     specialised = compiled.specialise(compiled.only_instance)
-    with NO_FORK, ieee_mode():
+    with generating_code():
         from splitred.loops.printer import print_loops
 
         if to == "affine":
@@ -101,14 +97,20 @@ def lower(
         return llvm if to == "llvm" else chosen.assembler(llvm, chosen.machine)
 
 
-def _compiled(
-    program: Program, name: str, threads: int | None, plan: bool, batch_invariant: bool
-) -> tuple[Target[Any], Compiled]:
+def _target(name: str, threads: int | None = None, also: Sequence[str] = ()) -> Target[Any]:
+    with NO_FORK:
+        from splitred.targets import TARGETS
+
+    if name not in list(TARGETS):
+        *others, last = (f'"{own}"' for own in [*TARGETS, *also])
+        raise BadArgument(f"target should be {', '.join(others)} or {last}, not {name!r}")
+    return TARGETS[name](threads)
+
+
+def _compiled(program: Program, target: Target[Any], plan: bool, batch_invariant: bool) -> Compiled:
     with NO_FORK:
         from splitred.compiler import pipeline
         from splitred.plan.planner import Order
-        from splitred.targets import cpu_target, cuda_target
 
-    target: Target[Any] = cuda_target() if name == "cuda" else cpu_target(threads)
     order = Order.BATCH_INVARIANT if batch_invariant else Order.FASTEST
-    return target, pipeline(program, target, order if plan else Order.AS_WRITTEN)
+    return pipeline(program, target, order if plan else Order.AS_WRITTEN)

@@ -12,6 +12,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from splitred.forking import NO_FORK
+
 _Environment = ctypes.c_int64 * 8  # room for any C library's `fenv_t`
 # PyDLL keeps the GIL, which calls this short would wait to get back.
 _LIBC = ctypes.PyDLL(None) if os.name == "posix" else None
@@ -29,3 +31,10 @@ def ieee_mode() -> Iterator[None]:
         yield
     finally:
         _LIBC.fesetenv(found)
+
+
+@contextmanager
+def generating_code() -> Iterator[None]:
+    """Constants fold in IEEE's mode, and no child is forked while a library is half imported."""
+    with NO_FORK, ieee_mode():
+        yield

@@ -10,7 +10,7 @@ from splitred.bufferise.ops import BufferProgram
 from splitred.codegen.cpu import cpu_module
 from splitred.codegen.gpu import gpu_module
 from splitred.codegen.processors import Cpu
-from splitred.errors import needing_extra
+from splitred.errors import BadArgument, needing_extra
 from splitred.forking import NO_FORK
 from splitred.loops.cpu import cpu_loops
 from splitred.loops.gpu import gpu_loops
@@ -49,8 +49,13 @@ def cpu_target(threads: int | None = None) -> Target[Cpu]:
     return Target(cpu, CpuPolicy(), schedule_for_cpu, cpu_loops, cpu_module, _assembly, CpuKernel)
 
 
-def cuda_target() -> Target[Gpu]:
+def cuda_target(threads: int | None = None) -> Target[Gpu]:
+    if threads is not None:
+        raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
     return Target(Gpu(), GpuPolicy(), schedule_for_gpu, gpu_loops, gpu_module, _ptx, _cuda_kernel)
+
+
+TARGETS: dict[str, Callable[[int | None], Target[Any]]] = {"cpu": cpu_target, "cuda": cuda_target}
 
 
 def _assembly(llvm: str, cpu: Cpu) -> str:

@@ -38,4 +38,4 @@ def test_the_table_of_folders_is_the_order_of_imports():
     (contract,) = settings["tool"]["importlinter"]["contracts"]
     table = PAGE.partition("## Folders")[2].partition("\n## ")[0]
 
-    assert re.findall(r"(?m)^\| `(\w+)", table) == contract["layers"][-2::-1]
+    assert re.findall(r"(?m)^\| `(\w+)", table) == contract["layers"][-3::-1]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,22 @@ Signature = tuple[Extents, Extents | None, np.dtype[Any], type]
 
 def as_operand(given: Any, position: int, pattern: str | None, *, is_einops: bool = True) -> Any:
     """An array that stays where it is. `pattern` is None if the user named no axes."""
-    if isinstance(pattern, str) and (names := dimension_names(given)):
-        require_same_order(names, pattern, position, is_einops=is_einops)
+    if isinstance(pattern, str):
+        for names in _names_within(given):
+            require_same_order(names, pattern, position, is_einops=is_einops)
     if is_lazy(array := unlabelled(given)):
         from splitred.distributed.arrays import checked_chunks
 
         return checked_chunks(array, position)
     return GpuArray.of(array) or as_array(array, position)
+
+
+def _names_within(given: Any) -> Iterator[tuple[Any, ...]]:
+    """Those of each labelled array, after a blank for each list that it is in."""
+    if names := dimension_names(given):
+        yield names
+    elif isinstance(given, list | tuple) and given and not isinstance(given[0], Number):
+        yield from (("_", *names) for item in given for names in _names_within(item))
 
 
 def as_result(array: Any) -> Any:

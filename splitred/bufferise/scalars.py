@@ -118,7 +118,7 @@ class Scalars(Copier):
         return [self.indexing.symbol(index.value) for index in safe]
 
     def _check_divisors(self, b: Builder, op: AffineApply) -> None:
-        """The backends divide by 1 in place of a divisor below it."""
+        """Generated code divides by 1 in place of a divisor below it."""
         pending, operands = list(op.map.results), tuple(map(self.__getitem__, op.operands))
         while pending:
             if isinstance(expr := pending.pop(), Binary):

@@ -8,6 +8,7 @@ import splitred as sr
 from splitred.cli import options
 from splitred.cli.files import read_program, write_text
 from splitred.dispatch import STAGES
+from splitred.targets import TARGETS
 
 
 @click.command("lower")
@@ -20,7 +21,7 @@ from splitred.dispatch import STAGES
 )
 @click.option(
     "--target",
-    type=click.Choice(["cpu", "cuda"]),
+    type=click.Choice(list(TARGETS)),
     default="cpu",
     help="What to compile for. No GPU is needed.",
 )

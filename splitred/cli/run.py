@@ -15,6 +15,7 @@ from splitred.cli.files import read_program, write_text
 from splitred.cli.reporting import say
 from splitred.ir import Array, Program, Type
 from splitred.reference.arguments import Results, as_tuple
+from splitred.targets import TARGETS
 from splitred.verify import random_arguments
 
 _SEED = 0
@@ -25,7 +26,7 @@ _SEED = 0
 @options.inputs
 @click.option(
     "--target",
-    type=click.Choice(["cpu", "numpy", "cuda", "dask"]),
+    type=click.Choice([*TARGETS, "numpy", "dask"]),
     default="cpu",
     help="Native code [the default], the NumPy reference, an NVIDIA GPU, or chunks on Dask.",
 )

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from splitred.bufferise.instance import Instance, sizing_arguments
 from splitred.bufferise.ops import BufferProgram
-from splitred.float_mode import ieee_mode
-from splitred.forking import NO_FORK, cached_property
+from splitred.forking import cached_property
 from splitred.ir import Program
 from splitred.ir.types import static_shape
 from splitred.legalise import libm_calls
@@ -48,13 +46,6 @@ class Compiled:
         types = self.program.function.arg_types
         shapes = tuple(shape for type_ in types if (shape := static_shape(type_)) is not None)
         return Instance(shapes) if len(shapes) == len(types) and not self.sizing else None
-
-
-@contextmanager
-def generating_code() -> Iterator[None]:
-    """Constants fold in IEEE's mode, and no child is forked while a library is half imported."""
-    with NO_FORK, ieee_mode():
-        yield
 
 
 class Kernel(ABC):

@@ -1,4 +1,8 @@
-"""Which nests run together: each joins the group that made its inputs, or that reads them too."""
+"""Which nests run together: each joins the group that made its inputs, or that reads them too.
+
+A group's sizes are counted per iteration of its first nest. A buffer's *share* is how many of its
+elements one such iteration covers, and a later nest's *rate* is how many iterations it then makes.
+"""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ class Extents:
     """Classes of extents that must be equal, found by union-find. A number leads its class."""
 
     def __init__(self, facts: Facts) -> None:
-        self._survey = facts
+        self._facts = facts
         self._parents: dict[Symbol, Symbol] = {}
         self._definers = {result.name: op for op in facts.ops for result in op.results}
         self._reduced: list[Symbol] = []
@@ -95,7 +95,7 @@ class Extents:
     def _size(self, size: Size) -> Symbol:
         if not isinstance(size, Value):
             return size
-        constant = self._survey.constants.get(size.name)
+        constant = self._facts.constants.get(size.name)
         return int(constant[0]) if constant else size.name
 
     def _equalities(self, op: Op) -> Iterator[tuple[Symbol, Symbol]]:

@@ -33,7 +33,9 @@ from splitred.ir import (
 from splitred.ir.arithmetic import signed
 from splitred.ir.tensor_ops import SliceOp
 from splitred.ir.traversal import walk
+from splitred.limits import MAX_NESTING
 from splitred.reference import flat_body
+from splitred.verify.preimages import JUMP_POINTS, preimages
 
 
 class Facts:
@@ -44,6 +46,7 @@ class Facts:
         self.body: Block = flat_body(program)
         self.ops = tuple(walk(self.body.ops))
         self.scalar_ops = tuple(op for op in self.ops if isinstance(op, ScalarOp))
+        self._computed = {op.result.name: op for op in self.scalar_ops}
         self._feeds: dict[str, list[Value]] = defaultdict(list)
         self._readers: dict[str, list[Value]] = defaultdict(list)
         for op in self.ops:
@@ -105,12 +108,29 @@ class Facts:
     def bounds(self) -> frozenset[float]:
         """The finite constants at which the treatment of the data can change."""
         data = _closure(self.body.args, self._readers)
-        return self._constants_behind(
-            op
-            for op in self.scalar_ops
-            if op.predicate or any(word in op.name for word in ("max", "min", "clamp", "abs"))
-            if any(value.name in data for value in op.operands)
+        return self.turning_points | self._constants_behind(
+            op for op in self.scalar_ops if _turns(op) and {v.name for v in op.operands} & data
         )
+
+    @cached_property
+    def turning_points(self) -> frozenset[float]:
+        """The inputs that bring a comparison, a maximum or a rounding to a tie."""
+        points = set[float]()
+        for op in self.scalar_ops:
+            known = [x for x in map(self._constant, op.operands) if x is not None and _turns(op)]
+            for value, point in itertools.product(op.operands, JUMP_POINTS.get(op.name, known)):
+                points.update(preimages(value, point, self._computed, self._feeds, self._constant))
+        return frozenset(point for point in points if abs(point) < np.inf)
+
+    def _constant(self, value: Value) -> float | None:
+        """Also one that reaches a body through its operand."""
+        for _ in range(MAX_NESTING):
+            if value.name in self.constants or len(self._feeds.get(value.name, ())) != 1:
+                break
+            if value.name in self._computed:
+                return None
+            (value,) = self._feeds[value.name]
+        return self.constants.get(value.name, (None,))[0]
 
     @cached_property
     def coefficients(self) -> tuple[tuple[float, ScalarType], ...]:
@@ -149,6 +169,10 @@ class Facts:
                 for a, b in itertools.permutations(extents, 2):
                     implied += [a * b, (a - 1) * b]
         return tuple(dict.fromkeys(n for n in named + implied if n > 0))
+
+
+def _turns(op: ScalarOp) -> bool:
+    return bool(op.predicate) or any(word in op.name for word in ("max", "min", "clamp", "abs"))
 
 
 def _closure(values: Iterable[Value], edges: Mapping[str, list[Value]]) -> set[str]:

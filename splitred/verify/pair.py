@@ -114,7 +114,10 @@ class Pair:
 
     @cached_property
     def thresholds(self) -> list[float]:
-        return sorted(self.before.facts.thresholds | self.after.facts.thresholds)
+        """x / 49 and x * (1 / 49) part at a tie, so an approximation's ties are not sought out."""
+        sides = self.before.facts, self.after.facts
+        ties = () if self.approximation else (side.turning_points for side in sides)
+        return sorted(frozenset[float]().union(*(side.thresholds for side in sides), *ties))
 
     @cached_property
     def approximation(self) -> float:

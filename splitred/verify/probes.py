@@ -26,6 +26,7 @@ _FIRST_POSITIONS = 12
 _PLANNED_POSITIONS = 32
 _MAX_POSITIONS = 256
 _PLANNED_BANDS = 8
+_MAX_TIES = 32
 
 
 @dataclass(frozen=True)
@@ -131,11 +132,13 @@ def overflow_probe(domain: Domain) -> Probe:
     return Probe(SPECIAL, "large values of alternating sign", arguments)
 
 
-def tie_probes(domain: Domain) -> Iterator[Probe]:
+def tie_probes(domain: Domain, thresholds: Sequence[float]) -> Iterator[Probe]:
     """Their sums and differences often meet a threshold, or lie halfway between two integers."""
     for label, step in (("whole numbers", 1), ("halves", 0.5), ("quarters", 0.25)):
         fill = choice([n * step for n in range(-7, 8)])
         yield _probe(domain, _Recipe(TIES, f"small {label}", fill))
+    for level in thresholds[:_MAX_TIES]:
+        yield _probe(domain, _Recipe(TIES, f"{level:g}, which makes a tie", constant(level)))
 
 
 def _in_bands(domain: Domain, levels: Sequence[float]) -> Iterator[Probe]:

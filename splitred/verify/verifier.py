@@ -149,7 +149,7 @@ class _Verification:
         if not (jumping_ops(pair.before.facts) or jumping_ops(pair.after.facts)):
             return None
         # x / 49 and x * (1 / 49) part at a tie, which counts only on inputs that the user chose.
-        generated = () if pair.approximation else tie_probes(self.domain)
+        generated = () if pair.approximation else tie_probes(self.domain, pair.thresholds)
         search = CounterexampleSearch(pair.at_ties(), self.domain.rng)
         for probe in itertools.chain(given, generated):
             if probe.stage != GIVEN and pair.meter.work > CUTOFF:

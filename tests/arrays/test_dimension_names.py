@@ -110,3 +110,12 @@ def test_a_dtype_that_numpy_reads_otherwise_warns_its_caller_each_time(total, na
 @pytest.mark.parametrize("name", ["int8", "<i8", "u1", "i16", "f8", "f32", "bf16", np.dtype("i8")])
 def test_a_dtype_with_one_reading_does_not_warn(total, name):
     assert total(name) == 100
+
+
+def test_the_names_of_arrays_in_a_list_are_checked_too():
+    xr = pytest.importorskip("xarray")
+    x = xr.DataArray(np.arange(9.0).reshape(3, 3), dims=("a", "b"))
+
+    assert sr.reduce([x, x], "n a b -> b", "sum").tolist() == [18, 24, 30]
+    with pytest.raises(sr.BadArgument, match=r"\(_, b, a\)"):
+        sr.reduce([x, x.T], "n a b -> b", "sum")

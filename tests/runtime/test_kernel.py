@@ -33,7 +33,13 @@ def unaligned(x):
 
 class OnlyDLPack:
     def __init__(self, x):
-        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+        self.x = x
+
+    def __dlpack__(self, **options):
+        return self.x.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.x.__dlpack_device__()
 
 
 @pytest.fixture(scope="module")

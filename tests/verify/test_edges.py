@@ -74,6 +74,26 @@ def test_common_ties_need_no_given_inputs(name):
     assert_differs(summed(ours), summed(theirs))
 
 
+COMPUTED_TIES = {
+    "doubled": ("f32", lambda x: 2 * x, 100),
+    "shifted": ("f32", lambda x: x - 17.25, 100),
+    "squared": ("f64", lambda x: x * x, 169),
+    "root": ("f32", np.sqrt, 37),
+    "integer": ("i32", lambda x: x + 13, 77777),
+}
+
+
+@pytest.mark.parametrize(("element", "tested", "level"), COMPUTED_TIES.values(), ids=COMPUTED_TIES)
+def test_a_tie_of_a_computed_value_needs_no_given_inputs(element, tested, level):
+    before = summed(lambda x: np.where(tested(x) > level, x, 0), element)
+    assert_differs(before, summed(lambda x: np.where(tested(x) >= level, x, 0), element))
+    sr.assert_equivalent(before, sr.split_reduction(before, 4))
+
+
+def test_a_tie_in_rounding_a_quotient_needs_no_given_inputs():
+    assert_differs(summed(lambda x: (x / 100).op("math.round")), summed(lambda x: np.rint(x / 100)))
+
+
 def test_a_tie_of_a_reductions_result_is_found():
     def flags(test):
         return program(lambda b, x: [each(b, test, total(b, x), to="i1")], "2x12xf32")
@@ -109,6 +129,9 @@ BANDS = {
     "bf16": ("bf16", lambda x: outside(x, 200, 208)),
     "i32": ("i32", lambda x: outside(x, 1000, 2000)),
     "one i64": ("i64", lambda x: outside(x, 2**60 + 2, 2**60 + 4)),
+    "scaled": ("f32", lambda x: outside(x, 123.4, 123.5, x * 7)),
+    "shifted square": ("f32", lambda x: outside(x, 500, 500.5, (x - 3) * (x - 3))),
+    "exponential": ("f32", lambda x: outside(x, 9000, 9010, np.exp(x))),
     "negated": ("f32", lambda x: outside(x, 20, 30, -x)),
     "no comparison": ("f32", lambda x: x + np.maximum(np.minimum(x - 20, 30 - x), 0)),
 }

@@ -136,7 +136,7 @@ def test_a_nan_that_does_not_stick_is_caught():
 def test_given_inputs_reach_what_no_probe_does():
     types = "12xi32", "i32"
     before = reduction(lambda x, acc: acc + x, *types)
-    after = reduction(lambda x, acc: np.where(x * 7 == 864192, acc, acc + x), *types)
+    after = reduction(lambda x, acc: np.where((x ^ 5) * 7 == 864227, acc, acc + x), *types)
     assert sr.verify(before, after)
     verdict = assert_differs(before, after, inputs=[[0, 123456] * 6, 0])
     assert np.count_nonzero(verdict.counterexample[0]) == 1

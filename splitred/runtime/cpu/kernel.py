@@ -11,10 +11,11 @@ import numpy as np
 
 from splitred.bufferise.instance import Instance
 from splitred.errors import Unsupported
+from splitred.float_mode import generating_code
 from splitred.ir import Array
 from splitred.reference.arguments import Results, checked_arguments
 from splitred.runtime.cpu.executable import Executable
-from splitred.runtime.kernel import CACHED_SHAPES, Compiled, Kernel, generating_code
+from splitred.runtime.kernel import CACHED_SHAPES, Compiled, Kernel
 
 
 class CpuKernel(Kernel):

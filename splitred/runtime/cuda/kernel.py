@@ -11,6 +11,7 @@ import numpy as np
 
 from splitred.bufferise.instance import Instance
 from splitred.codegen.gpu import GpuModule, require_no_libm
+from splitred.float_mode import generating_code
 from splitred.ir import Array, Type
 from splitred.limits import MAX_GPU_BYTES
 from splitred.loops.memory import require_room
@@ -20,7 +21,7 @@ from splitred.runtime.cuda import driver
 from splitred.runtime.cuda.arrays import GpuArray
 from splitred.runtime.cuda.calls import Call, call_on
 from splitred.runtime.cuda.executable import Executable
-from splitred.runtime.kernel import CACHED_SHAPES, Compiled, Kernel, Specialised, generating_code
+from splitred.runtime.kernel import CACHED_SHAPES, Compiled, Kernel, Specialised
 
 
 class CudaKernel(Kernel):

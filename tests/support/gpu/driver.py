@@ -115,7 +115,8 @@ class SimulatedGpu:
         self.launches.clear()
 
     def install(self):
-        addresses = {}
+        lookup = ctypes.cast(machine.runtime().cuGetProcAddress_v2, ctypes.c_void_p).value
+        addresses = {"cuGetProcAddress": lookup}  # version 12.9.0 of the bindings asks for it too
 
         def find(name, version):
             # CUDA 13 gave these two a second form, which takes a context.
