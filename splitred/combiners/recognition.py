@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from splitred.combiners import widening
-from splitred.combiners.complex_parts import recognise_complex
-from splitred.combiners.monoids import recognise_monoid
-from splitred.combiners.orderings import MAX_ORDERINGS, TooManyOrderings
+from splitred.combiners.families.complex_parts import recognise_complex
+from splitred.combiners.families.moments import recognise_welford
+from splitred.combiners.families.monoids import recognise_monoid
+from splitred.combiners.families.rescaled import recognise_softmax
+from splitred.combiners.families.selection import recognise_disguised_monoid, recognise_self_merging
+from splitred.combiners.families.tie_breaking import recognise_winner
+from splitred.combiners.proof.orderings import MAX_ORDERINGS, TooManyOrderings
 from splitred.combiners.rule import Found, Rule, Setting
-from splitred.combiners.selection import recognise_disguised_monoid, recognise_self_merging
-from splitred.combiners.softmax import recognise_softmax
-from splitred.combiners.tie_breaking import recognise_winner
 from splitred.combiners.update import Reach, Update, components, cut
 from splitred.combiners.user import Combiner, user_rule
-from splitred.combiners.welford import recognise_welford
 from splitred.combiners.witness import refusal
 from splitred.errors import Refused
 from splitred.ir import Block, Opaque, ScalarType, Value

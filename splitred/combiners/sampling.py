@@ -12,11 +12,11 @@ from functools import cache, reduce
 
 import numpy as np
 
-from splitred.combiners.evaluation import on_arrays
-from splitred.combiners.monoids import unpromised
-from splitred.combiners.probing import constants_of, mismatches
+from splitred.combiners.families.monoids import unpromised
+from splitred.combiners.proof.evaluation import on_arrays
+from splitred.combiners.proof.samples import constants_of, mismatches
+from splitred.combiners.proof.simulation import Grouping, simulate
 from splitred.combiners.rule import Rule, Setting
-from splitred.combiners.simulation import Grouping, simulate
 from splitred.combiners.update import Update
 from splitred.ir import I1, Array, ScalarOp, ScalarType
 from splitred.ir.arithmetic import make_complex

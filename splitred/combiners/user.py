@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from splitred.combiners.monoids import unpromised
-from splitred.combiners.probing import Probe, Values, describe, mismatches
+from splitred.combiners.families.monoids import unpromised
+from splitred.combiners.proof.samples import Probe, Values, describe, mismatches
 from splitred.combiners.rule import Found, Literal, Rule, Setting, stepping
 from splitred.combiners.update import State, Update
 from splitred.errors import BadArgument, Refused, Trap

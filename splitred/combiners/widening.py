@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from splitred.combiners.monoids import holds_all_of
+from splitred.combiners.families.monoids import holds_all_of
 from splitred.combiners.rule import Element, Rule
 from splitred.combiners.update import State, Update
 from splitred.errors import InvalidProgram, Refused

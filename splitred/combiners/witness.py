@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from splitred.combiners.probing import Probe, describe, mismatches
+from splitred.combiners.proof.samples import Probe, describe, mismatches
 from splitred.combiners.update import Update
 from splitred.errors import Refused, Trap
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from splitred.affine import Const, Dim
-from splitred.combiners.monoids import BY_OP
+from splitred.combiners.families.monoids import BY_OP
 from splitred.combiners.rule import Literal
 from splitred.ir import (
     F32,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from splitred.combiners.monoids import BY_OP
+from splitred.combiners.families.monoids import BY_OP
 from splitred.combiners.recognition import Part
 from splitred.combiners.rule import Element, Literal
 from splitred.combiners.update import State

@@ -11,8 +11,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from splitred.combiners.monoids import float_extreme, monoid_rule, monoids_on, unpromised
-from splitred.combiners.orderings import Family, all_same, families, holds
+from splitred.combiners.families.monoids import float_extreme, monoid_rule, monoids_on, unpromised
+from splitred.combiners.proof.orderings import Family, all_same, families, holds
 from splitred.combiners.rule import Found, Literal, Rule, Setting, stepping
 from splitred.combiners.update import EXTREMA, State, Update
 from splitred.ir import I1, ScalarOp, Value

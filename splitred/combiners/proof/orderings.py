@@ -15,7 +15,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from splitred.combiners.evaluation import on_arrays
+from splitred.combiners.proof.evaluation import on_arrays
 from splitred.combiners.rule import Literal
 from splitred.combiners.update import COMPARISONS, EXTREMA, Update, same
 from splitred.ir import I1, Array, Constant, ScalarOp, ScalarType

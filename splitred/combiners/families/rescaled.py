@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from splitred.combiners.monoids import BY_OP, recognise_monoid
-from splitred.combiners.probing import constants_of
+from splitred.combiners.families.monoids import BY_OP, recognise_monoid
+from splitred.combiners.families.selection import recognise_self_merging
+from splitred.combiners.proof.samples import constants_of
 from splitred.combiners.rule import Element, Found, Literal, Rule, Setting, choose
 from splitred.combiners.sampling import SampleTest, is_fair_to_sample
-from splitred.combiners.selection import recognise_self_merging
 from splitred.combiners.update import State, Update, cut
 from splitred.ir import ScalarType
 from splitred.ir.arithmetic import integer_range

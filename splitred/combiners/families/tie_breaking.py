@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from splitred.combiners.orderings import all_same, holds
+from splitred.combiners.families.selection import Selection, selections
+from splitred.combiners.proof.orderings import all_same, holds
+from splitred.combiners.proof.simulation import Grouping, simulate
 from splitred.combiners.rule import NOWHERE, Barrier, Element, Found, Literal, Rule, Setting, choose
-from splitred.combiners.selection import Selection, selections
-from splitred.combiners.simulation import Grouping, simulate
 from splitred.combiners.update import State, Update
 from splitred.ir import I1, ScalarType
 from splitred.ir.tracing import Traced, where

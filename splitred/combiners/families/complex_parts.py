@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from splitred.combiners.monoids import BY_OP, monoid_rule
+from splitred.combiners.families.monoids import BY_OP, monoid_rule
 from splitred.combiners.rule import Found, Literal, Rule, Setting, choose, stepping
 from splitred.combiners.sampling import Recipe, SampleTest, is_fair_to_sample
 from splitred.combiners.update import State, Update
