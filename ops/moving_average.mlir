@@ -1,8 +1,9 @@
-// An exponential moving average. Each step halves all that came before, so an element's weight
-// depends on where it stands, and regrouping would change the result.
+// An exponential moving average. A run of steps turns any state s into a * s + b, so each partial
+// finds its a and b. They merge only in order, and a guard runs the original op on NaN or overflow.
 //
-// Refused: order-dependent
-// Try: splitred explain ops/moving_average.mlir
+// Split: reorders rounding
+// Order: needed
+// Try: splitred explain ops/moving_average.mlir --formulas
 func.func @main(%x: tensor<4x16xf32>) -> tensor<4xf32> {
   %average_start = arith.constant 0.0 : f32
   %average_empty = tensor.empty() : tensor<4xf32>

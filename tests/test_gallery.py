@@ -77,6 +77,9 @@ def test_mlir_computes_the_same_after_each_form_of_split(path):
 
     for form in FORMS:
         done = splitred("split", path, *form)
+        if comment(path, "Order") and "--inner-parallel" in form:
+            assert done.exit_code == 3 and "[order-dependent]" in done.stderr
+            continue
         assert (done.exit_code, done.stderr) == (0, "")
         assert len(sr.parse(done.stdout).reductions) >= 2
         for ours, theirs in zip(oracle.run_many(without_script(done.stdout), batches), expected):

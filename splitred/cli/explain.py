@@ -15,14 +15,15 @@ from splitred.split.unmodelled import unmodelled_warnings
 
 @click.command("explain")
 @options.file
+@click.option("--formulas", is_flag=True, help="Write out each summary and its merge.")
 @options.as_json
 @options.entry
-def command(file: str, as_json: bool, entry: str | None) -> None:
+def command(file: str, formulas: bool, as_json: bool, entry: str | None) -> None:
     """List each reduction, and how it splits or why it cannot."""
     program = read_program(file, entry)
     for message in unmodelled_warnings(program):
         say("warning", message)
-    rows, tiles = explanation(program), {}
+    rows, tiles = explanation(program, formulas=formulas), {}
     if any(op.parallel_dims[1:] for op in program.reductions):  # or none is a contraction
         from splitred.cli.tiles import contraction_tiles
 

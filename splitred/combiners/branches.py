@@ -22,12 +22,14 @@ def with_selects(body: Block, accumulators: Sequence[Value]) -> Block:
 
 
 def _opened(b: Builder, ops: Sequence[Op], moving: Sequence[Value]) -> list[Op]:
-    opened: list[Op] = []
+    opened, waiting = list[Op](), {value.name for value in moving}
     for op in ops:
-        waiting = depending_on(opened, moving)
         sources = [value for value in uses(op) if value.name in waiting]
         is_masked = isinstance(op, If) and sources and op.operands[0].name not in waiting
-        opened += (is_masked and _as_selects(b, op, sources)) or [op]
+        for new in (is_masked and _as_selects(b, op, sources)) or [op]:
+            opened.append(new)
+            if any(value.name in waiting for value in uses(new)):
+                waiting.update(result.name for result in new.results)
     return opened
 
 

@@ -65,6 +65,7 @@ class Setting:
     keeps_order: bool  # partials are runs of the original sequence, merged in that order
     may_be_empty: bool  # a partial may get no element
     place_type: ScalarType
+    inits: tuple[Literal, ...] = ()  # if they are all constants, and a user's combiner needs them
 
 
 class Element(NamedTuple):
@@ -73,6 +74,15 @@ class Element(NamedTuple):
     terms: State
     place: Callable[[], Traced]  # its position in the original order
     barrier: Callable[[], Traced]  # the place that the rule's `Barrier` found
+
+    @staticmethod
+    def of(terms: State) -> Element:
+        """One whose place is not known."""
+
+        def unknown() -> Traced:
+            raise AssertionError("this element has no place")
+
+        return Element(terms, unknown, unknown)
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,10 @@ class Rule:
     finish: Finish | None = None
     barrier: Barrier | None = None
     steps_in_order: bool = False  # `step` takes each element to be later than all in the state
+    # Of the init and the state: whether `finish` is right. Where it is not, the original op runs.
+    guard: Callable[[State, State], Traced] | None = None
+    evidence: str = "proved"
+    names: tuple[str, ...] = ()  # of the state's parts
 
     @property
     def state_types(self) -> tuple[ScalarType, ...]:

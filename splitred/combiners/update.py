@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -11,7 +11,7 @@ from splitred.ir import I1, Block, Builder, Constant, Op, ScalarOp, ScalarType, 
 from splitred.ir.copier import Copier
 from splitred.ir.retyping import Retyper
 from splitred.ir.tracing import Traced, call, trace, traced, where
-from splitred.ir.traversal import captured, depending_on, needed_for, uses
+from splitred.ir.traversal import accumulators_read, captured, depending_on, needed_for, uses
 
 State = tuple[Traced, ...]
 COMPARISONS = {"arith.cmpf", "arith.cmpi", "math.isnan"}
@@ -65,6 +65,21 @@ class Update:
     def __call__(self, terms: Sequence[Traced], state: Sequence[Traced]) -> State:
         return call(self.block, [*terms, *state])
 
+    @cached_property
+    def reads(self) -> list[frozenset[int]]:
+        """For each result, its own accumulator and all that it depends on."""
+        return accumulators_read(self.block, self.accumulators)
+
+    def computing(
+        self, values: Sequence[Value], terms: State, state: Mapping[int, Traced] | None = None
+    ) -> State:
+        """Some of the block's values, which need no other accumulators than those in `state`."""
+        given = dict(zip(self.terms, terms)) | {
+            self.accumulators[n]: x for n, x in (state or {}).items()
+        }
+        ops = tuple(needed_for(self.block.ops, values))
+        return call(Block(tuple(given), ops, tuple(values)), list(given.values()))
+
     def terms_of(self, result: int) -> list[int]:
         """The terms that a result is computed from, and not merely steered by."""
         ops = [op for op in self.block.ops if op.result.type is not I1]
@@ -117,6 +132,10 @@ class Reach(Enum):
     EVERYTHING = auto()
 
 
+# For deriving. A term that stays outside is less to reason about, but hides how it is related.
+REACHES = Reach.NOTHING, Reach.EVERYTHING
+
+
 @dataclass(frozen=True)
 class Cut:
     """An Update, and the values that are its terms in the body that it came from."""
@@ -148,8 +167,9 @@ def cut(
     for op in reversed(relevant):
         is_waiting = any(result.name in waiting for result in op.results)
         if is_waiting or any(r.name in wanted and r.name in read for r in op.results):
-            inside.insert(0, op)
+            inside.append(op)
             read.update(value.name for value in uses(op))
+    inside.reverse()
     terms = captured(Block(own, tuple(inside), yields))
     block = Block(terms + own, tuple(inside), yields)
     return Cut(Update(_canonical(block, len(terms)), len(terms)), terms)

@@ -57,4 +57,6 @@ def narrowed(rule: Rule, wide: Update, narrow: Update, results: Sequence[int]) -
     barrier = search and replace(
         search, test=lambda terms: search.test(cast(terms, wide.term_types))
     )
-    return replace(rule, step=step, finish=finish, barrier=barrier)
+    test = rule.guard
+    guard = test and (lambda init, state: test(cast(init, wide.state_types), state))
+    return replace(rule, step=step, finish=finish, barrier=barrier, guard=guard)

@@ -15,7 +15,7 @@ from splitred.display.highlighting import (
     styled,
 )
 from splitred.display.theme import GREEN, GREY, ORANGE, RED, tint
-from splitred.split.explain import HEADING, Explanation, cells
+from splitred.split.explain import HEADING, Explanation, cells, remarks
 from splitred.tuning.results import COLUMNS, Tuning
 from splitred.verify import Verdict
 
@@ -43,8 +43,7 @@ def _explanation(explanation: Explanation) -> str:
     rows: list[_Row] = []
     for row in explanation:
         rows.append((cells(row), RED if row.refusal else None))
-        if row.refusal:
-            rows.append((("", row.refusal.message), None))
+        rows += [(("", line), None) for remark in remarks(row) for line in remark.splitlines()]
     return _table(HEADING, rows)
 
 

@@ -6,7 +6,7 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,16 @@ from dask.typing import Key
 
 from splitred.affine import Dim
 from splitred.distributed.arrays import Classic, meta
-from splitred.distributed.pieces import Chunkwise
-from splitred.distributed.preparation import Mergeable
+from splitred.distributed.links import summary_and_link
+from splitred.distributed.pieces import Chunkwise, as_text
+from splitred.distributed.preparation import Joining, Linked
 from splitred.distributed.worker import Run
 from splitred.errors import Refused
 from splitred.ir import GenericOp, TensorType, Value
 from splitred.reference.arrays import is_lazy
 from splitred.reference.generic import run_time_extents
+from splitred.split.analysis import traces_of
+from splitred.split.loop_split import Merging
 
 FAN_IN = 8  # states that one merge takes
 Held = Any  # a NumPy array, or a Dask one
@@ -39,17 +42,19 @@ def generic_arrays(
     op: GenericOp,
     operands: Sequence[Held],
     captures: Sequence[tuple[Value, Held]],
-    rule: Mergeable | Refused | None,
+    joining: Joining | None,
 ) -> list[Held]:
     extents = run_time_extents(op, [held.shape for held in operands])
     if not all(extents):
         return list(operands[op.num_inputs :])
     edges = _edges(op, operands, extents)
+    if isinstance(joining, Linked):  # chunks must follow each other as their elements do
+        edges = [[0, own[-1]] if d in op.reduction_dims[1:] else own for d, own in enumerate(edges)]
     chunked = [dim for dim, own in enumerate(edges) if len(own) > 2]
     _require_chunkable(op, operands, captures, chunked)
     is_split = bool(set(chunked) - set(op.independent_dims))
     return _Graph(
-        op, operands, captures, edges, _mergeable(op, rule, chunked) if is_split else None
+        op, operands, captures, edges, _usable(op, joining) if is_split else None
     ).arrays()
 
 
@@ -90,14 +95,12 @@ def _require_chunkable(
         raise Refused("chunked-gather", message, op.place)
 
 
-def _mergeable(
-    op: GenericOp, rule: Mergeable | Refused | None, chunked: Sequence[int]
-) -> Mergeable:
-    if isinstance(rule, Mergeable):
-        if not rule.needs_order or not set(chunked).intersection(op.reduction_dims[1:]):
-            return rule
-        rule = rule.needs_order
-    cause = rule or Refused("output-misses-parallel", "a parallel loop does not index every output")
+def _usable(op: GenericOp, joining: Joining | None) -> Merging | Linked:
+    if isinstance(joining, Merging | Linked):
+        return joining
+    cause = joining or Refused(
+        "output-misses-parallel", "a parallel loop does not index every output"
+    )
     message = f"{op.name} cannot be chunked along its reduction: {cause.message}"
     raise Refused(cause.code, message, op.place)
 
@@ -109,15 +112,20 @@ class _Graph:
         operands: Sequence[Held],
         captures: Sequence[tuple[Value, Held]],
         edges: Sequence[Sequence[int]],
-        rule: Mergeable | None,
+        joining: Merging | Linked | None,
     ) -> None:
-        self.op, self.edges, self.merging = op, edges, rule.merging if rule else None
+        self.op, self.edges = op, edges
+        self.merging = joining if isinstance(joining, Merging) else None
+        self.traces = [op.num_inputs + n for n in traces_of(op)]
+        self.states = [n for n in range(op.num_inputs, len(operands)) if n not in self.traces]
+        passed_on = self.states if isinstance(joining, Linked) else ()
+        uniform = tuple(_is_uniform(x) and n not in passed_on for n, x in enumerate(operands))
         types = [
             TensorType(held.shape, t.element) if isinstance(t, TensorType) else t
             for (_, t), held in captures
         ]
         shapes = tuple(held.shape for held in operands)
-        self.pieces = Chunkwise(op, shapes, tuple(map(_is_uniform, operands)), tuple(types))
+        self.pieces = Chunkwise(op, shapes, uniform, tuple(types))
         self.chunks = [
             tuple(
                 tuple(np.diff(edges[r.position]).tolist()) if isinstance(r, Dim) else (size,)
@@ -125,15 +133,22 @@ class _Graph:
             )
             for m, shape in zip(op.indexing_maps, shapes)
         ]
-        self.operands = list(map(_aligned, operands, self.chunks))
+        self.operands: list[Held] = [
+            np.array(held.flat[0]) if is_uniform else _aligned(held, chunks)
+            for held, chunks, is_uniform in zip(operands, self.chunks, uniform)
+        ]
         self.captures = [
             _aligned(held, -1) if held.ndim and is_lazy(held) else held for _, held in captures
         ]
-        self.partial = cache(partial(self.pieces.chunk_program, merging=self.merging))
+        self.partial = cache(lambda own: as_text(self.pieces.chunk_block(own, self.merging)))
+        self.links = isinstance(joining, Linked) and cache(
+            lambda own: summary_and_link(self.pieces.chunk_block(own, None), joining.combiner)
+        )
         self.merge = cache(self.pieces.merge_program)
         first = self.extents((0,) * len(edges))
         rest = self.merging and self.merge(first, self.merging, 1, from_init=True)
-        self.token = tokenize(self.partial(first), rest, edges, self.operands, self.captures)
+        links = self.links and self.links(first)
+        self.token = tokenize(self.partial(first), rest, links, edges, self.operands, self.captures)
         self.layers: dict[str, dict[Key, Task]] = defaultdict(dict)
 
     def extents(self, block: Block) -> tuple[int, ...]:
@@ -155,17 +170,30 @@ class _Graph:
         self.layers[name][key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def on_chunk(self, block: Block) -> TaskRef:
+    def arguments(self, block: Block) -> list[Any]:
         taken = range(self.op.num_inputs if self.merging else len(self.operands))
         captures = [TaskRef((x.name, *[0] * x.ndim)) if is_lazy(x) else x for x in self.captures]
         offsets = [self.edges[dim][block[dim]] for dim in self.pieces.offset_loops]
-        arguments = [*(self.argument(n, block) for n in taken), *captures, *offsets]
-        return self.task(
-            "partial" if self.merging else "chunk",
-            block,
-            Run(self.partial(self.extents(block))),
-            *arguments,
-        )
+        return [*(self.argument(n, block) for n in taken), *captures, *offsets]
+
+    def on_chunk(self, block: Block, arguments: Sequence[Any]) -> TaskRef:
+        run = Run(self.partial(self.extents(block)))
+        return self.task("partial" if self.merging else "chunk", block, run, *arguments)
+
+    def linked(self, blocks: Sequence[Block]) -> list[TaskRef]:
+        """A scan's chunks each run again, from the state that the links bring them."""
+        assert self.links
+        ends, state = list[TaskRef](), dict[int, Task]()
+        for block in blocks:
+            summary, link = self.links(self.extents(block))
+            arguments = [state.get(n, own) for n, own in enumerate(self.arguments(block))]
+            own = self.task("summary", block, summary.run, *summary.taken(arguments))
+            after = self.task("link", block, link.run, *link.taken(arguments), own)
+            state = {
+                n: Task(None, operator.itemgetter(k), after) for k, n in enumerate(self.states)
+            }
+            ends.append(self.on_chunk(block, arguments) if self.traces else after)
+        return ends
 
     def merged(self, corner: Block, states: list[TaskRef]) -> TaskRef:
         """Neighbours merge with neighbours, level by level; the init joins once, at the root."""
@@ -195,15 +223,16 @@ class _Graph:
         along = [range(1 if dim in op.independent_dims else n) for dim, n in enumerate(counts)]
         results = range(op.num_inputs, len(op.operands))
         for corner in itertools.product(*across):
-            states = [
-                self.on_chunk(tuple(map(operator.add, corner, step)))
-                for step in itertools.product(*along)
-            ]
-            total = self.merged(corner, states) if self.merging else states[0]
+            blocks = [tuple(map(operator.add, corner, step)) for step in itertools.product(*along)]
+            if self.links:
+                ends = self.linked(blocks)
+            else:
+                ends = [self.on_chunk(block, self.arguments(block)) for block in blocks]
+                ends = [self.merged(corner, ends)] if self.merging else ends
             for slot, n in enumerate(results):
-                self.task(
-                    f"result{slot}", self.position(n, corner), operator.itemgetter(slot), total
-                )
+                # A trace has a chunk for each block. A state has one for them all: the last.
+                for at, end in {self.position(n, own): x for own, x in zip(blocks, ends)}.items():
+                    self.task(f"result{slot}", at, operator.itemgetter(slot), end)
         return [self.array(f"result{slot}-{self.token}", n) for slot, n in enumerate(results)]
 
     def array(self, name: str, n: int) -> Held:
@@ -222,6 +251,4 @@ class _Graph:
 
 
 def _aligned(held: Held, chunks: Any) -> Held:
-    if _is_uniform(held):
-        return np.array(held.flat[0])
     return held.rechunk(chunks, method="tasks") if is_lazy(held) else from_array(held, chunks)

@@ -9,6 +9,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 from dask.array.core import asarray, map_blocks
+from dask.array.routines import where
 
 from splitred.combiners.user import Combiner
 from splitred.distributed.arrays import Classic, checked_chunks, in_users_backend
@@ -18,6 +19,7 @@ from splitred.distributed.preparation import prepare
 from splitred.distributed.worker import Run
 from splitred.errors import Error, Refused
 from splitred.ir import (
+    Block,
     Cast,
     CollapseShape,
     ExpandShape,
@@ -32,7 +34,7 @@ from splitred.ir import (
     ScalarOp,
 )
 from splitred.ir.printer import op_name
-from splitred.ir.traversal import captured
+from splitred.ir.traversal import captured, has_effect
 from splitred.legalise import legalise, libm_calls
 from splitred.reference.arguments import Results, as_results, checked_arguments
 from splitred.reference.arrays import is_lazy, unlabelled
@@ -61,15 +63,27 @@ class DaskKernel:
             for arg, given, own in zip(body.args, taken, checked)
         }
         with np.errstate(all="ignore"):
-            for op in body.ops:
-                try:
-                    env.update(zip([result.name for result in op.results], self._op(op, env)))
-                except Error as error:
-                    error.locate(op.place)
-                    raise
-        results = [asarray(env[value.name]) for value in body.yields]
+            results = list(map(asarray, self._block(body, env)))
         stays_classic = any(isinstance(x, Classic) for x in arrays)
         return as_results(results if stays_classic else list(map(in_users_backend, results)))
+
+    def _block(self, block: Block, env: dict[str, Held]) -> list[Held]:
+        for op in block.ops:
+            try:
+                env.update(zip([result.name for result in op.results], self._op(op, env)))
+            except Error as error:
+                error.locate(op.place)
+                raise
+        return [env[value.name] for value in block.yields]
+
+    def _branches(self, op: If, env: dict[str, Held]) -> list[Held]:
+        """A graph cannot wait for a lazy condition, so it holds both branches."""
+        if not is_lazy(condition := env[op.operands[0].name]):
+            return self._block(op.regions[0 if condition else 1], env)
+        pairs = list(zip(*(self._block(region, env) for region in op.regions)))
+        if any(a.shape != b.shape for a, b in pairs):
+            raise Refused("not-chunkable", "the shape of this scf.if depends on a lazy condition")
+        return [where(condition, a, b) for a, b in pairs]
 
     def _op(self, op: Op, env: dict[str, Held]) -> Sequence[Held]:
         operands = [env[value.name] for value in op.operands]
@@ -78,8 +92,10 @@ class DaskKernel:
                 return [np.broadcast_to(operands[0], operands[1].shape)]
             captures = [(value, env[value.name]) for value in captured(op.body)]
             return generic_arrays(
-                op, operands, captures, self._prepared.reductions.get(op.result.name)
+                op, operands, captures, self._prepared.reductions.get(op.results[0].name)
             )
+        if isinstance(op, If) and not has_effect(op):
+            return self._branches(op, env)
         # On stand-ins, the reference checks the op and finds the shape of its result.
         local = {v.name: _stand_in(x) if is_lazy(x) else x for v, x in zip(op.operands, operands)}
         is_local = not any(map(is_lazy, operands)) or isinstance(op, Extent)

@@ -46,7 +46,7 @@ class Chunkwise:
             argument = b.fill(argument, b.empty([size or 0 for size in type_.shape], type_.element))
         return Operand(argument, self.op.indexing_maps[n])
 
-    def chunk_program(self, extents: Extents, merging: Merging | None) -> str:
+    def chunk_block(self, extents: Extents, merging: Merging | None) -> Block:
         """It takes the operands, the captures and the offsets. A partial takes no inits."""
         op, outside = self.op, captured(self.op.body)
         taken = range(op.num_inputs if merging else len(op.operands))
@@ -85,9 +85,8 @@ class Chunkwise:
             return Draft(tuple(inputs), tuple(outputs), op.iterator_types, extents, body).emit(b)
 
         types = [*(self._argument_type(n, extents) for n in taken), *self.captures]
-        return _text(
-            Builder().block([("arg", t) for t in types + [INDEX] * len(self.offset_loops)], build)
-        )
+        types += [INDEX] * len(self.offset_loops)
+        return Builder().block([("arg", t) for t in types], build)
 
     def merge_program(
         self, extents: Extents, merging: Merging, count: int, *, from_init: bool
@@ -115,7 +114,7 @@ class Chunkwise:
                 .emit(b)
             )
 
-        return _text(Builder().block([("state", t) for t in [*first, *states * count]], build))
+        return as_text(Builder().block([("state", t) for t in [*first, *states * count]], build))
 
 
 def scalar_program(op: Op) -> str:
@@ -126,8 +125,8 @@ def scalar_program(op: Op) -> str:
             )
         ]
 
-    return _text(Builder().block([("arg", value.type) for value in op.operands], build))
+    return as_text(Builder().block([("arg", value.type) for value in op.operands], build))
 
 
-def _text(body: Block) -> str:
+def as_text(body: Block) -> str:
     return str(Program.of(body))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,57 +13,60 @@ from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
 from splitred.plan.fusion import fused
 from splitred.reference import flat_body
+from splitred.split.analysis import Analysis, analyse
 from splitred.split.loop_split import Merging, Results
 from splitred.split.states import reduce_by_rules
-from splitred.split.transform import Analysis, analyse
 
 
 @dataclass(frozen=True)
-class Mergeable:
-    merging: Merging
-    needs_order: Refused | None  # why only the first reduction loop may be chunked, if so
+class Linked:
+    """The state passes from chunk to chunk, as a scan, a guard or an ordered merge needs."""
+
+    combiner: Combiner | None
+
+
+Joining = Merging | Linked | Refused  # how the chunks along a reduction are joined
 
 
 @dataclass(frozen=True)
 class Prepared:
     body: Block
-    reductions: Mapping[str, Mergeable | Refused]  # by the name of the op's first result
+    reductions: Mapping[str, Joining]  # by the name of the op's first result
 
 
 def prepare(program: Program, combiner: Combiner | None) -> Prepared:
     """A refusal is kept for later: it matters only if that reduction's loops are chunked."""
-    reductions: dict[str, Mergeable | Refused] = {}
+    reductions: dict[str, Joining] = {}
 
     def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
             return None
-        try:
-            found, needs_order = _rules(op, combiner)
-        except Refused as refusal:
-            reductions[op.result.name] = refusal
+        if not isinstance(found := _analysed(op, combiner), Analysis):
+            reductions[op.results[0].name] = found
             return None
 
         def reduce(states: Draft, merging: Merging) -> Results:
             results = states.emit(b, "state")
-            reductions[results[0].name] = Mergeable(merging, needs_order)
+            reductions[results[0].name] = merging
             return results
 
         b.place = op.place
-        return reduce_by_rules(b, Draft.of(b, op), found.body, found.parts, found.places, reduce)
+        return reduce_by_rules(b, Draft.of(b, op), found, reduce)
 
     block = flat_body(program)
     with compiling():
         return Prepared(rebuild(fused(block), visit), reductions)
 
 
-def _rules(op: GenericOp, combiner: Combiner | None) -> tuple[Analysis, Refused | None]:
+def _analysed(op: GenericOp, combiner: Combiner | None) -> Analysis | Linked | Refused:
     """The user's combiner serves the reductions that are not recognised. No chunk is ever empty."""
-    try:
-        return analyse(op, {}, keeps_order=False, may_be_empty=False), None
-    except Refused:
-        if combiner is None:
-            raise
-    try:
-        return analyse(op, {}, keeps_order=False, may_be_empty=False, combiner=combiner), None
-    except Refused as refusal:
-        return analyse(op, {}, keeps_order=True, may_be_empty=False, combiner=combiner), refusal
+    for own, keeps_order in itertools.product(
+        [None, combiner][: 1 + bool(combiner)], (False, True)
+    ):
+        try:
+            found = analyse(op, {}, keeps_order=keeps_order, may_be_empty=False, combiner=own)
+        except Refused as refusal:
+            last = refusal
+        else:
+            return Linked(own) if keeps_order or found.is_guarded else found
+    return last

@@ -10,6 +10,7 @@ from splitred.compiler import pipeline
 from splitred.forking import NO_FORK
 from splitred.ir import Array
 from splitred.parser import parse
+from splitred.plan.planner import Order
 from splitred.reference.arguments import as_tuple
 from splitred.runtime.kernel import Kernel
 from splitred.targets import cpu_target
@@ -18,9 +19,11 @@ _CACHED_PROGRAMS = 256
 
 
 @lru_cache(_CACHED_PROGRAMS)
-def _kernel(text: str) -> Kernel:
+def _kernel(text: str, is_planned: bool) -> Kernel:
     target = cpu_target(threads=1)
-    return target.runtime(pipeline(parse(text), target))
+    return target.runtime(
+        pipeline(parse(text), target, Order.AS_WRITTEN if is_planned else Order.FASTEST)
+    )
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,10 @@ class Run:
     """Takes arrays, and tuples of them as other tasks return. Returns a tuple."""
 
     text: str
+    is_planned: bool = False
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         with NO_FORK:  # or each of a worker's threads would compile the first chunk's kernel
-            kernel = _kernel(self.text)
+            kernel = _kernel(self.text, self.is_planned)
         arrays = (x for own in arguments for x in (own if type(own) is tuple else [own]))
         return as_tuple(kernel(*arrays))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -176,7 +176,17 @@ class Draft:
         self, inputs: Sequence[Operand], outputs: Sequence[Operand], body: Body
     ) -> Draft:
         """An op with this one's parallel loops alone; the given maps are in all of its loops."""
-        dropped, extents = self.dims("reduction"), [self.extents[d] for d in self.dims("parallel")]
+        return self.without(self.dims("reduction"), inputs, outputs, body)
+
+    def without(
+        self,
+        dropped: Collection[int],
+        inputs: Sequence[Operand],
+        outputs: Sequence[Operand],
+        body: Body,
+    ) -> Draft:
+        """The same, with all loops but `dropped`, as parallel ones."""
+        extents = [extent for dim, extent in enumerate(self.extents) if dim not in dropped]
         ins, outs = (
             tuple(Operand(value, m.compress_dims(dropped)) for value, m in operands)
             for operands in (inputs, outputs)

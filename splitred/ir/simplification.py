@@ -29,7 +29,8 @@ def tidy(body: Block, constants: Mapping[str, Constant] | None = None) -> Block:
     Those of `constants` that the body captures are copied into it.
     """
     outside = [value.name for value in captured(body)]
-    known = [constants[name] for name in outside if name in constants] if constants else []
+    found = (constants.get(name) for name in outside) if constants else ()
+    known = [op for op, name in zip(found, outside) if op and op.result.name == name]
     b = Builder(Names(name.partition("#")[0] for name in outside))
     return without_dead_ops(_Tidier().block(b, replace(body, ops=(*known, *body.ops))))
 

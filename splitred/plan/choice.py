@@ -9,10 +9,11 @@ from itertools import takewhile
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import Builder, GenericOp, Program, scalar_type
 from splitred.plan.cpu_policy import CpuPolicy
-from splitred.plan.splitting import split_as_planned
+from splitred.plan.splitting import Splitter
+from splitred.split.analysis import require_splittable
 from splitred.split.loop_split import Form, Layout, Results
 from splitred.split.rewriting import Constants, rewrite_reductions
-from splitred.split.transform import Split, for_op, longest_reduction, require_splittable, split_op
+from splitred.split.transform import Split, for_op, longest_reduction, split_op
 
 _MODEST_RATIOS = (4, 3, 2)
 _WORDS = {Form.SCALING: "blocks (chunk {})", Form.INNER_PARALLEL: "lanes (inner-parallel ratio {})"}
@@ -50,15 +51,13 @@ def _planned(
     b: Builder, op: GenericOp, constants: Constants, options: Split
 ) -> tuple[Results, str] | None:
     require_splittable(op)
-    applied: list[tuple[str, Layout]] = []
     partial_type = scalar_type(options.partial_type) if options.partial_type else None
+    splitter = Splitter(CpuPolicy(), partial_type=partial_type)
     try:
-        results = split_as_planned(
-            b, op, constants, CpuPolicy().split, partial_type=partial_type, log=applied
-        )
+        results = splitter.split(b, op, constants)
     except InvalidProgram:  # the stack of splits is past a limit that a single one may be within
         return None
-    return (results, _described(applied)) if results and applied else None
+    return (results, _described(splitter.log)) if results and splitter.log else None
 
 
 def _described(applied: Sequence[tuple[str, Layout]]) -> str:

@@ -11,11 +11,12 @@ from splitred.ir import Builder, GenericOp, Value
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.ir.printer import op_name
-from splitred.plan.policy import Chooser, Step
+from splitred.plan.policy import Chooser, Step, in_runs
 from splitred.split.loop_split import Form, Layout
 
 _DYNAMIC_LEVELS = 4  # of blocks; the tree stays shallow enough up to some millions of steps
 _ENOUGH_BLOCKS = 32  # for threads to share
+_ENOUGH_OUTPUTS = 64  # for lanes and threads, if each must run in order
 _LEAST_ROWS = 64  # in a block of a column reduction, whose partials take one row each
 _SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for the threads
 _LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
@@ -46,9 +47,13 @@ class CpuPolicy:
     steps: int = 512  # in one accumulator's chain: it bounds the rounding error and a task's size
     merge_steps: int = 16  # the same among partials, which makes their merge a tree
     chain_bytes: int = 1 << 17  # a shorter row is still in cache when a second reduction reads it
+    run_steps: int = 272  # of a lane in order: whole vectors, at a stride that spreads over a cache
 
     def split(self, op: Draft) -> Step | None:
         return self._chooser(self._fastest, _Allowance(self.steps))(op)
+
+    def split_in_order(self, op: Draft) -> Step | None:
+        return in_runs(op, self.run_steps, _ENOUGH_OUTPUTS)
 
     def invariant_split(self, op: Draft, *, is_product: bool) -> Step | None:
         choose = partial(self._invariant, is_product=is_product)

@@ -9,13 +9,14 @@ from functools import partial
 from splitred.ir import Builder, GenericOp, Value
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
-from splitred.plan.policy import Step, leave_whole
+from splitred.plan.policy import Step, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
 
 # These hold for every CUDA device, so no plan depends on the card.
 LOAD_BYTES = 16  # the most that one thread's load fetches
 TILE_ROWS = 4  # of the outputs that one thread of a contraction keeps in registers
 _ENOUGH_BLOCKS = 4096  # several waves on the largest cards
+_BUSY_BLOCKS = 64  # with so many, each thread may as well take an output in order
 _CHAIN_BLOCKS = 8  # a shorter row is one block's work, and stays in its cache
 _THIN = 64  # rows of a result; with more, a tile's reuse matters more than coalescing
 _RUN_LOADS = 4  # side by side along K, in a thin contraction
@@ -71,6 +72,9 @@ class GpuPolicy:
                     return Step(layout, again, again, partial(again, first=n + 1))
                 return Step(layout, self.across_threads, again, self.across_threads)
         return self.across_threads(op)
+
+    def split_in_order(self, op: Draft) -> Step | None:
+        return in_runs(op, self.fan_in, self.threads * _BUSY_BLOCKS)
 
     def across_threads(self, op: Draft, tails: int = 0) -> Step | None:
         """Deal the elements out to a block's threads in turn, a 16-byte load to each."""

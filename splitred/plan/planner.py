@@ -10,7 +10,7 @@ from splitred.plan.chains import split_chains
 from splitred.plan.fusion import fused
 from splitred.plan.multiply_add import contract_multiply_add
 from splitred.plan.policy import Policy
-from splitred.plan.splitting import split_for_speed
+from splitred.plan.splitting import Splitter, split_for_speed
 
 
 class Order(Enum):
@@ -26,11 +26,11 @@ def planned(program: Program, policy: Policy, order: Order) -> Program:
     block = program.function.body
     if order is Order.FASTEST:
         block = fused(split_chains(fused(block), policy.chain_block))
-        block = contract_multiply_add(split_for_speed(block, policy.split))
+        block = contract_multiply_add(split_for_speed(block, Splitter(policy)))
     elif order is Order.BATCH_INVARIANT:
         # What fuses follows the extents, so it must not decide what contracts.
         block = fused(contract_multiply_add(block))
-        block = split_for_speed(block, policy.split, batch_invariant=True)
+        block = split_for_speed(block, Splitter(policy, batch_invariant=True))
     else:
         block = fused(block)
     return Program.of(drop_dead(block), program.function.symbol)

@@ -7,12 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
-from splitred.ir import GenericOp
+from splitred.ir import GenericOp, Value
 from splitred.ir.draft import Draft
-from splitred.split.loop_split import Layout
+from splitred.ir.footprint import Footprint
+from splitred.split.loop_split import Form, Layout
 
+_LEAST_RUNS = 8
+_MERGE_STEPS = 16
 Chooser = Callable[[Draft], "Step | None"]  # None leaves the op whole
 
 
@@ -29,9 +33,28 @@ class Step:
 class Policy(Protocol):
     def split(self, op: Draft) -> Step | None: ...
 
+    def split_in_order(self, op: Draft) -> Step | None:
+        """For a scan, or a merge that does not commute."""
+
     def chain_block(self, first: GenericOp) -> int | None:
         """The block size for a chain of dependent reductions, given the first of them."""
 
 
 def leave_whole(_: Draft) -> None:
     return None
+
+
+def in_runs(op: Draft, steps: int, most_outputs: float, levels: int = 3) -> Step | None:
+    """Cut the first reduction loop into runs of about `steps`, which lanes take side by side.
+
+    An op with `most_outputs` has enough independent work as it is.
+    """
+    shape, (dim, *inner) = Footprint.of(op), op.dims("reduction")
+    chunk = max(1, steps // shape.count(inner))
+    is_long = isinstance(op.extents[dim], Value) or shape.extents[dim] >= _LEAST_RUNS * chunk
+    if not levels or not is_long or shape.count(shape.independent) >= most_outputs:
+        return None
+    rank = min(len(value.type.shape) for value, _ in op.outputs)
+    index = rank if shape.inner_to_outer[0] in shape.ordered else 0
+    merge = partial(in_runs, steps=_MERGE_STEPS, most_outputs=most_outputs, levels=levels - 1)
+    return Step(Layout(Form.SCALING, chunk, dim, index), leave_whole, merge, leave_whole)

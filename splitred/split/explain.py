@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from splitred.combiners.formulas import written_out
+from splitred.combiners.user import Combiner
 from splitred.errors import Refused
 from splitred.float_mode import ieee_mode
 from splitred.ir import GenericOp, Program, Shape
+from splitred.split.analysis import analyse
 from splitred.split.rewriting import Constants, captured_constants
-from splitred.split.transform import analyse, longest_reduction
+from splitred.split.transform import longest_reduction
 from splitred.split.unmodelled import warn_of_unmodelled
 
 HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "split")
@@ -17,7 +20,7 @@ HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "split")
 
 @dataclass(frozen=True)
 class Row:
-    """One reduction. `refusal` is `None` if it can be split; else the last three are."""
+    """One reduction. `refusal` is `None` if it can be split; else the fields after it are."""
 
     op: int  # its position in `program.reductions`
     name: str
@@ -28,6 +31,9 @@ class Row:
     combiner: str | None = None
     neutral: str | None = None
     exact: bool | None = None  # whether a split keeps every bit, or reorders rounding
+    evidence: str | None = None  # "proved", or "tested" for a user's merge that is undecided
+    guarded: bool | None = None  # whether the split runs the original op on some inputs
+    formulas: str | None = None  # its summary and merge, if they were asked for
 
 
 class Explanation(tuple[Row, ...]):
@@ -37,8 +43,14 @@ class Explanation(tuple[Row, ...]):
         if not self:
             return "no reductions"
         lines = table([HEADING, *map(cells, self)])
-        notes = [f"op {row.op}: {row.refusal.message}" for row in self if row.refusal]
+        notes = [f"op {row.op}: {note}" for row in self for note in remarks(row)]
         return "\n".join([*lines, *([""] if notes else []), *notes])
+
+
+def remarks(row: Row) -> list[str]:
+    guard = "where NaN, an overflow or the like would break its merge, a guard runs the original op"
+    found = row.refusal and row.refusal.message, row.guarded and guard, row.formulas
+    return [remark for remark in found if isinstance(remark, str)]
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -62,21 +74,27 @@ def cells(row: Row) -> tuple[str, ...]:
     )
 
 
-def explain(program: Program) -> Explanation:
+def explain(
+    program: Program, *, combiner: Combiner | None = None, formulas: bool = False
+) -> Explanation:
     """A row for each of `program.reductions`: its loops and its combiner, or why it is refused.
 
-    A reduction that splitred does not model has no row, and gets a `UserWarning`.
+    With `formulas`, each row also writes out its summary and its merge. `combiner` is as in
+    `split_reduction`. A reduction that splitred does not model gets a `UserWarning`, not a row.
     """
     warn_of_unmodelled(program)
-    return explanation(program)
+    return explanation(program, combiner, formulas=formulas)
 
 
 @ieee_mode()
-def explanation(program: Program) -> Explanation:
+def explanation(
+    program: Program, combiner: Combiner | None = None, *, formulas: bool = False
+) -> Explanation:
     constants = captured_constants(program.top)
     lines = _line_numbers(program.reductions)
     return Explanation(
-        _row(n, op, lines[n], constants[id(op)]) for n, op in enumerate(program.reductions)
+        _row(n, op, lines[n], constants[id(op)], combiner, formulas)
+        for n, op in enumerate(program.reductions)
     )
 
 
@@ -90,16 +108,34 @@ def _line_numbers(ops: Sequence[GenericOp]) -> list[int | None]:
     return lines
 
 
-def _row(position: int, op: GenericOp, line: int | None, constants: Constants) -> Row:
+def _row(
+    position: int,
+    op: GenericOp,
+    line: int | None,
+    constants: Constants,
+    combiner: Combiner | None,
+    formulas: bool,
+) -> Row:
     facts = position, op.name, line, op.iterator_types, op.extents
     try:
         keeps_order = longest_reduction(op) == op.reduction_dims[0]
         may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
-        found = analyse(op, constants, keeps_order=keeps_order, may_be_empty=may_be_empty)
+        found = analyse(
+            op, constants, keeps_order=keeps_order, may_be_empty=may_be_empty, combiner=combiner
+        )
     except Refused as refusal:
         return Row(*facts, refusal)
     rules = [part.rule for part in found.parts]
     neutral = ", ".join(str(value) for rule in rules for value in rule.neutral)
     return Row(
-        *facts, None, "; ".join(r.name for r in rules), neutral, all(r.is_exact for r in rules)
+        *facts,
+        refusal=None,
+        combiner="; ".join(rule.name for rule in rules),
+        neutral=neutral,
+        exact=all(rule.is_exact for rule in rules),
+        evidence="proved" if all(rule.evidence == "proved" for rule in rules) else "tested",
+        guarded=found.is_guarded,
+        formulas="\n".join(written_out(part, found.body, found.places) for part in found.parts)
+        if formulas
+        else None,
     )

@@ -94,28 +94,37 @@ def _partial(
 ) -> Draft:
     """The two new loops start side by side at `dim`, and then move to where MLIR has them."""
     dim, form, index = layout.dim, layout.form, layout.index
+    draft = divided(b, op, layout, head, quotient, reshapes=form is not Form.SCALING)
+    parallel = dim + (form is Form.INNER_PARALLEL)
+    outputs = []
+    for output, start in zip(op.outputs, merging.neutral):
+        sizes, indexing = with_new_axis(b, output, layout, draft.extents[parallel])
+        outputs.append(Operand(filled(b, sizes, start, layout.alloc), indexing))
+    draft = replace(draft, outputs=tuple(outputs))
+    if form is Form.SCALING:
+        return draft.with_shape_operand(b, [dim, dim + 1])
+    order = [d for d in range(len(draft.extents)) if d != parallel]
+    order.insert(index if form is Form.CONTIGUOUS else parallel, parallel)
+    return draft.permuted(order)
+
+
+def divided(
+    b: Builder, op: Draft, layout: Layout, head: Size, quotient: Size, *, reshapes: bool
+) -> Draft:
+    """The first `head` steps, with a parallel loop and a reduction for one loop, and no outputs."""
+    dim, form = layout.dim, layout.form
     outer, inner = (
         (layout.factor, quotient) if form is Form.CONTIGUOUS else (quotient, layout.factor)
     )
     if isinstance(inner, Value):
         op = op.gathering(dim)
-    if form is not Form.SCALING or head == 0:
+    if reshapes or head == 0:
         op = op.restricted(b, dim, 0, head)
     # An empty or dynamic stride leaves only empty axes and bare ones, where it plays no part.
     stride = inner if isinstance(inner, int) and inner else 1
     inputs = [Operand(value, scale_reduction_dim(m, dim, stride)) for value, m in op.inputs]
-    if form is not Form.SCALING:
+    if reshapes:
         inputs = [_reshaped(b, old, new, dim, outer, inner) for old, new in zip(op.inputs, inputs)]
-    parallel = dim + (form is Form.INNER_PARALLEL)
-    outputs = []
-    for (init, indexing), start in zip(op.outputs, merging.neutral):
-        sizes = list(b.sizes(init))
-        sizes.insert(index, (outer, inner)[parallel - dim])
-        widened = insert_parallel_dim(indexing, dim, index)
-        moved = widened.substitute(
-            [*map(Dim, range(dim)), Dim(parallel)], num_dims=widened.num_dims
-        )
-        outputs.append(Operand(filled(b, sizes, start, layout.alloc), moved))
 
     def old_index(body: Builder, at: Indices, d: int) -> Size:
         if d != dim:
@@ -123,22 +132,25 @@ def _partial(
         return body.affine(lambda i, j, n: i * n + j, inner, dims=[at(dim), at(dim + 1)])
 
     kinds: tuple[IteratorType, ...] = ("parallel", "reduction")
-    draft = Draft(
+    kinds = kinds[::-1] if form is Form.INNER_PARALLEL else kinds
+    return Draft(
         tuple(inputs),
-        tuple(outputs),
-        (
-            *op.iterators[:dim],
-            *(kinds if parallel == dim else kinds[::-1]),
-            *op.iterators[dim + 1 :],
-        ),
+        (),
+        (*op.iterators[:dim], *kinds, *op.iterators[dim + 1 :]),
         (*op.extents[:dim], outer, inner, *op.extents[dim + 1 :]),
         op.with_indices(old_index).body,
     )
-    if form is Form.SCALING:
-        return draft.with_shape_operand(b, [dim, dim + 1])
-    order = [d for d in range(len(draft.extents)) if d != parallel]
-    order.insert(index if form is Form.CONTIGUOUS else parallel, parallel)
-    return draft.permuted(order)
+
+
+def with_new_axis(
+    b: Builder, output: Operand, layout: Layout, count: Size
+) -> tuple[list[Size], AffineMap]:
+    """The sizes and the map of a tensor that holds one such output for each partial."""
+    sizes = list(b.sizes(output.value))
+    sizes.insert(layout.index, count)
+    widened = insert_parallel_dim(output.map, layout.dim, layout.index)
+    loops = [*map(Dim, range(layout.dim)), Dim(layout.dim + (layout.form is Form.INNER_PARALLEL))]
+    return sizes, widened.substitute(loops, num_dims=widened.num_dims)
 
 
 def _reshaped(

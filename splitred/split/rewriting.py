@@ -6,7 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from splitred.float_mode import ieee_mode
-from splitred.ir import Block, Builder, Constant, GenericOp, Names, Op, Opaque, Program, Value
+from splitred.ir import (
+    I1,
+    Block,
+    Builder,
+    Constant,
+    GenericOp,
+    If,
+    Names,
+    Op,
+    Opaque,
+    Program,
+    Value,
+)
 from splitred.ir.program import MODULE
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import captured, names_in, needed_for
@@ -17,7 +29,7 @@ Rewrite = Callable[[Builder, GenericOp, Constants], Sequence[Value] | None]
 
 
 def captured_constants(block: Block) -> dict[int, Constants]:
-    """For each GenericOp, by `id`, the constants that its body takes from outside."""
+    """For each GenericOp, by `id`, the constants that its body captures or its inits hold."""
     found: dict[int, Constants] = {}
 
     def visit(block: Block, visible: dict[str, Constant]) -> None:
@@ -27,7 +39,12 @@ def captured_constants(block: Block) -> dict[int, Constants]:
                 visible[op.result.name] = op
                 own.append(op.result.name)
             elif isinstance(op, GenericOp):
-                found[id(op)] = {n: visible[n] for n, _ in captured(op.body) if n in visible}
+                used = (*captured(op.body), *op.inits)
+                found[id(op)] = {n: visible[n] for n, _ in used if n in visible}
+                is_fill = op.name == "linalg.fill" and not op.body.ops and op.results
+                if is_fill and op.inputs[0].name in visible:
+                    visible[op.result.name] = visible[op.inputs[0].name]
+                    own.append(op.result.name)
             is_unknown = isinstance(op, Opaque) and op.name != MODULE  # it may reuse outer names
             for region in op.regions:
                 visit(region, {} if is_unknown else visible)
@@ -51,7 +68,10 @@ def rewrite_reductions(program: Program, rewrite: Rewrite) -> Program:
         if (results := rewrite(b, op, constants[id(op)])) is None:
             return None
         *ops, last = needed_for(b.ops, results)
-        assert last.results == tuple(results), "one op defines `%r:2`, so one must replace it"
+        if last.results != tuple(results):  # one op defines `%r:2`, so one must replace it
+            same = Block((), (), tuple(results))
+            b.ops.append(If((b.constant(True, I1),), op.results, regions=(same, same)))
+            *ops, last = needed_for(b.ops, op.results)
         return [*ops, replace(last, results=op.results)]
 
     return replace(program, top=replace_ops(program.top, replacement))

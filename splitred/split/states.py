@@ -2,106 +2,146 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from splitred.combiners.families.monoids import BY_OP
 from splitred.combiners.recognition import Part
-from splitred.combiners.rule import Element, Literal
+from splitred.combiners.rule import Element, Literal, choose
 from splitred.combiners.update import State
-from splitred.ir import Block, Builder, ScalarType, Size, Value
+from splitred.ir import I1, Block, Builder, Size, Value
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.tracing import Traced, traced, where
 from splitred.ir.traversal import needed_for
+from splitred.split.analysis import Analysis
+from splitred.split.guards import all_true, or_else
 from splitred.split.loop_split import Merging, Results, filled
 
 Reduce = Callable[[Draft, Merging], Results]
 
 
-def reduce_by_rules(
-    b: Builder, op: Draft, body: Block, parts: Sequence[Part], places: ScalarType, reduce: Reduce
-) -> Results:
-    """Compute `op`, whose body is `body`, handing each reduction that this takes to `reduce`."""
-    stage = _Stage(op, body, places)
-    searching = [part for part in parts if part.rule.barrier]
-    barriers = [stage.search(b, part, reduce) for part in searching]
-    slots = [searching.index(part) if part.rule.barrier else 0 for part in parts]
-    outputs = [operand for part in parts for operand in stage.starts(b, part)]
-    # Without a finishing op the states are the results, so they go in the results' order.
-    is_direct = not any(part.rule.finish for part in parts)
-    results = [n for part in parts for n in part.results]
-    order = sorted(range(len(outputs)), key=results.__getitem__ if is_direct else None)
-
-    def by_part(values: Sequence[Traced]) -> list[State]:
-        rest = iter([values[order.index(n)] for n in range(len(values))])
-        return [tuple(next(rest) for _ in part.rule.neutral) for part in parts]
-
-    def joined(states: Sequence[State]) -> State:
-        flat = [value for state in states for value in state]
-        return tuple(flat[n] for n in order)
-
-    def step(
-        inner: Builder, ins: Sequence[Value], accs: Sequence[Value], at: Indices
-    ) -> list[Value]:
-        found = traced(inner, ins[len(op.inputs) :])
-        terms, place = stage.terms(inner, ins, at, parts), cache(lambda: stage.place(inner, at))
-        elements = [Element(own, place, _getter(found, slot)) for own, slot in zip(terms, slots)]
-        states = zip(parts, elements, by_part(traced(inner, accs)))
-        return [x.value for x in joined([part.rule.step(e, state) for part, e, state in states])]
-
-    def merge(earlier: State, later: State) -> State:
-        pairs = zip(parts, by_part(earlier), by_part(later))
-        return joined([part.rule.merge(ours, theirs) for part, ours, theirs in pairs])
-
-    neutral = [value for part in parts for value in part.rule.neutral]
-    merging = Merging(
-        tuple(neutral[n] for n in order), merge, any(p.rule.steps_in_order for p in parts)
-    )
-    inputs = (*op.inputs, *barriers)
-    states = reduce(
-        replace(op, inputs=inputs, outputs=tuple(outputs[n] for n in order), body=step), merging
-    )
-    if is_direct:
-        return states
-    is_empty = stage.is_empty(b)
-
-    def finish(
-        inner: Builder, ins: Sequence[Value], accs: Sequence[Value], _: Indices
-    ) -> list[Value]:
-        values, inits = traced(inner, ins), traced(inner, accs)
-        final: dict[int, Traced] = {}
-        for part, state, slot in zip(parts, by_part(values[: len(states)]), slots):
-            if part.rule.finish:
-                own = tuple(inits[n] for n in part.accumulators)
-                state = part.rule.finish(own, state, _getter(values[len(states) :], slot))
-            final = dict(zip(part.results, state)) | final
-        if is_empty:
-            final = {n: where(Traced(inner, is_empty), inits[n], x) for n, x in final.items()}
-        return [final[n].value for n in range(len(inits))]
-
-    finished = [Operand(value, start.map) for value, start in zip(states, outputs)]
-    return op.over_outputs(finished + barriers, op.outputs, finish).emit(b)
-
-
-def _getter(values: State, slot: int) -> Callable[[], Traced]:
-    return lambda: values[slot]
+def reduce_by_rules(b: Builder, op: Draft, found: Analysis, reduce: Reduce) -> Results:
+    """Compute `op`, handing each reduction that this takes to `reduce`."""
+    rules = Rules(op, found)
+    if not any(part.rule.finish for part in found.parts):
+        return tuple(value for value, _ in rules.summaries(b, reduce, from_inits=True))
+    return rules.concluded(b, rules.summaries(b, reduce))
 
 
 @dataclass(frozen=True)
-class _Stage:
+class Rules:
+    """An op without traces, and its analysis."""
+
     op: Draft
-    body: Block
-    places: ScalarType
+    found: Analysis
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self.found.parts
+
+    def summaries(self, b: Builder, reduce: Reduce, *, from_inits: bool = False) -> list[Operand]:
+        """The rules' states, then what their barriers found.
+
+        With `from_inits` the states are the results themselves, in the results' order.
+        """
+        op, parts = self.op, self.parts
+        barriers = [self.search(b, part, reduce) for part in parts if part.rule.barrier]
+        results = [n for part in parts for n in part.results]
+        neutral = [(part, value) for part in parts for value in part.rule.neutral]
+        order = sorted(range(len(neutral)), key=results.__getitem__ if from_inits else None)
+        starts = [
+            op.outputs[results[n]] if from_inits else self.like_result(b, *neutral[n])
+            for n in order
+        ]
+
+        def by_part(values: Sequence[Traced]) -> list[State]:
+            return self.by_part([values[order.index(n)] for n in range(len(values))])
+
+        def joined(states: Sequence[State]) -> State:
+            flat = [value for state in states for value in state]
+            return tuple(flat[n] for n in order)
+
+        def step(
+            inner: Builder, ins: Sequence[Value], accs: Sequence[Value], at: Indices
+        ) -> list[Value]:
+            found = self.barriers(traced(inner, ins[len(op.inputs) :]))
+            terms, place = self.terms(inner, ins, at, parts), cache(lambda: self.place(inner, at))
+            elements = [Element(own, place, barrier) for own, barrier in zip(terms, found)]
+            states = zip(parts, elements, by_part(traced(inner, accs)))
+            return [
+                x.value for x in joined([part.rule.step(e, state) for part, e, state in states])
+            ]
+
+        def merge(earlier: State, later: State) -> State:
+            pairs = zip(parts, by_part(earlier), by_part(later))
+            return joined([part.rule.merge(ours, theirs) for part, ours, theirs in pairs])
+
+        in_order = any(part.rule.steps_in_order for part in parts)
+        merging = Merging(tuple(neutral[n][1] for n in order), merge, in_order)
+        states = reduce(
+            replace(op, inputs=(*op.inputs, *barriers), outputs=tuple(starts), body=step), merging
+        )
+        return [Operand(value, start.map) for value, start in zip(states, starts)] + barriers
+
+    def applied(self, inits: State, summaries: State, is_empty: Value | None) -> State:
+        """The results. If there is a guard, whether it holds comes after them."""
+        states, final, checks = self.by_part(summaries), dict[int, Traced](), list[Traced]()
+        barriers = self.barriers(summaries[sum(map(len, states)) :])
+        for part, state, barrier in zip(self.parts, states, barriers):
+            rule, own = part.rule, tuple(inits[n] for n in part.accumulators)
+            results = rule.finish(own, state, barrier) if rule.finish else rule.merge(own, state)
+            final = dict(zip(part.results, results)) | final
+            checks += [rule.guard(own, state)] if rule.guard else []
+        after = [final[n] for n in range(len(inits))] + (
+            [functools.reduce(operator.and_, checks)] if checks else []
+        )
+        if is_empty is None:
+            return tuple(after)
+        return choose(
+            Traced(inits[0].builder, is_empty),
+            [*inits, inits[0].like(True, I1)][: len(after)],
+            after,
+        )
+
+    def concluded(self, b: Builder, summaries: Sequence[Operand]) -> Results:
+        op, is_empty = self.op, self.is_empty(b)
+        count = len(op.outputs)
+
+        def body(
+            inner: Builder, ins: Sequence[Value], accs: Sequence[Value], _: Indices
+        ) -> list[Value]:
+            return [
+                x.value
+                for x in self.applied(traced(inner, accs[:count]), traced(inner, ins), is_empty)
+            ]
+
+        if not self.found.is_guarded:
+            return op.over_outputs(summaries, op.outputs, body).emit(b)
+        flags = all_true(b, op.outputs[0])
+        *fast, holds = op.over_outputs(summaries, [*op.outputs, flags], body).emit(b)
+        return or_else(b, fast, Operand(holds, flags.map), op)
+
+    def by_part(self, values: Sequence[Traced]) -> list[State]:
+        rest = iter(values)
+        return [tuple(next(rest) for _ in part.rule.neutral) for part in self.parts]
+
+    def barriers(self, found: State) -> list[Callable[[], Traced]]:
+        """For each part. One that has no barrier never asks for it."""
+        slots = itertools.accumulate((bool(part.rule.barrier) for part in self.parts), initial=0)
+        return [partial(found.__getitem__, slot) for slot in slots]
 
     def terms(
         self, b: Builder, ins: Sequence[Value], at: Indices, parts: Sequence[Part]
     ) -> list[State]:
         """Run all of the body that reads no accumulator."""
         wanted = tuple(term for part in parts for term in part.terms)
-        args = self.body.args[: len(self.op.inputs)]
-        prefix = Block(args, tuple(needed_for(self.body.ops, wanted, effects=True)), wanted)
+        args = self.found.body.args[: len(self.op.inputs)]
+        prefix = Block(args, tuple(needed_for(self.found.body.ops, wanted, effects=True)), wanted)
         rest = iter(traced(b, b.inline(prefix, ins[: len(args)], at)))
         return [tuple(next(rest) for _ in part.terms) for part in parts]
 
@@ -114,12 +154,7 @@ class _Stage:
                 )
             else:
                 place = at(dim)
-        return Traced(b, b.index(place)).astype(self.places)
-
-    def starts(self, b: Builder, part: Part) -> list[Operand]:
-        if not part.rule.finish:
-            return [self.op.outputs[n] for n in part.results]
-        return [self.like_result(b, part, value) for value in part.rule.neutral]
+        return Traced(b, b.index(place)).astype(self.found.places)
 
     def like_result(self, b: Builder, part: Part, value: Literal) -> Operand:
         init, indexing = self.op.outputs[part.results[0]]
@@ -128,7 +163,7 @@ class _Stage:
     def search(self, b: Builder, part: Part, reduce: Reduce) -> Operand:
         barrier = part.rule.barrier
         assert barrier
-        none = Literal.of(barrier.nowhere(self.places), self.places)
+        none = Literal.of(barrier.nowhere(self.found.places), self.found.places)
         merge = BY_OP["arith.minsi" if barrier.is_first else "arith.maxsi"].merge()
 
         def step(

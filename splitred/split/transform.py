@@ -6,20 +6,19 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from splitred.combiners.branches import with_selects
-from splitred.combiners.recognition import Part, recognise
-from splitred.combiners.rule import Setting
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, InvalidProgram, Refused
-from splitred.ir import Block, Builder, GenericOp, Program, ScalarType, TensorType, scalar_type
+from splitred.ir import Builder, GenericOp, Program, ScalarType, scalar_type
 from splitred.ir.draft import Draft
 from splitred.ir.program import require_program
-from splitred.ir.simplification import tidy
-from splitred.ir.types import position_type, type_of_dtype
+from splitred.ir.types import type_of_dtype
+from splitred.split.analysis import analyse
 from splitred.split.loop_split import Form, Layout, Results, split_loop
 from splitred.split.rewriting import Constants, rewrite_reductions
+from splitred.split.scans import split_scan
 from splitred.split.states import reduce_by_rules
 from splitred.split.unmodelled import warn_of_unmodelled
 
@@ -147,36 +146,6 @@ def for_op(program: Program, op: int | None, options: Split) -> Callable[[Generi
     return lambda candidate: options if candidate is program.reductions[op] else None
 
 
-@dataclass(frozen=True)
-class Analysis:
-    """An op's tidied body, and the rules that split it."""
-
-    body: Block
-    parts: list[Part]
-    places: ScalarType
-
-
-def analyse(
-    op: GenericOp,
-    constants: Constants,
-    *,
-    keeps_order: bool,
-    may_be_empty: bool,
-    partial_type: ScalarType | None = None,
-    combiner: Combiner | None = None,
-) -> Analysis:
-    try:
-        require_splittable(op)
-        places = position_type(op.extents[dim] for dim in op.reduction_dims)
-        body = tidy(op.body, constants)
-        body = with_selects(body, body.args[op.num_inputs :])
-        parts = recognise(body, Setting(keeps_order, may_be_empty, places), partial_type, combiner)
-    except Refused as refusal:
-        refusal.locate(op.place)
-        raise
-    return Analysis(body, parts, places)
-
-
 def split_op(
     b: Builder, op: GenericOp, constants: Constants, options: Split, *, alloc: bool = False
 ) -> Results:
@@ -191,42 +160,13 @@ def split_op(
         combiner=options.combiner,
     )
     try:
-        return reduce_by_rules(
-            b,
-            Draft.of(b, op),
-            found.body,
-            found.parts,
-            found.places,
-            lambda draft, merging: split_loop(b, draft, merging, layout),
-        )
+        if found.traces:
+            return split_scan(b, Draft.of(b, op), found, layout)
+        return reduce_by_rules(b, Draft.of(b, op), found, partial(split_loop, b, layout=layout))
     except InvalidProgram as error:
         raise Refused(
             "too-large", f"the split would not be valid: {error.message}", op.place
         ) from None
-
-
-def require_splittable(op: GenericOp) -> None:
-    """What no option can mend."""
-    for value in op.operands:
-        if isinstance(value.type, TensorType) and value.type.foreign:
-            kind = "memref" if value.type.foreign.startswith("memref") else "encoded"
-            message = (
-                f"{value} is a {value.type}, not a plain tensor; split before that is introduced"
-            )
-            raise Refused(f"{kind}-operand", message)
-    for n, output in enumerate(op.output_maps):
-        if used := sorted(output.used_dims.intersection(op.reduction_dims)):
-            raise Refused(
-                "output-uses-reduction",
-                f"loop d{used[0]} is marked as a reduction, but it indexes output {n};"
-                " mark it as parallel",
-            )
-    if shared := sorted(set(op.parallel_dims) - set(op.independent_dims)):
-        raise Refused(
-            "output-misses-parallel",
-            f"loop d{shared[0]} is marked as parallel, but some output has no axis of its own"
-            " for it; mark it as a reduction",
-        )
 
 
 def longest_reduction(op: GenericOp) -> int:

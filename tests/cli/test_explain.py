@@ -26,12 +26,15 @@ def test_json(splitred):
             "combiner": "sum",
             "neutral": "-0.0",
             "exact": False,
+            "evidence": "proved",
+            "guarded": False,
+            "formulas": None,
         }
     ]
 
 
 def test_a_refusal_is_a_result_and_not_a_failure(splitred):
-    done = splitred("explain ops/moving_average.mlir --json")
+    done = splitred("explain ops/tanh_cell.mlir --json")
     (row,) = json.loads(done.stdout)
     assert done.exit_code == 0
     assert row["refusal"]["code"] == "order-dependent"

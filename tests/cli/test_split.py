@@ -41,10 +41,10 @@ def test_one_op_can_be_chosen(splitred, choice):
 
 
 def test_without_a_factor_the_planner_chooses_and_the_rest_keeps_its_text(splitred):
-    text = joined(a="moving_average", b="row_sum", c="matmul")
+    text = joined(a="tanh_cell", b="row_sum", c="matmul")
     done = splitred("split - --verify", text)
     assert done.exit_code == 0
-    assert done.stdout.startswith(joined(a="moving_average"))
+    assert done.stdout.startswith(joined(a="tanh_cell"))
     assert extents(done)[:3] == [(4, 16), (4, 2, 16), (4, 16)]
     first, second, warning = done.stderr.splitlines()[:3]
     assert first.endswith("the planner's choice is lanes (inner-parallel ratio 16)")
@@ -55,19 +55,17 @@ def test_without_a_factor_the_planner_chooses_and_the_rest_keeps_its_text(splitr
 
 
 def test_refused_ops_stay_with_a_warning_each(splitred):
-    done = splitred(
-        "split - --ratio 2", joined(a="moving_average", b="row_sum", c="moving_average")
-    )
+    done = splitred("split - --ratio 2", joined(a="tanh_cell", b="row_sum", c="tanh_cell"))
     assert done.exit_code == 0
     assert extents(done) == [(4, 16), (2, 4, 16), (2, 4), (4, 16)]
-    assert done.stdout.startswith(joined(a="moving_average"))
+    assert done.stdout.startswith(joined(a="tanh_cell"))
     warnings = done.stderr.splitlines()
     assert [line.startswith("warning: <stdin>:") for line in warnings] == [True, True]
 
 
 @pytest.mark.parametrize(
     ("functions", "choice"),
-    [({}, ""), ({"a": "moving_average"}, ""), ({"a": "moving_average", "b": "matmul"}, "--op 0")],
+    [({}, ""), ({"a": "tanh_cell"}, ""), ({"a": "tanh_cell", "b": "matmul"}, "--op 0")],
 )
 def test_nothing_split_is_status_3_and_no_output(splitred, functions, choice):
     done = splitred(f"split - --ratio 2 -o out {choice}", joined(**functions))
@@ -124,7 +122,7 @@ def test_an_inconclusive_check_is_status_4_and_the_split_is_written(splitred, mo
 
 
 def test_verify_checks_every_function_that_was_split(splitred):
-    text = joined(main="matmul", refused="moving_average", other="row_sum")
+    text = joined(main="matmul", refused="tanh_cell", other="row_sum")
     done = splitred("split - --ratio 2 --verify", text)
     assert done.exit_code == 0
     checked = [line.partition(":")[0] for line in done.stderr.splitlines() if line[:1] == "@"]

@@ -58,7 +58,7 @@ def test_a_missing_matplotlib_is_one_line(splitred, monkeypatch, no_tuning):
         ("ops/row_sum.mlir --plot absent/out.png", 2, "its folder does not exist"),
         ("ops/row_sum.mlir --op 1", 2, "there is no op 1"),
         ("absent.mlir", 2, "cannot read absent.mlir"),
-        ("ops/moving_average.mlir", 3, "depends on the order"),
+        ("ops/tanh_cell.mlir", 3, "depends on the order"),
     ],
 )
 def test_what_cannot_work_fails_before_any_tuning(splitred, no_tuning, line, status, words):

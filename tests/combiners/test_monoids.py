@@ -1,3 +1,4 @@
+import re
 from math import inf, nan
 
 import numpy as np
@@ -5,7 +6,15 @@ import pytest
 
 import splitred as sr
 from splitred.ir import scalar_type
-from tests.support.reductions import FLOATS, FORMS, assert_splits, reduction, refusal_codes, run_row
+from tests.support.reductions import (
+    FLOATS,
+    FORMS,
+    IN_ORDER,
+    assert_splits,
+    reduction,
+    refusal_codes,
+    run_row,
+)
 
 F8 = ["f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E4M3B11FNUZ", "f8E3M4", "f8E8M0FNU"]
 INTEGER_OPS = ["addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
@@ -30,7 +39,7 @@ def assert_is_neutral(op, type_, values):
 @pytest.mark.parametrize("op", ["addf", "mulf", *EXTREMA])
 def test_neutral_elements_of_8_bit_floats(op, type_):
     if (op, type_) == ("addf", "f8E8M0FNU"):  # it has no zero
-        assert refusal_codes(single(op, type_)) <= {"unknown-combiner", "order-dependent"}
+        assert sr.explain(single(op, type_))[0].combiner != "sum"
     else:
         assert_is_neutral(op, type_, np.arange(256, dtype=np.uint8).view(scalar_type(type_).dtype))
 
@@ -100,17 +109,20 @@ LOOK_ALIKES = {
         "%z = constant 0.0 : f32; %c = cmpf ogt, %x, %z : f32; %s = addf %a, %x : f32;"
         "%r = select %c, %s, %z : f32; %r"
     ),
-    "masked by the sum": (
-        "%c = cmpf ogt, %x, %a : f32; %s = addf %a, %x : f32; %r = select %c, %s, %a : f32; %r"
-    ),
     "fma on the accumulator": "%r = math.fma %a, %x, %x : f32; %r",
 }
 
 
 @pytest.mark.parametrize("name", LOOK_ALIKES)
-def test_look_alikes_are_refused(name):
-    program = reduction("x: f32", "a: f32", LOOK_ALIKES[name])
-    assert refusal_codes(program) == {"order-dependent"}
+def test_look_alikes_of_a_sum_split_only_in_order(name):
+    program, pool = reduction("x: f32", "a: f32", LOOK_ALIKES[name]), (*FLOATS, -2, 3)
+    assert refusal_codes(program) == {"order-dependent", None}
+    assert_splits(program, [pool, pool], tolerance=1e-6, again=False, forms=IN_ORDER)
+
+
+def test_a_sum_that_its_own_value_masks_is_refused():
+    body = "%c = cmpf ogt, %x, %a : f32; %s = addf %a, %x : f32; %r = select %c, %s, %a : f32; %r"
+    assert refusal_codes(reduction("x: f32", "a: f32", body)) == {"order-dependent"}
 
 
 def test_an_accumulator_that_is_narrowed_on_its_way_is_refused():
@@ -118,12 +130,12 @@ def test_an_accumulator_that_is_narrowed_on_its_way_is_refused():
     assert None not in refusal_codes(reduction("x: f16", "a: f32", body))
 
 
-def test_a_refusal_shows_values_that_regroup_differently():
-    with pytest.raises(sr.Refused) as caught:
-        sr.split_reduction(reduction("x: i32", "a: i32", "%r = subi %x, %a : i32; %r"), 2)
-    words = caught.value.message.replace(",", " ").replace(";", " ").split()
-    init, a, b, in_order, regrouped = (int(w) for w in words if w.lstrip("-").isdigit())
-    assert in_order == b - (a - init) != regrouped == (b - a) - init
+def test_a_refusal_names_the_op_and_shows_elements_whose_order_matters():
+    body = "%s = muli %a, %a : i32; %r = addi %s, %x : i32; %r"
+    with pytest.raises(sr.Refused, match=r"through arith\.muli") as caught:
+        sr.split_reduction(reduction("x: i32", "a: i32", body), 2)
+    init, a, b, in_order, swapped = map(int, re.findall(r" (-?\d+)", caught.value.message))
+    assert in_order == (init**2 + a) ** 2 + b != swapped == (init**2 + b) ** 2 + a
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -110,7 +110,6 @@ LOOK_ALIKES = {
         "%n = cmpf ogt, %best, %t : f32; %h = andi %g, %o : i1; %c = ori %h, %n : i1;"
         "%v = select %c, %x, %best : f32; %w = select %c, %p, %at : i32; %v, %w"
     ),
-    "the last change": ("%c = cmpf one, %x, %best : f32; %w = select %c, %p, %at : i32; %x, %w"),
     "the last to fall short": (
         "%c = cmpf olt, %x, %best : f32; %v = maximumf %x, %best : f32;"
         "%w = select %c, %p, %at : i32; %v, %w"

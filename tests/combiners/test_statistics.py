@@ -84,8 +84,8 @@ def test_a_running_mean_with_an_integer_count():
     assert_splits(integer_count("i64"), [DATA, INITS["count"], INITS["mean"]], tolerance=1e-4)
 
 
-def test_a_count_that_would_wrap_is_refused():
-    assert None not in refusal_codes(integer_count("i8"))
+def test_a_count_that_wraps_does_so_in_the_split_too():
+    assert_splits(integer_count("i8"), [DATA, (0, 122, 127), INITS["mean"]], tolerance=1e-4)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,4 +1,6 @@
+import json
 import re
+from functools import reduce
 from math import inf
 
 import numpy as np
@@ -23,7 +25,6 @@ def test_logaddexp():
         "%r = math.log %s : f32; %r"
     )
     program, pool = reduction("x: f32", "a: f32", body), (*NUMBERS, -inf)
-    assert refusal_codes(program) == {"unknown-combiner"}
     assert_splits(program, [pool, pool], tolerance=1e-5, combiner=sr.Combiner(-inf, np.logaddexp))
 
 
@@ -54,7 +55,7 @@ def test_horner_splits_where_order_is_kept(form):
 
 
 def test_horner_is_refused_across_lanes():
-    with pytest.raises(sr.Refused, match=r"merge\(a, b\) = \(.*merge\(b, a\) = \(") as caught:
+    with pytest.raises(sr.Refused, match="not commutative") as caught:
         sr.split_reduction(HORNER, 2, inner_parallel=True, combiner=POLYNOMIALS)
     assert caught.value.code == "order-sensitive"
 
@@ -66,30 +67,41 @@ def test_with_a_wider_partial_type():
     assert run_row(split, [256, 1, -256, 0], 0) == 1
 
 
-def failure(program, combiner):
-    with pytest.raises(sr.Refused) as caught:
-        sr.split_reduction(program, 2, combiner=combiner)
+def test_a_merge_that_the_solver_cannot_decide_is_tested_and_used_with_a_warning():
+    """tanh adds as velocities do in relativity, which the solver does not know."""
+    body = (
+        "%p = math.atanh %a : f64; %t = math.tanh %x : f64; %q = math.atanh %t : f64;"
+        "%s = addf %p, %q : f64; %r = math.tanh %s : f64; %r"
+    )
+    program = reduction("x: f64", "a: f64", body)
+    combiner = sr.Combiner(0, lambda a, b: np.tanh(np.arctanh(a) + np.arctanh(b)))
+
+    with pytest.warns(UserWarning, match="only tested"):
+        split = sr.split_reduction(program, 2, combiner=combiner)
+    with pytest.warns(UserWarning, match="only tested"):
+        assert sr.explain(program, combiner=combiner)[0].evidence == "tested"
+    assert run_row(split, [0.1, 0.2, -0.4, 0.3, 0.5], 0) == pytest.approx(np.tanh(0.7))
+
+
+@pytest.mark.parametrize(
+    ("neutral", "merge", "fault"),
+    [
+        (5, lambda a, b: a + b, "not neutral"),
+        (0, lambda a, b: a | b, "disagrees"),
+        (0, lambda a, b: a + b + a * a * b, "disagrees"),
+        (0, lambda a, b: np.where(a * 3 == 3003, a, a + b), "disagrees"),
+    ],
+)
+def test_a_wrong_merge_is_refuted_by_a_real_sequence(neutral, merge, fault):
+    with pytest.raises(sr.Refused, match=fault) as caught:
+        sr.split_reduction(SUM, 2, combiner=sr.Combiner(neutral, merge))
+
+    pattern = r"from (.*), the elements (.*) give (.*), but .* partials of (.*) they give (.*)"
+    init, elements, in_order, runs, merged = re.search(pattern, caught.value.message).groups()
+    partials = [neutral + sum(json.loads(run)) for run in runs.split(" and ")]
     assert caught.value.code == "combiner-law"
-    return caught.value.message, [int(n) for n in re.findall(r"= (-?\d+)", caught.value.message)]
-
-
-def test_a_wrong_neutral_element_is_shown():
-    message, (a, merged) = failure(SUM, sr.Combiner(5, lambda a, b: a + b))
-    assert "not neutral" in message and merged == a + 5
-
-
-def test_a_merge_that_is_not_the_bodys_is_shown():
-    message, (a, b, stepped, merged) = failure(SUM, sr.Combiner(0, lambda a, b: a | b))
-    assert "disagrees" in message and stepped == a + b != merged == a | b
-
-
-def test_a_merge_that_is_not_associative_is_shown():
-    def merge(a, b):
-        return a + b + a * a * b
-
-    message, (a, b, c, left, right) = failure(SUM, sr.Combiner(0, merge))
-    assert "associative" in message
-    assert left == merge(merge(a, b), c) != right == merge(a, merge(b, c))
+    assert int(in_order) == int(init) + sum(json.loads(f"[{elements}]"))
+    assert int(in_order) != int(merged) == merge(int(init), reduce(merge, partials))
 
 
 @pytest.mark.parametrize(("type_", "limit"), [("f32", "1.0e30"), ("i32", "1000000")])

@@ -96,7 +96,7 @@ def test_markup_in_a_verdict_stays_text():
 
 
 def test_an_explanation_gives_the_reason_for_a_refusal():
-    explanation = sr.explain(sr.load(OPS / "moving_average.mlir"))
+    explanation = sr.explain(sr.load(OPS / "tanh_cell.mlir"))
 
     heading, row, reason = page(explanation).rows
 

@@ -123,11 +123,48 @@ def test_a_copied_kernel_keeps_its_program_and_its_combiner(copied):
 
 
 def test_what_cannot_be_merged_runs_only_if_it_is_not_chunked():
-    kernel = sr.compile(horner(), target="dask")
+    program, x = sr.load(ROOT / "ops/tanh_cell.mlir"), np.ones((4, 16), "f4")
+    kernel = sr.compile(program, target="dask")
 
-    assert computed(kernel(da.ones(30, dtype=int, chunks=-1), 0, 1))[0] == (3**30 - 1) // 2
+    assert_same(computed(kernel(da.from_array(x, (2, -1)))), sr.run(program, x), 1e-6)
     with pytest.raises(sr.Refused, match="cannot be chunked along its reduction"):
-        kernel(da.ones(30, dtype=int, chunks=7), 0, 1)
+        kernel(da.from_array(x, 7))
+
+
+@pytest.mark.parametrize("name", ["moving_average", "rolling_hash", "best_segment", "prefix_sum"])
+def test_the_state_passes_from_chunk_to_chunk_and_through_a_failed_guard(name):
+    program = sr.load(ROOT / f"ops/{name}.mlir")
+    (x,) = random_arguments(program, seed=0)
+    if x.dtype.kind == "f":
+        x[1, 6], x[2, [3, 12]] = np.nan, (np.inf, -np.inf)
+
+    got = sr.compile(program, target="dask")(da.from_array(x, (3, 5)))
+
+    assert_same(computed(got), sr.run(program, x), 1e-5, keeps_zero_sign=False)
+
+
+def test_a_split_with_a_guard_runs_on_chunks_too():
+    program = sr.load(ROOT / "ops/welford.mlir")
+    (x,) = random_arguments(program, seed=0)
+    x[1, 6] = np.inf
+
+    got = sr.compile(sr.split_reduction(program, 4), target="dask")(da.from_array(x, (3, 32)))
+
+    assert_same(computed(got), sr.run(program, x), 1e-4, keeps_zero_sign=False)
+
+
+def test_an_ordered_merge_joins_the_chunks_of_its_inner_loops():
+    program = sr.generic(
+        lambda x, total: total * 3 + x,
+        ins=["6x5xi64"],
+        outs=["i64"],
+        indexing_maps=["(j, k) -> (j, k)", "(j, k) -> ()"],
+        iterator_types=["reduction"] * 2,
+    )
+
+    got = sr.compile(program, target="dask")(da.arange(30).reshape(6, 5).rechunk(2), 0)
+
+    assert computed(got) == [sum(x * 3 ** (29 - x) for x in range(30))]
 
 
 def test_a_chunked_window_is_refused():

@@ -140,4 +140,4 @@ def test_two_empty_welford_states(result):
 
 def test_a_split_is_never_skipped_in_silence(result):
     with pytest.raises(sr.Refused):
-        result("%r = subf %x, %a : f32; %r", [1, 2, 3, 4], 0)
+        result("%r = math.fma %a, %a, %x : f32; %r", [1, 2, 3, 4], 0)

@@ -153,7 +153,7 @@ def test_a_split_past_the_limit_of_loops_is_refused():
 def test_explain():
     rows = [
         sr.explain(generic(*ROWS, f"%r = arith.{op} %x, %acc : f32"))
-        for op in ("addf", "minimumf", "subf")
+        for op in ("addf", "minimumf", "remf")
     ]
     (add,), (least,), (refused,) = rows
     assert (add.line, add.iterator_types, add.extents) == (3, ("parallel", "reduction"), (2, 4))

@@ -17,6 +17,7 @@ FORMS = {
     ),
     "scaling": lambda program, n, **options: sr.split_reduction_by_scaling(program, n, **options),
 }
+IN_ORDER = ("contiguous", "scaling")
 FLOATS = (1, 2, -inf, inf, nan, 0.0, -0.0)
 
 

@@ -159,7 +159,7 @@ def test_extents_that_agree_only_through_arithmetic_are_long_too():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ((GALLERY / "moving_average.mlir").read_text(), "op 0 stays unsplit: the result depends"),
+        ((GALLERY / "tanh_cell.mlir").read_text(), "op 0 stays unsplit: no merge is known"),
         ("func.func @main(%x: f32) -> f32 { return %x : f32 }", "@main has no reduction"),
         (summing([3]), "too short"),
         (summing([0, 64], [1]), "empty"),

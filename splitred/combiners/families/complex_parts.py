@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
-from splitred.combiners.families.monoids import BY_OP, monoid_rule
-from splitred.combiners.rule import Found, Literal, Rule, Setting, choose, stepping
-from splitred.combiners.sampling import Recipe, SampleTest, is_fair_to_sample
-from splitred.combiners.update import State, Update
-from splitred.ir import ScalarOp
+from splitred.combiners.families.monoids import BY_OP
+from splitred.combiners.families.reading import Task
+from splitred.combiners.families.replay import own_state, variants
+from splitred.combiners.rule import Literal
+from splitred.combiners.summary import Summary
+from splitred.combiners.update import State
 
-_DECIDING = ("arith.cmp", "arith.max", "arith.min", "math.is", "math.absf")
 
-
-def recognise_complex(update: Update, setting: Setting) -> Found | None:
-    """A product is held to finite values alone: on infinities it is not associative at all."""
-    types = update.state_types
-    if not is_fair_to_sample(update):
-        return None
-    sums: list[Recipe] = []
-    products: list[Recipe] = []
+def complex_parts(task: Task) -> Iterator[Summary]:
+    update, types = task.update, task.update.state_types
     if [type_.kind for type_ in types] == ["complex"]:
-        sums = [partial(monoid_rule, BY_OP["complex.add"])]
-        products = [partial(monoid_rule, BY_OP["complex.mul"])]
+        for monoid in (BY_OP["complex.add"], BY_OP["complex.mul"]):
+            neutral = [Literal.of(monoid.neutral(types[0], frozenset()), types[0])]
+            yield from variants(
+                task.prover, own_state(update, monoid.name, neutral, monoid.merge())
+            )
     elif len(types) == 2 and types[0] is types[1] and types[0].kind == "float":
-        products = [partial(_product_of_pairs, real=real) for real in (0, 1)]
-    if any(isinstance(op, ScalarOp) and op.name.startswith(_DECIDING) for op in update.block.ops):
-        products = []
-    for recipes, is_finite in ((sums, False), (products, True)):
-        if recipes and (
-            rule := SampleTest(update, setting, is_finite=is_finite).first_to_pass(recipes)
-        ):
-            return Found.for_all(rule, update)
-    return None
+        for order in (1, -1):
+            neutral = [Literal.of(value, types[0]) for value in (1, 0)[::order]]
+            product = own_state(update, "product", neutral, partial(_product, order))
+            yield from variants(task.prover, product)
 
 
-def _product_of_pairs(update: Update, real: int) -> Rule:
-    order = 1 - 2 * real
-
-    def merge(earlier: State, later: State) -> State:
-        (a, b), (c, d) = earlier[::order], later[::order]
-        return choose((c == 1) & (d == 0), earlier, (a * c - b * d, a * d + b * c)[::order])
-
-    neutral = tuple(Literal.of(value, update.state_types[0]) for value in (1, 0)[::order])
-    return Rule("product", False, neutral, stepping(update), merge)
+def _product(order: int, earlier: State, later: State) -> State:
+    (a, b), (c, d) = earlier[::order], later[::order]
+    return (a * c - b * d, a * d + b * c)[::order]

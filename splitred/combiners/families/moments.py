@@ -1,7 +1,6 @@
-"""Welford's running count and mean, with or without the sum of squared deviations.
+"""A count or total weight, means, central moments and co-moments: Welford, skewness, covariance.
 
-Which accumulator plays which role is found by trying each. Counts and weights are taken to be
-finite and not negative.
+Runs merge by the formulas of Chan and Pébay. Samples tell which moment each accumulator is.
 """
 
 from __future__ import annotations
@@ -9,139 +8,209 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import NamedTuple
 
-from splitred.combiners.rule import (
-    NOWHERE,
-    Barrier,
-    Element,
-    Found,
-    Literal,
-    Rule,
-    Setting,
-    choose,
-    stepping,
+from splitred.combiners.families.reading import Task
+from splitred.combiners.proof import samples
+from splitred.combiners.proof.laws import Variables
+from splitred.combiners.rule import choose
+from splitred.combiners.summary import (
+    Condition,
+    Field,
+    Summary,
+    all_finite,
+    all_moderate,
+    all_of,
+    implies,
+    is_ideal,
+    minding_the_start,
+    requiring,
 )
-from splitred.combiners.sampling import SampleTest, is_fair_to_sample
 from splitred.combiners.update import State, Update
-from splitred.ir import I1, ScalarType
+from splitred.ir import F64, I1, ScalarType
+from splitred.ir.arithmetic import integer_range
 from splitred.ir.tracing import Traced, where
-from splitred.ir.traversal import accumulators_read
+
+_HIGHEST_ORDER = 4
+Powers = tuple[int, ...]  # of the deviation from each mean
+
+
+class _Moment(NamedTuple):
+    position: int
+    is_average: bool  # divided by the count
+
+
+def moments(task: Task) -> Iterator[Summary]:
+    if (own := _identified(task)) is None:
+        return
+    places = task.prover.places
+    if not own.update.terms_of(own.count) and own.count_type is own.update.state_types[own.count]:
+        body = own.summary(allows_zero=False)
+        yield replace(
+            body, extend=lambda t, x: (*own.update(x.terms, t[:-1]), body.extend(t, x)[-1])
+        )
+    yield (weighted := own.summary(allows_zero=True))
+    yield minding_the_start(
+        weighted, lambda x: own.weight(x) == 0, lambda s: s[own.count] == 0, places
+    )
+    yield own.summary(allows_zero=False)
+
+
+def _identified(task: Task) -> _Moments | None:
+    update, types, reads = task.update, task.update.state_types, task.update.reads
+    counts = [n for n, own in enumerate(reads) if own == {n}]
+    if (
+        len(counts) != 1
+        or not update.terms
+        or types[counts[0]] is I1
+        or types[counts[0]].kind == "complex"
+    ):
+        return None
+    means = tuple(n for n, own in enumerate(reads) if n not in counts and own == {n, *counts})
+    rest = sorted(set(range(len(types))) - {*counts, *means}, key=lambda n: len(reads[n]))
+    if not means or any(types[n].kind != "float" for n in (*means, *rest)):
+        return None
+    found = _Moments(update, counts[0], means)
+    if not all(found.explains(n, task) for n in (*counts, *means)):
+        return None
+    for n in rest:
+        ranges = (range(_HIGHEST_ORDER + 1 if mean in reads[n] else 1) for mean in means)
+        options = (
+            replace(found, moments={**found.moments, powers: _Moment(n, is_average)})
+            for powers in sorted(itertools.product(*ranges), key=sum)
+            if 2 <= sum(powers) <= _HIGHEST_ORDER and found.can_add(powers)
+            for is_average in (False, True)
+        )
+        if (more := next((own for own in options if own.explains(n, task)), None)) is None:
+            return None
+        found = more
+    return found
+
+
+def _below(powers: Powers) -> Iterator[Powers]:
+    return itertools.product(*(range(power + 1) for power in powers))
 
 
 @dataclass(frozen=True)
-class _Roles:
+class _Moments:
+    update: Update
     count: int
-    mean: int
-    spread: int | None = None
+    means: tuple[int, ...]
+    moments: Mapping[Powers, _Moment] = field(default_factory=dict)
 
+    @property
+    def count_type(self) -> ScalarType:
+        """An integer count is kept in f64, where it cannot wrap."""
+        own = self.update.state_types[self.count]
+        return F64 if own.is_integer else own
 
-def recognise_welford(update: Update, setting: Setting) -> Found | None:
-    types = update.state_types
-    if len(types) not in (2, 3) or not is_fair_to_sample(update):
-        return None
-    closure = accumulators_read(update.block, update.accumulators)
-    for count, *moments in itertools.permutations(range(len(types))):
-        can_count = types[count].kind == "float" or (
-            types[count].is_integer and types[count].bits >= 32
+    def can_add(self, powers: Powers) -> bool:
+        lower = (own for own in _below(powers) if 2 <= sum(own) < sum(powers))
+        return powers not in self.moments and all(own in self.moments for own in lower)
+
+    def explains(self, n: int, task: Task) -> bool:
+        v = Variables(self.update, None, task.prover.places)
+        s, terms = v.state(), v.element().terms
+        merged = self.merge(self.widened(s), self.alone(terms))
+        pair = merged[n], self.widened(self.update(terms, s))[n]
+        law = v.law((s[self.count] > 0) & (self.weight(terms) > 0), [pair])
+        return samples.holds_on_samples(law, task.prover.bits)
+
+    def widened(self, s: State) -> State:
+        return tuple(x.astype(self.count_type) if n == self.count else x for n, x in enumerate(s))
+
+    def alone(self, terms: State) -> State:
+        zeros = [terms[0].like(0, type_) for type_ in self.update.state_types]
+        return self.widened(self.update(terms, zeros))
+
+    def weight(self, terms: State) -> Traced:
+        return self.alone(terms)[self.count]
+
+    def merge(self, a: State, b: State) -> State:
+        count, merged = a[self.count] + b[self.count], list(a)
+        merged[self.count] = count
+        # Not `1 - share`, which cancels.
+        ours, theirs = (where(count == 0, 0, side[self.count] / count) for side in (a, b))
+        gaps = [b[n] - a[n] for n in self.means]
+        for n, gap in zip(self.means, gaps):
+            merged[n] = a[n] + gap * gap.like(theirs)
+        shifts = [-gap * gap.like(theirs) for gap in gaps], [gap * gap.like(ours) for gap in gaps]
+        for powers, (n, is_average) in self.moments.items():
+            total = reduce(operator.add, map(self.about, (a, b), shifts, [powers] * 2))
+            merged[n] = a[n].like(
+                where(count == 0, 0, total / total.like(count)) if is_average else total
+            )
+        return tuple(merged)
+
+    def about(self, side: State, shifts: list[Traced], powers: Powers) -> Traced:
+        """One run's moment about the merged means, by the binomial theorem."""
+        like, terms = side[self.moments[powers].position].like, []
+        for own in (own for own in _below(powers) if sum(own) != 1):
+            n, is_average = self.moments.get(own, (self.count, False))
+            factors = [like(side[n]), *[like(side[self.count])] * is_average]
+            factors += [
+                like(x) for x, most, power in zip(shifts, powers, own) for _ in range(most - power)
+            ]
+            ways = math.prod(map(math.comb, powers, own))
+            terms.append(reduce(operator.mul, [*factors, *[like(ways)] * (ways > 1)]))
+        return reduce(operator.add, terms)
+
+    def summary(self, *, allows_zero: bool) -> Summary:
+        types, own_count = list(self.update.state_types), self.update.state_types[self.count]
+        types[self.count] = self.count_type
+        names = {self.count: "count"} | {n: f"mean{k or ''}" for k, n in enumerate(self.means)}
+        names |= {n: f"m{''.join(map(str, powers))}" for powers, (n, _) in self.moments.items()}
+
+        def lifted(terms: State) -> State:
+            alone = self.alone(terms)
+            return (
+                choose(alone[self.count] == 0, [x.like(0) for x in alone], alone)
+                if allows_zero
+                else alone
+            )
+
+        def apply(s: State, t: State) -> State:
+            merged = tuple(old.like(new) for old, new in zip(s, self.merge(self.widened(s), t)))
+            return choose(t[self.count] == 0, s, merged) if allows_zero else merged
+
+        def accepts(s: State, t: State) -> Condition:
+            count, checks = (
+                s[self.count],
+                [all_moderate(s), is_ideal(s[0]) or all_finite(apply(s, t))],
+            )
+            if own_count.is_integer:
+                checks.append(
+                    count.astype(F64) + t[self.count] <= min(integer_range(own_count)[1], 2**52)
+                )
+            return all_of([count >= 0, *checks])
+
+        def invariant(t: State) -> Condition:
+            count, is_zero = t[self.count], all_of(x == 0 for x in t)
+            return all_of(
+                [
+                    all_finite(t),
+                    (count >= 0) & implies(count == 0, is_zero) if allows_zero else count > 0,
+                ]
+            )
+
+        def is_fit(terms: State) -> Condition:
+            weight = self.weight(terms)
+            return all_of([all_moderate(terms), weight >= 0 if allows_zero else weight > 0])
+
+        is_welford = set(self.moments) <= {(2,)} and not self.means[1:]
+        summary = Summary(
+            "Welford" if is_welford else "moments",
+            tuple(
+                Field.of(names[n], 0, type_, is_whole=n == self.count and own_count.is_integer)
+                for n, type_ in enumerate(types)
+            ),
+            lambda t, x: self.merge(t, lifted(x.terms)),
+            self.merge,
+            apply,
+            accepts=accepts,
+            invariant=invariant,
         )
-        if not can_count or closure[count] != {count} or closure[moments[0]] != {count, moments[0]}:
-            continue
-        if any(types[n].kind != "float" for n in moments):
-            continue
-        roles = _Roles(count, *moments)
-        counts = {update.accumulators[count].name}
-        counts.update(update.terms[n].name for n in update.terms_of(count))
-        recipes = [
-            partial(_rule, roles=roles, is_pooled=False),
-            partial(_rule, roles=roles, is_pooled=True),
-            partial(_replaying_infinities, roles=roles, places=setting.place_type),
-        ]
-        if rule := SampleTest(update, setting, counts=counts).first_to_pass(recipes):
-            return Found.for_all(rule, update)
-    return None
-
-
-def _rule(update: Update, roles: _Roles, *, is_pooled: bool) -> Rule:
-    """A pooled mean is a quotient of sums. It meets infinities unlike one that takes steps."""
-    count, mean, spread = roles.count, roles.mean, roles.spread
-
-    def merge(earlier: State, later: State) -> State:
-        """Chan's rule."""
-        merged = {count: earlier[count] + later[count]}
-        before, weight, total = (later[mean].like(s[count]) for s in (earlier, later, merged))
-        gap = later[mean] - earlier[mean]
-        if is_pooled:
-            merged[mean] = (earlier[mean] * before + later[mean] * weight) / total
-        else:
-            merged[mean] = earlier[mean] + gap * (weight / total)
-        if spread is not None:
-            # Not `1 - weight / total`, which cancels; and an infinite count has all the share.
-            share = where(abs(before) == math.inf, 1.0, before / total)
-            # Where the body's deviation would be `inf - inf`, this product is NaN too.
-            between = gap * (gap * share) * weight + (later[mean] if is_pooled else gap) * 0
-            merged[spread] = earlier[spread] + later[spread] + later[spread].like(between)
-        return choose(later[count] == 0, earlier, [merged[n] for n in sorted(merged)])
-
-    neutral = tuple(Literal.of(0, type_) for type_ in update.state_types)
-    return Rule("Welford", False, neutral, stepping(update), merge)
-
-
-def _is_wild(values: Sequence[Traced]) -> Traced:
-    return reduce(operator.or_, [~(abs(x) < math.inf) for x in values])
-
-
-def _replaying_infinities(update: Update, roles: _Roles, places: ScalarType) -> Rule:
-    """For bodies whose last infinite element Chan's rule cannot place, as under a mask.
-
-    Two elements after the mean stops being finite, all is NaN. So the state also holds the first
-    such element, the sum and number of those after it, and whether any came before.
-    """
-    plain, size, width = (
-        _rule(update, roles, is_pooled=False),
-        len(update.accumulators),
-        update.num_terms,
-    )
-    data = [n for n in update.terms_of(roles.mean) if update.term_types[n].kind == "float"]
-    if not data:
-        return plain
-
-    def is_seen(terms: State) -> Traced:
-        return update.moves(roles.count, terms, plain.empty(terms[0]))
-
-    search = Barrier(lambda terms: is_seen(terms) & _is_wild([terms[n] for n in data]), True)
-
-    def start(barrier: Traced) -> Traced:
-        return where(barrier == search.nowhere(places), NOWHERE, barrier)
-
-    def add(ours: State, theirs: State) -> State:
-        return tuple(a + b for a, b in zip(ours, theirs, strict=True))
-
-    def step(element: Element, state: State) -> State:
-        terms, place, first = element.terms, element.place(), start(element.barrier())
-        is_after, zeros = is_seen(terms) & (place > first), [x.like(0) for x in terms]
-        notes = choose(place == first, terms, zeros) + choose(is_after, terms, zeros)
-        notes += (is_after.astype(places), is_seen(terms) & (place < first))
-        return plain.step(element, state[:size]) + add(state[size:], notes)
-
-    def merge(earlier: State, later: State) -> State:
-        return plain.merge(earlier[:size], later[:size]) + add(earlier[size:], later[size:])
-
-    def finish(init: State, state: State, barrier: Callable[[], Traced]) -> State:
-        merged, (*notes, after, any_before) = plain.merge(init, state[:size]), state[size:]
-        is_found = start(barrier()) != NOWHERE
-        # Of the elements before, it matters only that they left a count above zero.
-        stand_in = {roles.count: init[roles.count] + 1, roles.mean: init[roles.mean] * 0}
-        replayed = choose(any_before, [stand_in.get(n, x) for n, x in enumerate(init)], init)
-        replayed = choose(is_found, update(notes[:width], replayed), replayed)
-        replayed = choose(after == 1, update(notes[width:], replayed), replayed)
-        is_wild = is_found | _is_wild([init[roles.mean]])
-        return tuple(
-            x if n == roles.count else where(is_wild, where(after > 1, math.nan, replayed[n]), x)
-            for n, x in enumerate(merged)
-        )
-
-    notes = tuple(Literal.of(0, type_) for type_ in (*update.term_types * 2, places, I1))
-    return Rule(plain.name, False, plain.neutral + notes, step, merge, finish, search)
+        return requiring(summary, is_fit)

@@ -1,123 +1,113 @@
-"""A body and a merge on readable sample values, in f64 so that rounding plays no part."""
+"""Running a law on sample values. That can refute a proposal quickly, but never proves one."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from splitred.combiners.rule import Literal, show
-from splitred.combiners.update import State, Update
-from splitred.errors import InvalidProgram
-from splitred.ir import INDEX, Array, Block, Constant, ScalarType
-from splitred.ir.arithmetic import round_to, wrap
+from splitred.combiners.proof.laws import Law
+from splitred.combiners.update import Update
+from splitred.errors import InvalidProgram, Trap
+from splitred.ir import I1, Array, Block, Constant, ScalarType
+from splitred.ir.arithmetic import float_info, integer_range, round_to, wrap
 from splitred.ir.retyping import convert, retyped, to_double
-from splitred.ir.tracing import trace
 from splitred.reference import apply_block
 
-SAMPLES = 256
-Values = list[Array]  # a state or an element: one array of samples per scalar
+SAMPLES = 512
+_SPECIALS = -math.inf, -math.inf, math.inf, math.nan, 0
 
 
-@dataclass(frozen=True)
-class Probe:
-    """An update and a candidate merge, as functions on samples."""
-
-    term_types: tuple[ScalarType, ...]
-    state_types: tuple[ScalarType, ...]
-    _update: Block
-    _merge: Block | None
-    neutral: Values
-    _scales: Array  # of each sample: the last few are as large as the body's constants
-
-    @staticmethod
-    def of(
-        update: Update,
-        merge: Callable[[State, State], State] | None = None,
-        neutral: Sequence[Literal] = (),
-    ) -> Probe:
-        types = update.state_types
-        blocks = [update.block, *([trace(merge, types, types)] if merge else [])]
-        retype = to_double
-        try:
-            blocks = [retyped(block, retype) for block in blocks]
-        except InvalidProgram:  # a bitcast ties the code to its widths
-            retype = lambda type_: type_  # noqa: E731
-        return Probe(
-            tuple(map(retype, update.term_types)),
-            tuple(map(retype, types)),
-            blocks[0],
-            blocks[1] if merge else None,
-            [np.full(SAMPLES, convert(v.array, v.type, retype(v.type))) for v in neutral],
-            _scales(update),
-        )
-
-    def fold(self, state: Values, *elements: Values) -> Values:
-        for terms in elements:
-            state = [np.broadcast_to(x, SAMPLES) for x in apply_block(self._update, terms + state)]
-        return state
-
-    def merge(self, earlier: Values, later: Values) -> Values:
-        assert self._merge
-        return [np.broadcast_to(x, SAMPLES) for x in apply_block(self._merge, earlier + later)]
-
-    def elements(self, count: int, rng: np.random.Generator) -> list[Values]:
-        """Consecutive elements: a loop index among the terms grows from one to the next."""
-        return [
-            [np.full(SAMPLES, n) if t is INDEX else self._sample(t, rng) for t in self.term_types]
-            for n in range(count)
-        ]
-
-    def init(self, rng: np.random.Generator) -> Values:
-        return [self._sample(type_, rng) for type_ in self.state_types]
-
-    def _sample(self, type_: ScalarType, rng: np.random.Generator) -> Array:
-        """Small whole numbers first, which tie and read well; then fractions and wide integers."""
-        small = np.concatenate(
-            [rng.integers(1, 6, SAMPLES // 4), rng.integers(-5, 6, SAMPLES // 4)]
-        )
-        spread = np.where(self._scales > 1, self._scales, 50 if type_.is_integer else 3)
-        values = np.concatenate([small, rng.normal(size=SAMPLES // 2) * spread])
-        if type_.is_integer:
-            return wrap(values.clip(-(2.0**62), 2.0**62).astype(np.int64), type_)
-        with np.errstate(over="ignore"):
-            return round_to(
-                values + 1j * rng.permutation(values) if type_.kind == "complex" else values, type_
-            )
+def precision(update: Update) -> int:
+    """The fraction bits of the least precise accumulator. Losing more than that is not rounding."""
+    floats = [type_ for type_ in update.state_types if not type_.is_integer]
+    return min((int(float_info(type_).nmant) for type_ in floats), default=52)
 
 
-def constants_of(update: Update) -> set[float]:
+def constants_of(update: Update) -> list[float]:
     """The magnitudes of its finite constants."""
     constants = (op.elements for op in update.block.ops if isinstance(op, Constant))
-    return set(filter(math.isfinite, (float(abs(x.astype(complex)[0])) for x in constants)))
+    sizes = (float(abs(x.astype(complex)[0])) for x in constants)
+    return sorted(set(filter(math.isfinite, sizes)))
 
 
-def _scales(update: Update) -> Array:
-    large = [min(c, 1e100) for c in sorted(constants_of(update)) if c > 3] or [1.0]
-    return np.concatenate([np.ones(SAMPLES // 4), np.resize(large, SAMPLES // 4)])
+def drawn(block: Block, *, is_hostile: bool = False, scales: Sequence[float] = ()) -> list[Array]:
+    """For each argument: small whole numbers first, which tie and read well, then fractions.
+
+    Later ones are near `scales`; and if `is_hostile`, some are NaN, infinite or extreme.
+    """
+    rng, quarter = np.random.default_rng(0), SAMPLES // 4
+
+    def numbers() -> Array:
+        parts = (
+            rng.integers(1, 6, quarter),
+            rng.integers(-5, 6, quarter),
+            rng.normal(1, 2, 2 * quarter),
+        )
+        values = np.concatenate(parts)
+        is_far = (rng.random(SAMPLES) < 0.4) & (np.arange(SAMPLES) >= 2 * quarter)
+        near = rng.choice([1, *scales], SAMPLES) * rng.choice([1, 1, -1, 0.6, 1.5], SAMPLES)
+        return np.where(is_far & bool(scales), near.clip(-1e100, 1e100), values)
+
+    def one(type_: ScalarType) -> Array:
+        is_odd = (rng.random(SAMPLES) < 0.15 * is_hostile) & (np.arange(SAMPLES) >= 3 * quarter)
+        if type_ is I1:
+            return rng.random(SAMPLES) < 0.5
+        if type_.is_integer:
+            usual = numbers().clip(-(2.0**62), 2.0**62).astype(np.int64)
+            return wrap(np.where(is_odd, rng.choice(integer_range(type_), SAMPLES), usual), type_)
+        values = np.where(is_odd, rng.choice(_SPECIALS, SAMPLES), numbers())
+        return round_to(values + 1j * numbers() if type_.kind == "complex" else values, type_)
+
+    with np.errstate(all="ignore"):
+        return [one(arg.type.element) for arg in block.args]
 
 
-def mismatches(left: Values, right: Values) -> Array:
-    """The samples on which two states differ by more than rounding."""
+def evaluated(block: Block, arguments: Sequence[Array], bits: int) -> list[Array]:
+    """Floats with at least `bits` of precision are computed in f64, to keep rounding out."""
+
+    def widened(type_: ScalarType) -> ScalarType:
+        is_kept = type_.is_integer or float_info(type_).nmant < bits
+        return type_ if is_kept else to_double(type_)
+
+    with suppress(InvalidProgram):  # a bitcast ties the code to its widths
+        types = [arg.type.element for arg in block.args]
+        block = retyped(block, widened)
+        arguments = [convert(x, t, widened(t)) for x, t in zip(arguments, types)]
+    shape = np.broadcast_shapes(*(x.shape for x in arguments))
+    return [np.broadcast_to(x, shape) for x in apply_block(block, arguments)]
+
+
+def failures(law: Law, arguments: Sequence[Array], bits: int) -> list[Array]:
+    """For each pair of the law, the samples on which it differs by more than rounding."""
+    try:
+        premise, *sides = evaluated(law.block, arguments, bits)
+    except Trap:
+        return [np.zeros((), bool)] * (len(law.block.yields) // 2)
+    with np.errstate(all="ignore"):
+        sizes = (abs(x.astype(complex)) for x in arguments if x.dtype.kind not in "ib")
+        scale = 1 + sum(np.where(size < math.inf, size, 0) for size in sizes)
+        return [premise & differ(a, b, scale) for a, b in zip(sides[::2], sides[1::2])]
+
+
+def differ(a: Array, b: Array, scale: Array | float = 1) -> Array:
+    if a.dtype.kind in "ib":
+        return np.asarray(a != b)
+    slack = 1e-7 if a.real.itemsize == 8 else 2.0 ** (-4 * a.real.itemsize)
     wrong = np.zeros((), bool)
-    for a, b in zip(left, right, strict=True):
-        if a.dtype.kind in "ib":
-            wrong = wrong | (a != b)
-            continue
-        slack = 1e-9 if a.real.itemsize == 8 else 2.0 ** (-4 * a.itemsize)
-        with np.errstate(all="ignore"):
-            for x, y in zip(_parts(a), _parts(b)):
-                is_near = abs(x - y) <= slack * (1 + np.minimum(abs(x), abs(y)))
-                wrong = wrong | ~(is_near | (x == y) | (x != x) & (y != y))
+    with np.errstate(all="ignore"):
+        for x, y in zip(_parts(a), _parts(b)):
+            is_near = abs(x - y) <= slack * (scale + np.minimum(abs(x), abs(y)))
+            wrong = wrong | ~(is_near | (x == y) | (x != x) & (y != y))
     return wrong
+
+
+def holds_on_samples(law: Law, bits: int, *, is_hostile: bool = False) -> bool:
+    arguments = drawn(law.block, is_hostile=is_hostile)
+    return not any(wrong.any() for wrong in failures(law, arguments, bits))
 
 
 def _parts(x: Array) -> list[Array]:
     return [x.real, x.imag] if x.dtype.kind == "c" else [x.astype(np.float64, copy=False)]
-
-
-def describe(values: Values, types: Sequence[ScalarType], at: int) -> str:
-    shown = [show(x[at], type_) for x, type_ in zip(values, types)]
-    return shown[0] if len(shown) == 1 else f"({', '.join(shown)})"
