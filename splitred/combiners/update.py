@@ -42,6 +42,14 @@ class Update:
     block: Block
     num_terms: int
 
+    @staticmethod
+    def of(block: Block, num_terms: int) -> Update:
+        hints = [("x" if n < num_terms else "acc", arg.type) for n, arg in enumerate(block.args)]
+        renamed = Builder().block(
+            hints, lambda b, args: Retyper(lambda t: t).inline(b, block, args)
+        )
+        return Update(renamed, num_terms)
+
     @property
     def terms(self) -> tuple[Value, ...]:
         return self.block.args[: self.num_terms]
@@ -172,7 +180,7 @@ def cut(
     inside.reverse()
     terms = captured(Block(own, tuple(inside), yields))
     block = Block(terms + own, tuple(inside), yields)
-    return Cut(Update(_canonical(block, len(terms)), len(terms)), terms)
+    return Cut(Update.of(block, len(terms)), terms)
 
 
 def _is_scalar_code(op: Op) -> bool:
@@ -197,8 +205,3 @@ def _within(reach: Reach, chain: Sequence[Op], relevant: Sequence[Op]) -> set[st
         if is_within[reach]:
             taken.add(op.result.name)
     return constants | taken
-
-
-def _canonical(block: Block, num_terms: int) -> Block:
-    hints = [("x" if n < num_terms else "acc", arg.type) for n, arg in enumerate(block.args)]
-    return Builder().block(hints, lambda b, args: Retyper(lambda t: t).inline(b, block, args))

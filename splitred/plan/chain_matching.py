@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import mul
 
 from splitred.affine import Const, Dim
+from splitred.combiners.families.centred import SUM, as_kernel, can_recentre
 from splitred.combiners.families.monoids import BY_OP
 from splitred.combiners.rule import Literal
+from splitred.combiners.update import Update
+from splitred.forking import cached_property
 from splitred.ir import (
     F32,
     F64,
@@ -21,15 +26,17 @@ from splitred.ir import (
     ScalarOp,
     Value,
 )
-from splitred.ir.draft import Draft, Operand
-from splitred.ir.tracing import Traced
-from splitred.ir.traversal import captured, depending_on, needed_for, walk
+from splitred.ir.draft import Draft
+from splitred.ir.tracing import Traced, call, trace
+from splitred.ir.traversal import captured, depending_on, needed_for
 from splitred.plan.fusion import absorbed, emit_tidily, is_elementwise
 from splitred.plan.reindexing import is_filled
 from splitred.split.loop_split import Merging
 
 _REACH = 4  # ops between one reduction and the next
-_SCALINGS = {"arith.mulf", "arith.divf", "arith.extf", "arith.truncf"}
+_MAX_FACTORS = 8
+_MAX_DATA_OPS = 16
+_MAX_KERNEL_OPS = 32
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,10 @@ class PlainReduction:
     def of(op: Op | None) -> PlainReduction | None:
         if not isinstance(op, GenericOp) or len(op.results) != 1 or len(op.reduction_dims) != 1:
             return None
-        last, (total,) = _definitions(op).get(op.body.yields[0].name), op.accumulators
+        (total,), (result,) = op.accumulators, op.body.yields
+        last = next(
+            (x for x in op.body.ops if isinstance(x, ScalarOp) and x.result == result), None
+        )
         is_plain = is_filled(op.extents) and op.independent_dims == op.parallel_dims
         if (
             not is_plain
@@ -70,120 +80,148 @@ class PlainReduction:
             (Literal.of(monoid.neutral(type_, frozenset()), type_),), monoid.merge(), False
         )
 
-    def sources(self, value: Value) -> list[Operand]:
-        """The inputs that a value of the body is computed from."""
-        read = captured(Block((), tuple(needed_for(self.op.body.ops, [value])), (value,)))
-        pairs = zip(self.op.body.args, self.op.inputs, self.op.input_maps)
-        return [Operand(tensor, indexing) for arg, tensor, indexing in pairs if arg in read]
+    def slots(self, *values: Value) -> list[int]:
+        """The inputs that some values of the body are computed from."""
+        read = set(captured(Block((), tuple(needed_for(self.op.body.ops, values)), values)))
+        return [n for n, arg in enumerate(self.op.body.args[: self.op.num_inputs]) if arg in read]
 
-    def varies(self, value: Value) -> bool:
-        return any(self.dim in indexing.used_dims for _, indexing in self.sources(value))
+    @cached_property
+    def varying(self) -> set[str]:
+        """The names of the values that change along the loop."""
+        pairs = zip(self.op.body.args, self.op.input_maps)
+        return depending_on(self.op.body.ops, [x for x, m in pairs if self.dim in m.used_dims])
 
-    def compute(
-        self,
-        b: Builder,
-        value: Value,
-        ins: Sequence[Value],
-        given: Mapping[Value, Value] | None = None,
-    ) -> Traced:
-        """A value of the body, from the inputs' elements and from stand-ins for some values."""
-        known = dict(zip(self.op.body.args[: self.op.num_inputs], ins)) | dict(given or {})
+    @cached_property
+    def makers(self) -> dict[Value, Op]:
+        return {op.result: op for op in self.op.body.ops}
+
+    def compute(self, b: Builder, value: Value, known: Mapping[Value, Value]) -> Traced:
+        """A value of the body, from stand-ins for the elements that it needs."""
         ops = needed_for([op for op in self.op.body.ops if op.result not in known], [value])
         return Traced(
             b, b.inline(Block(tuple(known), tuple(ops), (value,)), list(known.values()))[0]
         )
 
 
-def _definitions(op: GenericOp) -> dict[str, ScalarOp]:
-    return {inner.result.name: inner for inner in op.body.ops if isinstance(inner, ScalarOp)}
-
-
-@dataclass(frozen=True)
-class Link:
-    """A sum of a function of `data - centre`, where the centre is fixed along the loop."""
-
-    total: PlainReduction
-    kind: str  # the combiner that gives a block a centre of its own
-    data: Value
-    centre: Value
-    kernel: Value  # the square or the exponential
-    factors: tuple[tuple[str, Value], ...]  # what multiplies or divides it, innermost first
-
-
-def _link(total: PlainReduction, value: Value) -> Link | None:
-    defined = _definitions(total.op)
-    if (op := defined.get(value.name)) is None:
-        return None
-    is_square = op.name == "arith.mulf" and op.operands[0] == op.operands[1] and value == total.term
-    if is_square or op.name == "math.exp":
-        gap = defined.get(op.operands[0].name)
-        if gap is None or gap.name != "arith.subf" or total.varies(gap.operands[1]):
-            return None
-        kind = "arith.addf" if is_square else "arith.maximumf"
-        return Link(total, kind, gap.operands[0], gap.operands[1], value, ())
-    pairs = {"arith.mulf": [op.operands, op.operands[::-1]], "arith.divf": [op.operands]}
-    for inner, factor in pairs.get(op.name, []):
-        if link := _link(total, inner):
-            return replace(link, factors=(*link.factors, (op.name, factor)))
-    return None
-
-
-def _same_data(first: PlainReduction, link: Link) -> dict[int, int] | None:
-    """If both ops compute the data alike: for each loop of the first, the loop of the second."""
-    matched = {first.dim: link.total.dim}
-    sides = [(op, {o.result.name: o for o in op.body.ops}) for op in (first.op, link.total.op)]
-
-    def same(*values: Value) -> bool:
-        ours, theirs = (defined.get(value.name) for (_, defined), value in zip(sides, values))
-        if ours and theirs:
-            alike = (
-                replace(ours, operands=theirs.operands, results=theirs.results)
-                if _same_types(ours, theirs)
-                else None
-            )
-            return alike == theirs and all(map(same, ours.operands, theirs.operands))
-        if not all(value in op.body.args for (op, _), value in zip(sides, values)):
-            return values[0] == values[1]
-        slots = [(op, op.body.args.index(value)) for (op, _), value in zip(sides, values)]
-        (a, a_map), (b, b_map) = ((op.operands[n], op.indexing_maps[n]) for op, n in slots)
-        return a == b and all(
-            matched.setdefault(x.position, y.position) == y.position
-            if isinstance(x, Dim) and isinstance(y, Dim)
-            else isinstance(x, Const) and x == y
-            for x, y in zip(a_map.results, b_map.results)
-        )
-
-    is_same = len(first.op.body.ops) < 16 and same(first.term, link.data)
-    return matched if is_same and len(set(matched.values())) == len(first.op.extents) else None
-
-
-def _same_types(a: Op, b: Op) -> bool:
-    return [v.type for v in a.operands + a.results] == [v.type for v in b.operands + b.results]
+Factor = tuple[str, Value]  # `arith.mulf` or `arith.divf`, and its right operand
 
 
 @dataclass(frozen=True)
 class Chain:
-    link: Link
+    """A sum of terms `kernel(data, centre)`, each times some factors.
+
+    The centre is fixed along the loop, and comes from a statistic of the same data.
+    """
+
+    total: PlainReduction
     first: PlainReduction  # the op that finds the statistic
-    loops: Mapping[int, int]  # for each of its loops, the one in the link's op
+    loops: Mapping[int, int]  # for each of its loops, the one in the total's op
+    data: Value
+    centre: Value
+    kernel: Update  # as `combiners/families/centred.py` has it
+    parameters: tuple[Value, ...]  # of the kernel
+    factors: tuple[Factor, ...]
 
 
-def find_chain(b: Builder, op: GenericOp, defined: Mapping[str, Op]) -> Chain | None:
-    """The chain that ends in `op`. `b` may be left with ops that nothing uses."""
+def find_chain(
+    b: Builder, op: GenericOp, defined: Mapping[str, Op], is_wanted: Callable[[GenericOp], bool]
+) -> Chain | None:
+    """One that ends in `op`, and starts in a wanted op. `b` may be left with unused ops."""
     total = PlainReduction.of(op)
-    if total is None or total.combiner != "arith.addf":
+    if total is None or total.combiner != SUM:
         return None
-    total = PlainReduction.of(_with_producers(b, op, defined))
-    if total is None or (link := _link(total, total.term)) is None:
+    if (total := PlainReduction.of(_with_producers(b, op, defined))) is None:
         return None
-    is_mean = link.kind == "arith.addf"
-    if is_mean and not _only_scales(needed_for(total.op.body.ops, [link.centre])):
+    candidates = (
+        chain
+        for arg, tensor in zip(total.op.body.args, total.op.inputs)
+        if arg.name not in total.varying
+        for first in _statistics(tensor, defined)
+        if is_wanted(first.op)
+        for chain in _readings(total, first, arg)
+    )
+    return next((own for own in candidates if can_recentre(own.kernel, own.first.combiner)), None)
+
+
+def _readings(total: PlainReduction, first: PlainReduction, statistic: Value) -> Iterator[Chain]:
+    """The ways to see the term as a chain's. The centre is the statistic, or follows from it."""
+    ops = total.op.body.ops
+    informed = depending_on(ops, [statistic])
+    centred = informed & total.varying
+    if (factors := _factors(total, centred)) is None:
+        return
+    own = [value for name, value in factors if value.name in centred and name == "arith.mulf"]
+    others = tuple(factor for factor in factors if factor[1].name not in centred)
+    is_weighted = any(value.name in total.varying for _, value in others)
+    if not own or len(own) + len(others) < len(factors) or (is_weighted and first.combiner == SUM):
+        return
+    inside = [op for op in needed_for(ops, own) if op.result.name in centred]
+    read = captured(Block((), tuple(inside), ())) if len(inside) <= _MAX_KERNEL_OPS else ()
+    centres = dict.fromkeys([*(value for value in read if value.name in informed), statistic])
+    sources = (value for op in needed_for(ops, read) for value in op.operands)
+    for data in dict.fromkeys(x for x in (*read, *sources) if x.name in total.varying):
+        if (loops := _same_data(first, total, data)) is None:
+            continue
+        for centre in (centre for centre in centres if centre.type == data.type == own[0].type):
+            kernel, parameters = _kernel(total, own, data, centre)
+            if not any(x.name in informed or x.name in total.varying for x in parameters):
+                yield Chain(total, first, loops, data, centre, kernel, parameters, others)
+
+
+def _factors(total: PlainReduction, centred: set[str]) -> list[Factor] | None:
+    """The term as a product, taken apart as far as its factors are `centred`."""
+    found, pending = list[Factor](), [("arith.mulf", total.term)]
+    while pending and len(found) + len(pending) <= _MAX_FACTORS:
+        how, value = pending.pop()
+        op = total.makers.get(value) if value.name in centred and how == "arith.mulf" else None
+        if isinstance(op, ScalarOp) and op.name in ("arith.mulf", "arith.divf"):
+            pending += [(op.name, op.operands[1]), (how, op.operands[0])]
+        else:
+            found.append((how, value))
+    return None if pending else found
+
+
+def _kernel(
+    total: PlainReduction, factors: Sequence[Value], data: Value, centre: Value
+) -> tuple[Update, tuple[Value, ...]]:
+    """Their product, and the other values that it is computed from."""
+    ops = needed_for([op for op in total.op.body.ops if op.result not in (data, centre)], factors)
+    parameters = captured(Block((data, centre), tuple(ops), tuple(factors)))
+    block = Block((*parameters, data, centre), tuple(ops), tuple(factors))
+    types = [value.type.element for value in block.args]
+    return as_kernel(trace(lambda args: [reduce(mul, call(block, args))], types)), parameters
+
+
+def _same_data(first: PlainReduction, total: PlainReduction, data: Value) -> dict[int, int] | None:
+    """If `data` is computed as the first op's term is: for each of its loops, that of the total."""
+    if len(first.op.body.ops) > _MAX_DATA_OPS:
         return None
-    for tensor, _ in total.sources(link.centre):
-        for first in _statistics(tensor, defined, only_scaled=is_mean):
-            if first.combiner == link.kind and (loops := _same_data(first, link)):
-                return Chain(link, first, loops)
-    return None
+    matched, ops, pairs = {first.dim: total.dim}, (first.op, total.op), [(first.term, data)]
+    for values in pairs:
+        ours, theirs = (own.makers.get(x) for own, x in zip((first, total), values))
+        if ours and theirs:
+            is_alike = _same_types(ours, theirs) and (
+                replace(ours, operands=theirs.operands, results=theirs.results) == theirs
+            )
+            pairs += [pair for pair in zip(ours.operands, theirs.operands) if pair not in pairs]
+        elif all(value in op.body.args for op, value in zip(ops, values)):
+            slots = [(op, op.body.args.index(value)) for op, value in zip(ops, values)]
+            (a, a_map), (b, b_map) = ((op.operands[n], op.indexing_maps[n]) for op, n in slots)
+            is_alike = a == b and all(
+                matched.setdefault(x.position, y.position) == y.position
+                if isinstance(x, Dim) and isinstance(y, Dim)
+                else isinstance(x, Const) and x == y
+                for x, y in zip(a_map.results, b_map.results)
+            )
+        else:
+            is_alike = values[0] == values[1]
+        if not is_alike:
+            return None
+    return matched if len(set(matched.values())) == len(first.op.extents) else None
+
+
+def _same_types(a: Op, b: Op) -> bool:
+    return [v.type for v in a.operands + a.results] == [v.type for v in b.operands + b.results]
 
 
 def _with_producers(b: Builder, op: GenericOp, defined: Mapping[str, Op]) -> GenericOp:
@@ -202,19 +240,14 @@ def _with_producers(b: Builder, op: GenericOp, defined: Mapping[str, Op]) -> Gen
     return op
 
 
-def _statistics(
-    tensor: Value, defined: Mapping[str, Op], *, only_scaled: bool, reach: int = _REACH
-) -> Iterator[PlainReduction]:
+def _statistics(tensor: Value, defined: Mapping[str, Op]) -> list[PlainReduction]:
     """The reductions that a tensor comes from."""
-    op = defined.get(tensor.name)
-    is_on_the_way = is_elementwise(op) or isinstance(op, ExpandShape | CollapseShape)
-    if found := PlainReduction.of(op):
-        yield found
-    elif op and reach and is_on_the_way and (not only_scaled or _only_scales(walk([op]))):
-        for operand in op.operands:
-            yield from _statistics(operand, defined, only_scaled=only_scaled, reach=reach - 1)
-
-
-def _only_scales(ops: Iterable[Op]) -> bool:
-    """Then a sum that is not finite gives a mean that is not, as it does in each block."""
-    return all(op.name in _SCALINGS for op in ops if isinstance(op, ScalarOp))
+    found, level = list[PlainReduction](), [tensor]
+    for _ in range(_REACH + 1):
+        ops = [op for value in dict.fromkeys(level) if (op := defined.get(value.name))]
+        found += filter(None, map(PlainReduction.of, ops))
+        passing = (
+            op for op in ops if is_elementwise(op) or isinstance(op, ExpandShape | CollapseShape)
+        )
+        level = [value for op in passing for value in op.operands]
+    return found

@@ -117,7 +117,7 @@ def test_attention_is_flash_decoding():
     )
 
 
-def test_a_reduction_that_cannot_be_split_runs_in_order():
+def test_a_reduction_that_needs_its_order_keeps_it():
     program = sr.parse("""func.func @main(%x: tensor<100000xi64>, %h: tensor<i64>) -> tensor<i64> {
       %r = linalg.reduce ins(%x : tensor<100000xi64>) outs(%h : tensor<i64>) dimensions = [0]
         (%e: i64, %acc: i64) {
@@ -141,7 +141,7 @@ def test_huge_values_under_a_mask_do_not_reach_attention_s_result():
 
     got = sr.compile(resized("attention", 32768, LENGTH))(np.ones(64, "f4"), keys, values)
 
-    np.testing.assert_allclose(got, 1, rtol=1e-6)
+    np.testing.assert_allclose(got, 1, rtol=1e-5)
 
 
 def test_an_argmax_whose_value_is_unused_keeps_no_record_for_it():

@@ -21,14 +21,17 @@ IN_ORDER = ("contiguous", "scaling")
 FLOATS = (1, 2, -inf, inf, nan, 0.0, -0.0)
 
 
+def statements(text):
+    return [re.sub(r"= (\w+ )", r"= arith.\1", own.strip()) for own in text.split(";")]
+
+
 def reduction(ins, outs, body, *, length="?", before=""):
     """Reduces each row of its inputs. `ins` and `outs` read "x: f32, y: i1".
 
     The body's statements end with ";". The last lists what is yielded, and "arith." is implied.
     """
     ins, outs = ([pair.split(": ") for pair in text.split(", ")] for text in (ins, outs))
-    *statements, yields = (statement.strip() for statement in body.split(";"))
-    statements = [re.sub(r"= (\w+ )", r"= arith.\1", statement) for statement in statements]
+    *steps, yields = statements(body)
     in_types = [f"tensor<?x{length}x{type_}>" for _, type_ in ins]
     out_types = [f"tensor<?x{type_}>" for _, type_ in outs]
     names = [f"%arg{n}" for n in range(len(ins + outs))]
@@ -43,7 +46,7 @@ func.func @main({listed(map("{}: {}".format, names, in_types + out_types))})
       ins({listed(names[: len(ins)])} : {listed(in_types)})
       outs({listed(names[len(ins) :])} : {listed(out_types)}) {{
   ^bb0({listed(f"%{name}: {type_}" for name, type_ in ins + outs)}):
-    {lines(statements)}
+    {lines(steps)}
     linalg.yield {yields} : {listed(type_ for _, type_ in outs)}
   }} -> ({listed(out_types)})
   return {listed(f"%result#{n}" for n in range(len(outs)))} : {listed(out_types)}

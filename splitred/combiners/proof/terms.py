@@ -6,6 +6,7 @@ are either bit-vectors, which suit products and masks, or numbers, which suit co
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -128,6 +129,8 @@ class Terms:
             return _ON_FLOATS[name](self.floats, *operands)
         if name in ("math.powf", "math.fpowi") and constants[1] in (1, 2, 3, 4):
             return reduce(self.floats.multiply, [operands[0]] * int(constants[1] or 0))
+        if name == "math.powf" and 1 < (constants[0] or 0) < math.inf:
+            return self.floats.exp(operands[1], f"{constants[0]}")
         if name == "arith.cmpf":
             return self._compare_floats(op.predicate or "", *operands)
         if name in ("arith.extf", "arith.truncf"):
