@@ -6,6 +6,8 @@ import typing
 
 from splitred.affine import insert_parallel_dim, scale_reduction_dim
 from splitred.arrays.functions import einsum, reduce
+from splitred.arrays.loops import fold, scan
+from splitred.arrays.topk import topk
 from splitred.builders.einsum import from_einsum
 from splitred.builders.generic import generic
 from splitred.builders.reduce import from_einops
@@ -64,6 +66,7 @@ __all__ = [
     "display",
     "einsum",
     "explain",
+    "fold",
     "from_einops",
     "from_einsum",
     "generic",
@@ -74,9 +77,11 @@ __all__ = [
     "reduce",
     "run",
     "scale_reduction_dim",
+    "scan",
     "split_reduction",
     "split_reduction_by_scaling",
     "split_reductions",
+    "topk",
     "tune",
     "verify",
 ]

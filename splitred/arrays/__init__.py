@@ -1,1 +1,1 @@
-"""In: a pattern and arrays. Out: the result of `einsum` or `reduce`, from a cached kernel."""
+"""In: arrays, and a pattern or a step. Out: the result of `einsum`, `fold` and the like."""

@@ -8,29 +8,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import numpy as np
 
+from splitred.arrays.calls import (
+    CACHED_CALLS,
+    blame_unhashable,
+    cached_kernel,
+    program_of,
+    target_of,
+    with_sign,
+)
 from splitred.arrays.operands import Extents, Signature, Stored, as_operand, as_result
 from splitred.builders.einsum import contracted
 from splitred.builders.labelled import Labelled, Labels, blaming, narrowed
 from splitred.builders.patterns import in_letters, read_reduction
 from splitred.builders.reductions import Reduction
 from splitred.builders.subscripts import read_subscripts, spell_sublists
-from splitred.dispatch import compile
 from splitred.errors import BadArgument
-from splitred.ir import Array, Block, Builder, Program
+from splitred.ir import Array, Builder
 from splitred.ir.elements import DType, Element, warn_if_ambiguous
-from splitred.runtime.cuda.libraries import viewed
 
-CACHED_CALLS = 256  # of each function
 _PLAIN = frozenset([np.ndarray])
 _Options = tuple[DType, int | None, bool]  # dtype, threads and batch_invariant
 _Call = Callable[[Sequence[Array]], Array]
-
-# Calls that differ in spelling, or in the strides of an array that is copied, share a kernel.
-_kernel = lru_cache(CACHED_CALLS)(compile)
 
 
 def einsum(
@@ -61,7 +63,7 @@ def einsum(
     try:
         call = _einsum_call(pattern, has_names, signatures, options)
     except TypeError as error:
-        _blame_unhashable(error, *options)
+        blame_unhashable(error, *options)
     result = call(arrays)
     result = result if result.ndim else result[()]
     return result if arrays is given else as_result(result)
@@ -98,7 +100,7 @@ def reduce(
         signature: Signature = split, getattr(x, "strides", None), x.dtype, type(x)
         call = _reduce_call((pattern, shape), reduction, kept, signature, options)
     except TypeError as error:
-        _blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
+        blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
     result = call((x,)).reshape(final)
     result = result if final else result[()]
     return result if type(tensor) is np.ndarray else as_result(result)
@@ -114,17 +116,6 @@ def _pattern_and_operands(given: tuple[Any, ...]) -> tuple[str, tuple[Any, ...],
         return given[-1], given[:-1], True
     paired = len(given) // 2 * 2
     return spell_sublists(given[1::2], *given[paired:]), given[:paired:2], False
-
-
-def _blame_unhashable(error: TypeError, *options: Any) -> NoReturn:
-    for option in options:
-        try:
-            hash(option)
-        except TypeError:
-            raise BadArgument(
-                f"a pattern or an option cannot be a {type(option).__name__}"
-            ) from None
-    raise error
 
 
 @lru_cache(CACHED_CALLS)
@@ -207,17 +198,12 @@ def _compiled(
     options: _Options,
 ) -> _Call:
     _, threads, batch_invariant = options
-    program = Program.of(Block(tuple(x.value for x in args), tuple(b.ops), (result.value,)))
-    target, *others = sorted({x.target for x in stored} - {"cpu"}) or ["cpu"]
-    if others:
-        raise BadArgument("Dask arrays and arrays on a GPU cannot be mixed")
-    kernel = _kernel(program, target=target, threads=threads, batch_invariant=batch_invariant)
-    adapters, dtype = [x.adapter() for x in stored], result.element.dtype
+    program, target = program_of(b, args, [result]), target_of(stored)
+    kernel = cached_kernel(program, target=target, threads=threads, batch_invariant=batch_invariant)
+    adapters = [x.adapter() for x in stored]
 
     def call(arrays: Sequence[Array]) -> Array:
         computed: Array = kernel(*[adapt(x) for adapt, x in zip(adapters, arrays)])
-        if not result.is_unsigned:
-            return computed
-        return computed.astype(dtype) if target == "dask" else cast(Array, viewed(computed, dtype))
+        return with_sign(computed, result.element) if result.is_unsigned else computed
 
     return call

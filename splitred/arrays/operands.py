@@ -1,16 +1,17 @@
-"""From the arrays that `einsum` and `reduce` are given to those that a kernel takes."""
+"""From the arrays that a user gives to those that a kernel takes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 
 from splitred.builders.dimension_names import require_same_order
 from splitred.builders.labelled import Labelled, Labels
+from splitred.errors import BadArgument
 from splitred.ir import Builder, TensorType
 from splitred.ir.elements import Element
 from splitred.reference.arrays import as_array, dimension_names, is_lazy, unlabelled
@@ -119,3 +120,9 @@ def _memory_order(shape: Extents, strides: Extents, dtype: np.dtype[Any]) -> Lab
 def _is_dense(axes: Sequence[tuple[int, int]], itemsize: int) -> bool:
     spans = [extent * stride for extent, stride in axes[1:]] + [itemsize]
     return all(stride == span for (_, stride), span in zip(axes, spans))
+
+
+def axis_of(given: Any, rank: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or not -rank <= int(given) < rank:
+        raise BadArgument(f"there is no axis {given!r} in an array of {rank} dimension(s)")
+    return int(given) % rank

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splitred.affine import AffineMap, Dim
 from splitred.errors import BadArgument, InvalidProgram
@@ -58,29 +58,39 @@ def reduced(
 
     An output whose start is `None` must not be read.
     """
-    loops = loops_of(inputs, kept)
     sizes = [size_of(b, inputs, label) for label in kept]
     inits = []
     for start, element in starts:
         empty = b.empty(sizes, element.type)
-        inits.append(empty if start is None else b.fill(b.constant(start, element.type), empty))
+        init = empty if start is None else b.fill(b.constant(start, element.type), empty)
+        inits.append(Labelled(init, kept, element.is_unsigned))
+    return emitted(b, inputs, inits, step, hint)
+
+
+def emitted(
+    b: Builder,
+    inputs: Sequence[Labelled],
+    inits: Sequence[Labelled],
+    step: Callable[..., Sequence[Traced]],
+    hint: str,
+) -> tuple[Labelled, ...]:
+    """The labels that the first init lacks are reduced."""
+    kept = inits[0].labels
+    loops = loops_of(inputs, kept)
     maps = [
-        AffineMap.of(len(loops), *(0 if n == BROADCAST else Dim(loops.index(n)) for n in labels))
-        for labels in [x.labels for x in inputs] + [kept] * len(inits)
+        AffineMap.of(len(loops), *(0 if n == BROADCAST else Dim(loops.index(n)) for n in x.labels))
+        for x in (*inputs, *inits)
     ]
     iterators: list[IteratorType] = ["parallel" if n in kept else "reduction" for n in loops]
     op = b.generic(
         [x.value for x in inputs],
-        inits,
+        [x.value for x in inits],
         maps,
         iterators,
         lambda inner, args: [x.value for x in step(*traced(inner, args))],
         hint,
     )
-    return tuple(
-        Labelled(result, kept, element.is_unsigned)
-        for result, (_, element) in zip(op.results, starts)
-    )
+    return tuple(replace(init, value=result) for result, init in zip(op.results, inits))
 
 
 def mapped(

@@ -19,7 +19,7 @@ _NUMBERS = int, float, complex, np.generic
 _FLAT_SEQUENCES = str, bytes, bytearray, memoryview, range, ArrayType  # these hold no arrays
 
 
-def as_array(given: Any, position: int) -> Array:
+def as_array(given: Any, position: int | str) -> Array:
     """A plain array in memory, which may be a view. `position` is the argument's, for errors."""
     try:
         return np.asarray(_plain(given, position))
@@ -45,7 +45,7 @@ def is_lazy(given: Any) -> bool:
     return hasattr(type(given), "__dask_graph__") and hasattr(type(given), "numblocks")
 
 
-def _plain(given: Any, position: int) -> Any:
+def _plain(given: Any, position: int | str) -> Any:
     """A plain array, a number, or nested sequences of those."""
     if type(given) is np.ndarray or isinstance(given, _NUMBERS):
         return given
@@ -63,7 +63,7 @@ def _plain(given: Any, position: int) -> Any:
     return np.asarray(array)
 
 
-def _require_unmasked(array: Any, position: int) -> None:
+def _require_unmasked(array: Any, position: int | str) -> None:
     mask = getattr(array, "mask", None)
     if isinstance(mask, np.ndarray | np.bool_) and mask.any():
         raise BadArgument(

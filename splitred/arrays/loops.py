@@ -1,0 +1,218 @@
+"""`fold` and `scan`: a Python step is traced, split by a derived merge, and compiled."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from splitred.arrays.calls import (
+    CACHED_CALLS,
+    blame_unhashable,
+    cached_kernel,
+    program_of,
+    target_of,
+    with_sign,
+)
+from splitred.arrays.operands import Extents, Signature, Stored, as_operand, as_result, axis_of
+from splitred.builders.labelled import BROADCAST, Labelled, Labels
+from splitred.builders.loops import Pack, Step, looped
+from splitred.combiners.user import Combiner
+from splitred.errors import BadArgument, Refused
+from splitred.float_mode import ieee_mode
+from splitred.ir import Array, Builder, Program, TensorType
+from splitred.ir.elements import Element
+from splitred.plan.cpu_policy import CpuPolicy
+from splitred.plan.gpu_policy import GpuPolicy
+from splitred.plan.splitting import Splitter
+from splitred.reference.arguments import as_tuple
+from splitred.reference.arrays import as_array
+from splitred.split.explain import explanation
+from splitred.split.rewriting import rewrite_reductions
+
+
+def fold(
+    step: Callable[..., Any],
+    init: Any,
+    *arrays: Any,
+    axis: int = -1,
+    combiner: Combiner | None = None,
+    threads: int | None = None,
+) -> Any:
+    """The last state of the loop `state = step(state, *elements)` along an axis, as native code.
+
+    The state is a scalar, or a tuple of them, with the types of `init`. The step is traced, so it
+    may use operators, NumPy's ufuncs and `np.where`, but not `if`. The arrays broadcast against
+    each other, and an init may be an array over the other axes.
+
+    A merge is derived from the step and proved, so that the loop runs on vector lanes and threads;
+    or pass your own as `combiner`. With none, the loop runs in order, with a `RuntimeWarning`.
+
+    >>> fold(lambda number, digit: 10 * number + digit, 0, [4, 0, 9, 6])
+    np.int64(4096)
+    """
+    return run_loop(step, init, arrays, axis, Options(False, combiner, threads))
+
+
+def scan(
+    step: Callable[..., Any],
+    init: Any,
+    *arrays: Any,
+    axis: int = -1,
+    combiner: Combiner | None = None,
+    threads: int | None = None,
+) -> Any:
+    """As `fold`, but it returns the state after every step: an array, or a tuple of arrays.
+
+    >>> scan(lambda average, x: 0.5 * average + 0.5 * x, 0, [8.0, 8.0, 2.0])
+    array([4., 6., 4.])
+    """
+    return run_loop(step, init, arrays, axis, Options(True, combiner, threads))
+
+
+@dataclass(frozen=True)
+class Options:
+    is_scan: bool
+    combiner: Combiner | None
+    threads: int | None
+    is_split: bool = True
+
+
+class _Loop(NamedTuple):
+    call: Callable[[Sequence[Array]], list[Any]]  # of the arrays, then the inits
+    refusal: Refused | None
+
+
+def run_loop(
+    function: Callable[..., Any], init: Any, given: Sequence[Any], axis: int, options: Options
+) -> Any:
+    if not callable(function) or not given:
+        raise BadArgument("a loop takes a function, an init and at least one array")
+    arrays = [x if type(x) is np.ndarray else as_operand(x, n, None) for n, x in enumerate(given)]
+    elements, pack = [Element.of(x.dtype) for x in arrays], _packing(init)
+    inits = [_init(x, elements) for x in (init if isinstance(init, tuple) else [init])]
+    with ieee_mode():
+        step = Step.of(function, pack, [Element.of(x.dtype) for x in inits], elements)
+    signatures: tuple[Signature, ...] = tuple(
+        (x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays
+    )
+    # A user's merge may be right only on the states that can follow from this init.
+    is_fixed = options.combiner is not None and not any(x.ndim for x in inits)
+    fixed = tuple(x.tobytes() for x in inits if is_fixed)
+    try:
+        loop = _loop(step, signatures, tuple(x.shape for x in inits), fixed, axis, options)
+    except TypeError as error:
+        blame_unhashable(error, axis, options.threads, getattr(options.combiner, "neutral", 0))
+    if loop.refusal:
+        message = f"the loop runs in order: {loop.refusal.message}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return pack([as_result(x if x.ndim else x[()]) for x in loop.call([*arrays, *inits])])
+
+
+def _packing(init: Any) -> Pack:
+    if not isinstance(init, tuple):
+        return lambda parts: parts[0]
+    if not init:
+        raise BadArgument("the init should hold at least one value")
+    return getattr(init, "_make", tuple)
+
+
+def _init(given: Any, arrays: Sequence[Element]) -> Array:
+    """A Python number takes its type from the arrays, as it would in NumPy."""
+    try:
+        if type(given) in (int, float, complex):
+            return np.array(given, np.result_type(given, *(x.dtype for x in arrays)))
+    except (OverflowError, TypeError) as error:
+        raise BadArgument(
+            f"the init {given} needs a type, as in np.int64({given}): {error}"
+        ) from None
+    array = as_array(given, "init")
+    return np.asarray(array, Element.of(array.dtype).dtype)
+
+
+@lru_cache(CACHED_CALLS)
+def _loop(
+    step: Step,
+    signatures: tuple[Signature, ...],
+    init_shapes: tuple[Extents, ...],
+    fixed: tuple[bytes, ...],
+    axis: int,
+    options: Options,
+) -> _Loop:
+    shape, axis = _broadcast([own for own, *_ in signatures], init_shapes, axis)
+    stored = [_stored(signature, shape) for signature in signatures]
+    # Results are laid out as the largest array is.
+    leading = max(stored, key=lambda x: np.prod(x.shape)).labels
+    order = (*(n for n in range(len(shape)) if n not in leading), *(n for n in leading if n >= 0))
+    kept, b = tuple(n for n in order if n != axis), Builder()
+    inputs, sizes = [x.argument(b) for x in stored], tuple(shape[n] for n in kept)
+    args = [
+        Labelled(b.value("init", TensorType(sizes, x.type)), kept, x.is_unsigned)
+        for x in step.states
+    ]
+    inits = [replace(x, value=b.constant(data, x.value.type)) for x, data in zip(args, fixed)]
+    results = looped(b, step, inputs, inits or args, order if options.is_scan else None)
+    program = program_of(b, [*inputs, *args], results)
+    refusal = explanation(program, options.combiner)[0].refusal if options.is_split else None
+    if refusal and options.combiner:
+        raise refusal
+    kernel = _kernel(program, target_of(stored), options)
+    adapters = [x.adapter() for x in stored] + [_laying_out(shape, kept, x) for x in step.states]
+    back = tuple(np.argsort(results[0].labels).tolist())
+
+    def call(arrays: Sequence[Array]) -> list[Any]:
+        found = as_tuple(kernel(*[adapt(x) for adapt, x in zip(adapters, arrays)]))
+        signed = (with_sign(x, own) if own.is_unsigned else x for x, own in zip(found, step.states))
+        return [x if back == tuple(sorted(back)) else x.transpose(back) for x in signed]
+
+    return _Loop(call, refusal)
+
+
+def _broadcast(
+    shapes: Sequence[Extents], inits: Sequence[Extents], axis: int
+) -> tuple[Extents, int]:
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise BadArgument(f"the shapes {', '.join(map(str, shapes))} do not broadcast") from None
+    axis = axis_of(axis, len(shape))
+    others = shape[:axis] + shape[axis + 1 :]
+    for init in inits:
+        if len(init) > len(others) or any(
+            n not in (1, m) for n, m in zip(init[::-1], others[::-1])
+        ):
+            raise BadArgument(
+                f"an init of shape {init} does not fit the other axes, {others};"
+                " a state of several values should be a tuple"
+            )
+    return shape, axis
+
+
+def _stored(signature: Signature, whole: Extents) -> Stored:
+    shape, _, _, kind = signature
+    axes = enumerate(shape, len(whole) - len(shape))
+    labels = tuple(n if extent == whole[n] else BROADCAST for n, extent in axes)
+    return Stored.of(signature, labels, follows_memory=kind is np.ndarray)
+
+
+def _laying_out(shape: Extents, kept: Labels, element: Element) -> Callable[[Array], Array]:
+    others, order = tuple(shape[n] for n in sorted(kept)), np.argsort(np.argsort(kept)).tolist()
+    return lambda x: np.asarray(np.full(others, x).transpose(order), order="C").view(
+        element.type.dtype
+    )
+
+
+def _kernel(program: Program, target: str, options: Options) -> Callable[..., Any]:
+    combiner, threads = options.combiner, options.threads
+    if target == "dask":
+        return cached_kernel(program, target=target, threads=threads, combiner=combiner)
+    if combiner:
+        splitter = Splitter(GpuPolicy() if target == "cuda" else CpuPolicy(), combiner=combiner)
+        program = rewrite_reductions(program, splitter.split)
+    return cached_kernel(
+        program, target=target, threads=threads, plan=options.is_split and not combiner
+    )
