@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from splitred.affine import Const, Expr, linear_form, simplify_within, value_range
+from splitred.affine import AffineMap, Const, Expr, linear_form, simplify_within, value_range
 from splitred.affine.row_major import loop_dims
+from splitred.bufferise.forwarding import redirect
 from splitred.bufferise.intervals import Interval, interval
 from splitred.bufferise.nest import Nest, NestOp, Slot, copy_nest
 from splitred.bufferise.ops import Buffer
@@ -212,9 +213,9 @@ class Bufferiser:
         sources = [self.source(b, v, m.results, extents) for v, m in zip(views, op.indexing_maps)]
         body = self._body(b, op, sources[:count])
         independent = op.independent_dims
-        is_direct = all(set(m.used_dims) <= set(independent) for m in op.output_maps) and all(
-            math.prod(view.shape) == math.prod(extents[dim] for dim in independent)
-            for view in views[count:]
+        is_direct = all(
+            _is_written_once(m, view.shape, extents, independent)
+            for m, view in zip(op.output_maps, views[count:])
         )
         if is_direct and not body.ops and not set(body.yields) & set(body.args):
             return [
@@ -308,16 +309,16 @@ class Bufferiser:
         return [self._window(b, op, self.views[op.operands[0].name], op.result)]
 
     def _insert_slice(self, b: Builder, op: InsertSlice) -> list[View]:
-        part, result = (
-            self.views[op.operands[0].name],
-            self.writable(b, self.views[op.operands[1].name]),
-        )
+        part, whole = (self.views[value.name] for value in op.operands[:2])
+        result = self.writable(b, whole)
         window = self._window(b, op, result, op.operands[0])
         if window.shape != part.shape:
             raise Trap(
                 f"a tensor of shape {part.shape} does not fill a slice of shape {window.shape}"
             )
-        self.copy(b, part, window)
+        is_blank = not whole.buffer and not whole.splat
+        if not (is_blank and part.buffer in self._spare and redirect(b.ops, part, window)):
+            self.copy(b, part, window)
         return [result]
 
     def _insert(self, b: Builder, op: Insert) -> list[View]:
@@ -327,6 +328,16 @@ class Bufferiser:
         if result.buffer and all(result.shape):
             self.scalars.indexing.store(b, self.scalars[scalar], result.buffer, result.offset(at))
         return [result]
+
+
+def _is_written_once(
+    indexing: AffineMap, shape: tuple[int, ...], extents: Sequence[int], independent: Sequence[int]
+) -> bool:
+    """Whether each element of an output gets one store: a last state, or a scan's running one."""
+    ordered = indexing.used_dims.difference(independent)
+    is_trace = set(indexing.results) == set(loop_dims(len(extents)))
+    count = math.prod(extents[dim] for dim in (*independent, *ordered))
+    return (is_trace or not ordered) and math.prod(shape) == count
 
 
 def _check_irregular(

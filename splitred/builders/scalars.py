@@ -85,7 +85,7 @@ class Scalar(NDArrayOperatorsMixin):
     def like(self, x: Any, dtype: np.dtype[Any]) -> Scalar:
         """A number or a traced value, converted to `dtype`."""
         if isinstance(x, Scalar):
-            return x.astype(dtype)
+            return x if x.dtype is dtype else x.astype(dtype)
         _dtype(x)
         return Scalar(self.traced.like(np.array(x, dtype).tobytes(), Element.of(dtype).type), dtype)
 
@@ -111,6 +111,6 @@ for _name in (
 def _dtype(x: Any) -> np.dtype[Any]:
     if isinstance(x, Scalar):
         return x.dtype
-    if np.ndim(x):
+    if (array := np.asarray(x)).ndim:
         raise BadArgument("a step computes on scalars; pass each array to it as an argument")
-    return Element.of(np.asarray(x).dtype).dtype
+    return Element.of(array.dtype).dtype

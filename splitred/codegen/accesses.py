@@ -55,11 +55,16 @@ def emit_load(f: Function, op: Load) -> list[Parts]:
     return [tuple(_resized(f, part, stored(type_), element(type_), narrow) for part in loaded)]
 
 
-def emit_store(f: Function, op: Store) -> None:
+def stored_parts(f: Function, op: Store) -> list[Spread]:
     type_ = op.buffer.element
     widen = f"{'zext' if type_.bits == 1 else 'sext'} {{t}} {{0}} to {{r}}"
-    for part, at in zip(f.env[op.operands[0].name], addresses(f, op)):
-        value = _resized(f, part, element(type_), stored(type_), widen)
+    return [
+        _resized(f, x, element(type_), stored(type_), widen) for x in f.env[op.operands[0].name]
+    ]
+
+
+def emit_store(f: Function, op: Store) -> None:
+    for at, value in zip(addresses(f, op), stored_parts(f, op)):
         f.band.store(at, value)
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from splitred.affine import Dim, simplify_within
-from splitred.bufferise.ops import Load
-from splitred.codegen.accesses import addresses
+from splitred.bufferise.ops import Access, Load, Store
+from splitred.codegen.accesses import addresses, stored_parts
 from splitred.codegen.code import Code, element, vector
 from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
@@ -109,29 +111,46 @@ def emit_loop(
     return _joined(f, carried, [(entry, first), (latch, last)])
 
 
-def _is_along_row(load: Load, loop: AffineFor) -> bool:
-    """Whether each trip reads the next element."""
-    (offset,), operands, counter = load.offset.results, load.address.operands, loop.body.args[0]
-    if load.offset.num_symbols or counter not in operands:
+def _is_along_row(access: Access, loop: AffineFor) -> bool:
+    """Whether each trip touches the next element."""
+    (offset,), operands, counter = access.offset.results, access.address.operands, loop.body.args[0]
+    is_plain = loop.step == 1 and part_count(access.buffer.element) == 1
+    if not is_plain or access.offset.num_symbols or counter not in operands:
         return False
     dim = Dim(position := operands.index(counter))
     return position not in simplify_within(offset - dim, {}).used_dims
 
 
 def _unrolled(f: Function, op: AffineFor) -> list[Parts]:
-    """Where each lane reads along its own row, the rows are loaded whole and transposed."""
+    """Where each lane goes along its own row, the rows are loaded and stored whole, transposed."""
     (first,), (stop,) = op.lower.evaluate(()), op.upper.evaluate(())
-    counter, columns = op.body.args[0], dict[str, list[Spread]]()
-    f.bind([counter], [(Uniform(str(first)),)])
-    for load in (inner for inner in op.body.ops if isinstance(inner, Load)):
-        if op.step == 1 and _is_along_row(load, op) and part_count(load.buffer.element) == 1:
-            columns[load.result.name] = f.band.columns(addresses(f, load)[0], stop - first)
+    f.bind(op.body.args[:1], [(Uniform(str(first)),)])
+    accesses = [inner for inner in op.body.ops if isinstance(inner, Load | Store)]
+    rows = [(own, addresses(f, own)[0]) for own in accesses if _is_along_row(own, op)]
+    loaded = {
+        own.result.name: f.band.columns(at, stop - first)
+        for own, at in rows
+        if isinstance(own, Load)
+    }
+    touches = Counter(own.buffer for own in accesses)
+    deferred = {
+        own: (at, list[Spread]())
+        for own, at in rows
+        if isinstance(own, Store) and touches[own.buffer] == 1 and f.band.has_far_rows(at)
+    }
+    body = replace(
+        op.body, ops=tuple(x for x in op.body.ops if not isinstance(x, Store) or x not in deferred)
+    )
     state = [f.env[init.name] for init in op.inits]
     for n, index in enumerate(range(first, stop, op.step)):
-        f.preloaded = {name: own[n] for name, own in columns.items() if own}
+        f.preloaded = {name: own[n] for name, own in loaded.items() if own}
         f.bind(op.body.args, [(Uniform(str(index)),), *state])
-        state = f.ops(op.body)
+        state = f.ops(body)
+        for store, (_, columns) in deferred.items():
+            columns += stored_parts(f, store)
     f.preloaded = {}
+    for at, columns in deferred.values():
+        f.band.store_columns(at, columns)
     return state
 
 

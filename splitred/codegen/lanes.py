@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -170,7 +171,7 @@ class Band:
                 [self.code.splat(at.scalar, x, len(own)) for x in self._row(at, own[0], count)]
                 for own in rows
             ]
-        elif all(np.ptp(own) >= _DENSE * len(own) for own in rows):
+        elif self.has_far_rows(at):
             columns = [self._transposed(at, own, count) for own in rows]
         else:
             return []
@@ -205,23 +206,34 @@ class Band:
 
         columns: list[str] = []
         for column in range(0, count, side):
-            square = [row(start + column) for start in rows.tolist()] + ["poison"] * (
-                side - len(rows)
-            )
-            for gap in (1 << n for n in reversed(range(side.bit_length() - 1))):
-                is_high = lanes & gap != 0
-                for low in lanes[~is_high]:
-                    a, b = square[low], square[low + gap]
-                    square[low] = code.shuffle(
-                        type_, a, np.where(is_high, lanes - gap + side, lanes), b
-                    )
-                    square[low + gap] = code.shuffle(
-                        type_, a, np.where(is_high, lanes + side, lanes + gap), b
-                    )
-            columns += [
-                code.resize(scalar, own, side, len(rows)) for own in square[: count - column]
-            ]
+            square = [row(start + column) for start in rows.tolist()]
+            wanted = _transpose(code, scalar, square, side)[: count - column]
+            columns += [code.resize(scalar, own, side, len(rows)) for own in wanted]
         return columns
+
+    def has_far_rows(self, at: Address) -> bool:
+        """Whether each vector's lanes are too far apart for one load or store to span them."""
+        steps = at.offset.steps if isinstance(at.offset, Stepped) else None
+        return steps is not None and all(np.ptp(steps[x]) >= _DENSE * len(x) for x in self.chunks)
+
+    def store_columns(self, at: Address, columns: Sequence[Spread]) -> None:
+        """The stores at consecutive addresses from `at` on, as a vector along each lane's row."""
+        assert isinstance(at.offset, Stepped)
+        code, scalar, stores = self.code, at.scalar, []
+        for chunk, refs in zip(self.chunks, zip(*(self.vectors(x, scalar) for x in columns))):
+            side = 1 << (len(chunk) - 1).bit_length()
+            for first in range(0, len(refs), side):
+                square = [
+                    code.resize(scalar, x, len(chunk), side) for x in refs[first : first + side]
+                ]
+                count = len(square)
+                for start, row in zip(
+                    at.offset.steps[chunk], _transpose(code, scalar, square, side)
+                ):
+                    typed = f"{vector(scalar, count)} {code.resize(scalar, row, side, count)}"
+                    stores.append(f"store {typed}, {self._operand(at, start + first, count)}")
+        for store in stores:
+            code.run(store)
 
     def store(self, at: Address, value: Spread) -> None:
         if isinstance(at.offset, Uniform):
@@ -265,6 +277,24 @@ class Band:
             f"getelementptr {at.scalar}, ptr {base}, {vector('i64', width)} {indices}"
         )
         return f"{vector('ptr', width)} align {at.aligned(0)} {pointers}"
+
+
+def _transpose(code: Code, scalar: str, rows: Sequence[str], side: int) -> list[str]:
+    """The columns of a square whose side is a power of two. Rows may be missing at its end."""
+    square, type_, lanes = (
+        [*rows, *["poison"] * (side - len(rows))],
+        vector(scalar, side),
+        np.arange(side),
+    )
+    for gap in (1 << n for n in reversed(range(side.bit_length() - 1))):
+        is_high = lanes & gap != 0
+        for low in lanes[~is_high]:
+            a, b = square[low], square[low + gap]
+            square[low] = code.shuffle(type_, a, np.where(is_high, lanes - gap + side, lanes), b)
+            square[low + gap] = code.shuffle(
+                type_, a, np.where(is_high, lanes + side, lanes + gap), b
+            )
+    return square
 
 
 def _all(width: int) -> str:

@@ -94,6 +94,11 @@ class Footprint:
         return any(isinstance(op, For | If) for op in self.body.ops)
 
     @property
+    def is_scan(self) -> bool:
+        """Whether an ordered loop moves an output."""
+        return any(walk.strides.keys() & set(self.ordered) for walk in self.writes)
+
+    @property
     def streamed(self) -> list[Walk]:
         """The reads that an ordered loop moves."""
         return [walk for walk in self.reads if walk.strides.keys() & set(self.ordered)]

@@ -82,12 +82,10 @@ def _log_add_exp(a: Traced, b: Traced) -> Traced:
 
 
 def _hypot(a: Traced, b: Traced) -> Traced:
-    """Scaled by the larger, so that no square overflows."""
-    large, small = apply("maximum", abs(a), abs(b)), apply("minimum", abs(a), abs(b))
-    ratio = where(large == small, 1, small / large)
-    return where(
-        apply("isinf", a) | apply("isinf", b), np.inf, large * apply("sqrt", 1 + ratio * ratio)
-    )
+    if a.type.is_integer:
+        return _hypot(a.astype(F64), b.astype(F64))
+    real, imaginary = (x.astype(F64 if x.type is F64 else F32) for x in (a, b))
+    return abs(real.op("complex.create", imaginary)).astype(a.type)
 
 
 def _remainder(a: Traced, b: Traced) -> Traced:

@@ -146,7 +146,9 @@ class _Box:
         body = self.nest.body
         self.late = depending_on(body.ops, [*self.nest.accumulators]) | moving
         # An output that an ordered loop moves is accumulated in memory, not in a register.
-        self.scatters = any(slot.offset.used_dims & set(self.ordered) for slot in self.nest.outputs)
+        moves = [bool(slot.offset.used_dims & set(self.ordered)) for slot in self.nest.outputs]
+        self.held = [n for n, own in enumerate(moves) if not own]
+        self.scattered = [n for n, own in enumerate(moves) if own]
 
     def _is_late(self, op: Op) -> bool:
         return bool(op.regions) or any(v.name in self.late for v in (*uses(op), *op.results))
@@ -163,24 +165,22 @@ class _Box:
 
     def emit(self, b: Builder, point: Point) -> None:
         self.compute(b, point, late=False)
-        if self.scatters:
-            self.descend(b, self.ordered, point, ())
-        else:
-            self.store(b, point, self.descend(b, self.ordered, point, self.start(b, point)))
+        last = self.descend(b, self.ordered, point, self.start(b, point))
+        self.store(b, point, dict(zip(self.held, last)))
 
     def start(self, b: Builder, point: Point) -> list[Value]:
         """The inits; but after the first block of steps, what the last block left."""
-        firsts = [self.tiler.read(b, init, point) for init in self.nest.inits]
+        firsts = [self.tiler.read(b, self.nest.inits[n], point) for n in self.held]
         done = as_expr(sum(start for start, _ in self.steps.values()))
-        if done == Const(0) or self.scatters or self.nest.is_in_place:
+        if done == Const(0) or self.nest.is_in_place:
             return firsts
         is_first = Traced(b, self.tiler.loops.value(b, done)) == 0
-        resumed = [self.tiler.read(b, slot, point) for slot in self.nest.outputs]
+        resumed = [self.tiler.read(b, self.nest.outputs[n], point) for n in self.held]
         return [where(is_first, Traced(b, x), Traced(b, y)).value for x, y in zip(firsts, resumed)]
 
-    def store(self, b: Builder, point: Point, state: Sequence[Value]) -> None:
-        for value, slot in zip(state, self.nest.outputs):
-            self.tiler.loops.store(b, value, *self.tiler.address(slot, point))
+    def store(self, b: Builder, point: Point, results: Mapping[int, Value]) -> None:
+        for n, value in results.items():
+            self.tiler.loops.store(b, value, *self.tiler.address(self.nest.outputs[n], point))
 
     def descend(
         self, b: Builder, dims: Sequence[int], point: Point, state: Sequence[Value]
@@ -202,6 +202,7 @@ class _Box:
             def step(deeper: Builder, at: Expr, own: tuple[Value, ...]) -> Sequence[Value]:
                 return body(deeper, n * size + at, own)
 
+            self.tiler.prefetch(inner, {**point, dim: start + n * size})
             return loop(inner, 0, size, 1, step, carried, "p", unrolled=True)
 
         state = loop(b, 0, [end // size for end in ends], 1, strip, state, "strip")
@@ -211,11 +212,12 @@ class _Box:
         return loop(b, cut, [ends[1], whole], 1, body, state, "p")
 
     def step(self, b: Builder, point: Point, state: Sequence[Value]) -> Sequence[Value]:
-        current = self.start(b, point) if self.scatters else state
-        self.values.update(zip([value.name for value in self.nest.accumulators], current))
+        current = dict(zip(self.held, state))
+        current.update((n, self.tiler.read(b, self.nest.inits[n], point)) for n in self.scattered)
+        self.values.update((self.nest.accumulators[n].name, x) for n, x in current.items())
         self.compute(b, point, late=True)
         results = [self.values.get(value.name, value) for value in self.nest.body.yields]
-        self.tiler.prefetch(b, point)
-        if self.scatters:
-            self.store(b, point, results)
-        return () if self.scatters else results
+        if self.strip is None:
+            self.tiler.prefetch(b, point)
+        self.store(b, point, {n: results[n] for n in self.scattered})
+        return [results[n] for n in self.held]

@@ -47,7 +47,7 @@ class CpuPolicy:
     steps: int = 512  # in one accumulator's chain: it bounds the rounding error and a task's size
     merge_steps: int = 16  # the same among partials, which makes their merge a tree
     chain_bytes: int = 1 << 17  # a shorter row is still in cache when a second reduction reads it
-    run_steps: int = 272  # of a lane in order: whole vectors, at a stride that spreads over a cache
+    run_steps: int = 528  # of a lane in order: whole vectors, at a stride that spreads over a cache
 
     def split(self, op: Draft) -> Step | None:
         return self._chooser(self._fastest, _Allowance(self.steps))(op)

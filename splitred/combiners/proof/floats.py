@@ -57,14 +57,14 @@ class Floats:
         self._powers: dict[object, tuple[Ratio, object]] = {}
         self._logarithms: dict[int, tuple[str, Ratio]] = {}
         self._peers: dict[object, list[tuple[Ratio, Any]]] = {}  # equal exponents, equal powers
-        self._positives: set[int] = set()
+        self._one = Ratio(z3.RealVal(1, context), is_positive=True)
         self._bases: set[str] = set()
         self._ties: list[tuple[Ratio, Ratio]] = []
 
     def constant(self, x: float) -> Float:
         exact = Fraction(x if math.isfinite(x) else 0)
         make = z3.IntVal if exact.denominator == 1 else z3.RealVal
-        value = Ratio(make(str(exact), self.context))
+        value = Ratio(make(str(exact), self.context), is_positive=exact > 0)
         return Float(value, x != x, x == math.inf, x == -math.inf, math.copysign(1, x) < 0)
 
     def variable(self, name: str, *, is_whole: bool = False) -> Float:
@@ -94,21 +94,11 @@ class Floats:
         return are_finite is not False and both(are_finite, self.decide(test()))
 
     def is_zero(self, x: Float) -> Truth:
-        return not self._is_positive(x.value) and self._if_finite(x, x, x.value.is_zero)
+        return not x.value.is_positive and self._if_finite(x, x, x.value.is_zero)
 
     def is_negative(self, x: Float) -> Truth:
-        is_below = not self._is_positive(x.value) and self._if_finite(x, x, x.value.is_negative)
+        is_below = not x.value.is_positive and self._if_finite(x, x, x.value.is_negative)
         return either(x.down, is_below)
-
-    def _is_positive(self, x: Ratio) -> bool:
-        """Whether it is plainly so, being made of powers by sums and products."""
-        pending = [x.top, *x.bottom] if self._positives else []
-        while pending:
-            if z3.is_add(term := pending.pop()) or z3.is_mul(term) or z3.is_to_real(term):
-                pending += term.children()
-            elif term.get_id() not in self._positives and not z3.is_true(z3.simplify(term > 0)):
-                return False
-        return bool(self._positives)
 
     def has_minus(self, x: Float) -> Truth:
         """The sign bit."""
@@ -204,8 +194,7 @@ class Floats:
 
     def _power(self, base: str, exponent: Ratio) -> Ratio:
         """The power of a sum is a product, and each factor is an unknown positive number."""
-        total, one = multiplied_out(real(exponent.top)), Ratio(z3.RealVal(1, self.context))
-        result = one
+        total, result = multiplied_out(real(exponent.top)), self._one
         for term in total.children() if z3.is_add(total) else [total]:
             factors = term.children() if z3.is_mul(term) else [term]
             known = (x.as_fraction() for x in factors if z3.is_rational_value(x))
@@ -225,10 +214,9 @@ class Floats:
             return reduce(Ratio.__mul__, [inverse[1]] * int(scale))
         if (key := (base, scale, tops, bottoms)) not in self._powers:
             fresh = z3.FreshReal("power", self.context)
-            self._powers[key] = Ratio(fresh), (atoms, bottom)  # an id lasts as long as its term
-            self._positives.add(fresh.get_id())
+            self._powers[key] = Ratio(fresh, is_positive=True), (atoms, bottom)  # keeps the ids
             self.facts.append(fresh > 0)
-            exponent = reduce(Ratio.__mul__, map(Ratio, atoms), Ratio(z3.RealVal(1, self.context)))
+            exponent = reduce(Ratio.__mul__, map(Ratio, atoms), self._one)
             for other, power in (peers := self._peers.setdefault((base, scale, bottoms), [])):
                 self.facts.append(either(negated((exponent + -other).is_zero()), fresh == power))
             peers.append((exponent, fresh))

@@ -59,6 +59,7 @@ def multiplied_out(term: Any) -> Any:
 class Ratio:
     top: Number
     bottom: tuple[Number, ...] = ()  # factors, none of them zero
+    is_positive: bool = False  # plainly so, being made of positive numbers by sums and products
 
     @property
     def term(self) -> Number:
@@ -70,16 +71,18 @@ class Ratio:
     def __add__(self, other: Ratio) -> Ratio:
         ours, theirs = _lacking(self.bottom, other.bottom), _lacking(other.bottom, self.bottom)
         top = _product([self.top, *ours]) + _product([other.top, *theirs])
-        return Ratio(top, (*self.bottom, *ours))
+        return Ratio(top, (*self.bottom, *ours), self.is_positive and other.is_positive)
 
     def __mul__(self, other: Ratio) -> Ratio:
-        return Ratio(self.top * other.top, self.bottom + other.bottom)
+        is_positive = self.is_positive and other.is_positive
+        return Ratio(self.top * other.top, self.bottom + other.bottom, is_positive)
 
     def __truediv__(self, other: Ratio) -> Ratio:
         top, divisor = real(_product([self.top, *other.bottom])), multiplied_out(real(other.top))
+        is_positive = self.is_positive and other.is_positive
         if z3.is_rational_value(divisor):
-            return Ratio(top / divisor, self.bottom)
-        return Ratio(top, (*self.bottom, divisor))
+            return Ratio(top / divisor, self.bottom, is_positive)
+        return Ratio(top, (*self.bottom, divisor), is_positive)
 
     def is_zero(self) -> Truth:
         return self.top == 0

@@ -29,7 +29,7 @@ _NO_ALGEBRAIC_NUMBERS = {"arith.nl.nra": False}  # that search does not keep to 
 _MAX_PATHS = 3000
 _MAX_DEGREE = 40
 _HUGE = Fraction(2**1000)
-_NONLINEAR = ("math.exp", "math.log", "math.sqrt", "math.powf", "math.fpowi", "complex.mul")
+_NONLINEAR = ("math.exp", "math.log", "math.sqrt", "math.powf", "math.fpowi", "complex.abs")
 _SELECTING = ("arith.select", "arith.cmpf", "arith.max", "arith.min", "math.isnan", "math.copysign")
 _PRODUCTS = ("arith.mulf", "arith.muli", "math.fma")
 _ORDERING = ("arith.max", "arith.min", "arith.cmpi", "arith.sitofp", "arith.uitofp", "arith.fpto")
@@ -45,6 +45,7 @@ class Solver:
     def __init__(self, precision: int, *, with_signs: bool = False) -> None:
         self.context, self.precision, self.with_signs = z3.Context(), precision, with_signs
         self._paths_left = _MAX_PATHS
+        self._simplified: dict[int, tuple[Truth, Truth]] = {}
 
     def proves(self, law: Law) -> bool:
         return all(self.verdicts(law))
@@ -102,6 +103,12 @@ class Solver:
             raise _OutOfWork
         return answer
 
+    def simplified(self, truth: Truth) -> Truth:
+        """Paths share most of their conditions."""
+        if (key := truth.get_id()) not in self._simplified:
+            self._simplified[key] = multiplied_out(truth), truth  # an id lasts as long as its term
+        return self._simplified[key][0]
+
     def spend_a_path(self) -> None:
         self._paths_left -= 1
         if self._paths_left < 0:
@@ -112,7 +119,12 @@ class _Path:
     """The terms of a law's values, made on demand, so that a branch not taken costs nothing."""
 
     def __init__(
-        self, solver: Solver, law: Law, as_bits: bool, decide: Callable[[Truth], Truth]
+        self,
+        solver: Solver,
+        law: Law,
+        as_bits: bool,
+        decide: Callable[[Truth], Truth],
+        whole: _Path | None = None,
     ) -> None:
         floats = (OrderedFloats if _only_selects(law.block.ops) else Floats)(solver.context, decide)
         self.terms = Terms(floats, solver.precision, as_bits=as_bits)
@@ -120,6 +132,7 @@ class _Path:
         self._makers = {op.result: op for op in law.block.ops}
         self._known: dict[Value, Term] = {}
         self._repeated: dict[object, Term] = {}
+        self._variables: dict[Value, Term] = whole._variables if whole else {}
 
     def same(self, pair: tuple[Value, Value]) -> Truth:
         return self.terms.same(*map(self.value, pair), with_signs=self.with_signs)
@@ -164,8 +177,10 @@ class _Path:
     def _leaf(self, value: Value, op: Op | None) -> Term:
         type_ = value.type.element
         if not isinstance(op, Constant):
-            whole = value in self.law.wholes
-            return self.terms.settled(self.terms.variable(value.name, type_, is_whole=whole))
+            if value not in self._variables:
+                is_whole = value in self.law.wholes
+                self._variables[value] = self.terms.variable(value.name, type_, is_whole=is_whole)
+            return self.terms.settled(self._variables[value])
         if (op.data, type_) not in self._repeated:
             self._repeated[op.data, type_] = self.terms.constant(op.elements[0], type_)
         return self._repeated[op.data, type_]
@@ -198,6 +213,8 @@ class _Problem:
         return self.solver.satisfy(truths) is False
 
     def _on_every_path(self, pair: tuple[Value, Value]) -> bool:
+        for arg in self.law.block.args:  # so that the facts about them hold on each path
+            self.whole.value(arg)
         given = [self.premise, *self.whole.terms.floats.facts]
         if both(*given) is False:
             return True
@@ -209,7 +226,7 @@ class _Problem:
             self.solver.spend_a_path()
             feasibility.push()
             choices = _Choices(self.solver, feasibility, pending.pop(), pending)
-            path = _Path(self.solver, self.law, self.as_bits, choices.decide)
+            path = _Path(self.solver, self.law, self.as_bits, choices.decide, self.whole)
             choices.facts = path.terms.floats.facts
             goal = path.same(pair)
             feasibility.pop()
@@ -241,7 +258,7 @@ class _Choices:
     def decide(self, truth: Truth) -> Truth:
         if isinstance(truth, bool):
             return truth
-        truth = multiplied_out(truth)
+        truth = self.solver.simplified(truth)
         if (key := truth.get_id()) not in self._settled:
             is_known = z3.is_true(truth) or z3.is_false(truth)
             self._settled[key] = z3.is_true(truth) if is_known else self._choose(truth), truth

@@ -48,6 +48,11 @@ _ON_FLOATS: dict[str, Callable[..., Term]] = {
     "complex.create": lambda _, re, im: (re, im),
     "complex.re": lambda _, z: z[0],
     "complex.im": lambda _, z: z[1],
+    "complex.abs": lambda f, z: f.choose(
+        either(*(x.is_infinite for x in z)),
+        f.constant(math.inf),
+        f.sqrt(f.add(*map(f.multiply, z, z))),
+    ),
     "complex.neg": lambda f, z: tuple(map(f.negate, z)),
     "complex.conj": lambda f, z: (z[0], f.negate(z[1])),
     "complex.add": lambda f, z, w: tuple(map(f.add, z, w)),

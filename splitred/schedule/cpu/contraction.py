@@ -46,7 +46,7 @@ class ContractionStage:
 
 def tiled_loops(nest: Footprint, machine: Machine) -> tuple[int, int] | None:
     """The best `m` and `n`. Other loops of M, N or the batch are left outside the tiles."""
-    if not nest.contractions or nest.has_branches or nest.stands_alone:
+    if not nest.contractions or nest.has_branches or nest.stands_alone or nest.is_scan:
         return None
     width = machine.width(nest.itemsize)
 

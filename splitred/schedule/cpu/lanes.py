@@ -11,6 +11,7 @@ from splitred.schedule.cpu.machine import Machine
 
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
 _WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
+_MOST_UNROLLED = 160  # cost; above it, gathers are a small part of the work
 _HEAVY = 24  # a body of this cost has parallelism enough within itself
 
 
@@ -70,7 +71,10 @@ def choose_lanes(
             sizes.insert(0, (dim, fitted(dim, wanted)))
             vector_rank += is_joined
     reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
-    is_worth_code = nest.cost < _HEAVY and nest.work >= _WORTH_UNROLLING
+    is_worth_code = (
+        nest.work >= _WORTH_UNROLLING * max(1, 64 * (nest.cost // _HEAVY))
+        and nest.cost < _MOST_UNROLLED
+    )
     strip = width if reads_rows and is_worth_code else None
     return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]), strip)
 

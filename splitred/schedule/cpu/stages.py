@@ -135,10 +135,15 @@ def _sized(group: _Group, machine: Machine, users: Counter[Buffer]) -> TaskStage
         size *= 2
     if work < machine.threaded_work or size >= units:
         return TaskStage(tuple(Member(n, {}, choose_lanes(n.footprint, machine)) for n in nests))
-    cuts = [(nest, dim, int(size * rate)) for nest, dim, rate in group.members if dim is not None]
+    tiles = [(nest, dim, int(size * rate)) for nest, dim, rate in group.members if dim is not None]
+    cuts = [
+        (nest, dim, n, choose_lanes(nest.footprint, machine, {dim: n})) for nest, dim, n in tiles
+    ]
     members = tuple(
-        Member(nest, {dim: tile}, choose_lanes(nest.footprint, machine, {dim: tile}), ahead)
-        for (nest, dim, tile), ahead in zip(cuts, plan_prefetches(cuts, group.written, machine))
+        Member(nest, {dim: tile}, lanes, ahead)
+        for (nest, dim, tile, lanes), ahead in zip(
+            cuts, plan_prefetches(cuts, group.written, machine)
+        )
     )
     shares = {buffer: int(size * share) for buffer, share in group.written.items() if share}
     private = private_parts(nests, shares, users)
