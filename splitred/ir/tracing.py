@@ -81,6 +81,11 @@ def _log_add_exp(a: Traced, b: Traced) -> Traced:
     return apply("maximum", a, b) + apply("log1p", apply("exp", gap))
 
 
+def _log_add_exp2(a: Traced, b: Traced) -> Traced:
+    gap = where(a == b, 0, -abs(a - b))
+    return apply("maximum", a, b) + apply("log2", 1 + apply("exp2", gap))
+
+
 def _hypot(a: Traced, b: Traced) -> Traced:
     if a.type.is_integer:
         return _hypot(a.astype(F64), b.astype(F64))
@@ -116,6 +121,7 @@ _COMPOSED: dict[str, Callable[..., Traced]] = {
     "divide": lambda a, b: a.astype(F64) / b,
     "hypot": _hypot,
     "logaddexp": _log_add_exp,
+    "logaddexp2": _log_add_exp2,
     "logical_not": lambda x: ~_truth(x),
     "logical_and": lambda a, b: apply("bitwise_and", _truth(a), _truth(b)),
     "logical_or": lambda a, b: apply("bitwise_or", _truth(a), _truth(b)),

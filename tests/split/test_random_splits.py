@@ -1,17 +1,23 @@
 """Any split of any random op, once or twice over, computes what the op did.
 
-SPLITRED_RUNS and SPLITRED_MLIR_RUNS set the number of ops.
+SPLITRED_RUNS, SPLITRED_MLIR_RUNS and SPLITRED_RECURRENCES set the number of ops.
 """
 
 import os
+from random import Random
 
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import splitred as sr
 from tests.support import oracle
+from tests.support.loops import assert_close, in_order, program_of, spoiled
 from tests.support.mlir import needs_mlir
 from tests.support.random_ops import random_ops
+from tests.support.random_recurrences import random_recurrence
+from tests.support.reductions import FORMS, IN_ORDER
 
 
 def runs(variable, default):
@@ -68,3 +74,33 @@ def test_mlir_sees_no_difference(op, random):
     original, split = sr.parse(op.text), randomly_split(op.text, random)
     for arguments, got in zip(op.inputs, oracle.run_many(str(split), op.inputs), strict=True):
         op.assert_same(got, sr.run(original, *arguments))
+
+
+def is_split_rightly(seed):
+    """False if the recurrence is refused. Rows differ in how hostile their data and inits are."""
+    random, rng, rows = Random(seed), np.random.default_rng(seed), 90
+    loop, length, is_scan = random_recurrence(random), random.randint(2, 11), random.random() < 0.2
+    shares = np.resize([0, 0.03, 0.3], rows)
+    data = [spoiled(rng, loop.draw(rng, (rows, length)), shares[:, None]) for _ in "xy"]
+    inits = [spoiled(rng, loop.draw(rng, rows), np.sort(shares)) for _ in loop.init]
+    form = random.choice(list(IN_ORDER if is_scan or random.random() < 0.7 else FORMS))
+    try:
+        split = FORMS[form](
+            program_of(loop.step, loop.init, data, is_scan=is_scan), random.randint(2, 4)
+        )
+    except sr.Refused:
+        return False
+    want = in_order(loop.step, loop.init, data, inits)
+    try:
+        assert_close(sr.run(split, *data, *inits), [x if is_scan else x[:, -1] for x in want])
+    except AssertionError as error:
+        raise AssertionError(f"seed {seed}, {form}: {loop}") from error
+    return True
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_a_random_recurrence_is_split_rightly_or_refused(half):
+    seeds = range(half, int(os.environ.get("SPLITRED_RECURRENCES", 120)), 2)
+    count = sum(map(is_split_rightly, seeds))
+    print(f"{count} of {len(seeds)} recurrences were split, and the others refused")
+    assert len(seeds) / 3 < count < len(seeds)

@@ -16,10 +16,12 @@ from splitred.combiners.families.steered import joined, of_the_rest, picked
 from splitred.combiners.rule import Element, Literal, choose
 from splitred.combiners.summary import Condition, Field, Summary, all_of, is_neutral, requiring
 from splitred.combiners.update import State, Update
-from splitred.ir import I1, Constant, ScalarOp, Value
+from splitred.ir import I1, Constant, ScalarOp, ScalarType, Value
+from splitred.ir.arithmetic import wrap
 from splitred.ir.tracing import Traced
 
 _MAX_STATES = 8
+_WIDTHS = "arith.extsi", "arith.extui", "arith.trunci"
 
 
 def finite(task: Task) -> Iterator[Summary]:
@@ -42,14 +44,22 @@ def _values(update: Update, n: int) -> list[Literal]:
     for value in pending:
         op = makers.get(value)
         if isinstance(op, Constant):
-            found[Literal(op.elements.tobytes(), type_)] = None
+            own = wrap(op.elements, type_) if type_.is_integer else op.elements
+            found[Literal(own.tobytes(), type_)] = None
         elif isinstance(op, ScalarOp) and op.name == "arith.select":
             pending += [x for x in op.operands[1:] if x not in pending]
         elif isinstance(op, ScalarOp) and op.name == "arith.extui" and op.operands[0].type is I1:
             found[Literal.of(1, type_)] = None
+        elif isinstance(op, ScalarOp) and op.name in _WIDTHS and _is_as_wide(op, type_):
+            pending += [x for x in op.operands if x not in pending]
         elif value != update.accumulators[n]:
             return []
     return list(found)
+
+
+def _is_as_wide(cast: ScalarOp, type_: ScalarType) -> bool:
+    """Then it keeps the bits that the state holds."""
+    return min(own.element.bits for own in cast.types) >= type_.bits
 
 
 @dataclass(frozen=True)

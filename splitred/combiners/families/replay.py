@@ -11,7 +11,7 @@ from splitred.combiners.families.monoids import float_extreme, recognise_monoid
 from splitred.combiners.families.reading import Task
 from splitred.combiners.proof.orderings import families
 from splitred.combiners.proof.prover import Prover
-from splitred.combiners.rule import Literal, Setting
+from splitred.combiners.rule import Literal, Setting, choose
 from splitred.combiners.summary import (
     Condition,
     Field,
@@ -20,11 +20,14 @@ from splitred.combiners.summary import (
     all_moderate,
     all_of,
     is_ideal,
+    is_moderate_or_low,
+    minding_the_start,
     requiring,
 )
 from splitred.combiners.update import State, Update
 from splitred.ir import I1, ScalarType
 from splitred.ir.arithmetic import integer_range
+from splitred.ir.tracing import Traced
 
 Merge = Callable[[State, State], State]
 
@@ -61,9 +64,14 @@ def replay(task: Task) -> Iterator[Summary]:
     for start in itertools.islice(itertools.product(*map(_extremes, update.term_types)), 36):
         neutral = {n: own for element in elements for n, own in zip(element, start)}
         summary = own_state(update, name, [neutral[n] for n in sorted(neutral)], merge)
-        yield from variants(
-            task.prover, replace(summary, is_exact=summary.is_exact or only_selects)
-        )
+        summary = replace(summary, is_exact=summary.is_exact or only_selects)
+        if (
+            len(neutral) == 1
+            and start[0].array in (-math.inf, math.inf)
+            and not task.prover.is_plausible(summary)
+        ):
+            yield _with_masks(summary, task.prover.places)
+        yield from variants(task.prover, summary)
 
 
 def own_state(update: Update, name: str, neutral: Sequence[Literal], merge: Merge) -> Summary:
@@ -97,6 +105,30 @@ def guarded(summary: Summary) -> Summary:
         return all_of([*map(is_fit, range(len(s))), is_finite])
 
     return requiring(replace(summary, accepts=accepts), all_moderate)
+
+
+def _with_masks(summary: Summary, places: ScalarType) -> Summary:
+    """For a body that gives NaN where two neutral infinities meet, as a plain logaddexp does."""
+    neutral = float(summary.fields[0].neutral.array)
+
+    def is_idle(own: State) -> Traced:
+        return own[0] == neutral
+
+    def is_fit(own: State) -> Traced:
+        return is_moderate_or_low(own[0] if neutral < 0 else -own[0])
+
+    def merge(earlier: State, later: State) -> State:
+        return choose(is_idle(earlier) & is_idle(later), earlier, summary.merge(earlier, later))
+
+    spared = replace(
+        summary,
+        extend=lambda t, x: merge(t, x.terms),
+        merge=merge,
+        apply=merge,
+        accepts=lambda s, _: is_fit(s),
+        invariant=is_fit,
+    )
+    return minding_the_start(requiring(spared, is_fit), is_idle, is_idle, places)
 
 
 def _extremes(type_: ScalarType) -> list[Literal]:

@@ -36,6 +36,7 @@ from splitred.ir.tracing import Traced
 
 _MAX_COORDINATES = 8
 _EXACT_BITS = 52  # of the integers that f64 adds exactly
+_UNSIGNED = {"arith.maxui", "arith.minui"}
 Coordinate = tuple[int, ...]  # how many times it counts each state
 
 
@@ -119,9 +120,9 @@ class _Reader:
                 if name in ("addf", "addi", "subf", "subi"):
                     b = _Form(*b[::-1]) if name.startswith("sub") else b
                     new = _Form(*(self.total(*pair, beside) for pair in zip(a, b)))
-                elif name in ("maximumf", "maxnumf", "maxsi"):
+                elif name in ("maximumf", "maxnumf", "maxsi", "maxui"):
                     new = _Form(larger_of(a.plus, b.plus), None)
-                elif name in ("minimumf", "minnumf", "minsi"):
+                elif name in ("minimumf", "minnumf", "minsi", "minui"):
                     new = _Form(None, larger_of(a.minus, b.minus))
                 elif name == "negf" or op.name in CASTS:
                     new = _Form(*a[::-1]) if name == "negf" else a
@@ -257,6 +258,8 @@ class _System:
         ring, update, size = self.reader.ring, self.reader.update, len(self.coordinates)
         bits = min(_EXACT_BITS, *(type_.bits for type_ in update.state_types))
         highest, eighth = 2 ** (bits - 1) - 1, 2 ** (bits - 3) - 1
+        names = {op.name for op in update.block.ops if isinstance(op, ScalarOp)}
+        is_unsigned = bool(names & _UNSIGNED)  # which changes nothing while no value is negative
         beside, terms = Scratch.of(update)
         steps, sums = self.step(beside, terms)
         read = [own for own in sums if not own.has_floor]
@@ -288,7 +291,8 @@ class _System:
             (*after, peak), before = applied(s, t), self.vector(s)
             exact = () if is_ideal(peak) else (abs(x) <= 2.0**_EXACT_BITS for x in after)
             lows = (before[j] >= -eighth for j in bounded)
-            return all_of([peak <= highest, t[-1] <= 2 * eighth, *lows, *exact])
+            signs = (x >= 0 for x in s if is_unsigned)
+            return all_of([peak <= highest, t[-1] <= 2 * eighth, *lows, *exact, *signs])
 
         def invariant(t: State) -> Condition:
             own, fall = matrices.rows(t), t[-1]
@@ -300,15 +304,21 @@ class _System:
                 return best({**own[j], CONSTANT: constant}, fall) >= -fall
 
             some_term = (best(row, fall) > -math.inf for row in own[:size])
+            signs = (
+                (x * sum(self.coordinates[i]) >= 0) | (x == -math.inf)
+                for (i, _), x in zip(matrices.stored, t)
+                if is_unsigned and i < size
+            )
             return all_of(
-                [*(x < math.inf for x in t), fall >= 0, *some_term, *map(lowest, bounded)]
+                [*(x < math.inf for x in t), fall >= 0, *some_term, *map(lowest, bounded), *signs]
             )
 
         def is_small(terms: State) -> Condition:
             limit = eighth // max(1, len(sums))
             numbers = (x for x in terms if x.type.is_integer and 2 ** (x.type.bits - 1) > limit)
+            low = 0 if is_unsigned else limit
             return all_of(
-                (x + limit).op("arith.cmpi:ule", 2 * limit) for x in numbers if x.type is not I1
+                (x + low).op("arith.cmpi:ule", low + limit) for x in numbers if x.type is not I1
             )
 
         summary = Summary(

@@ -154,7 +154,8 @@ class Floats:
         return self.choose(a.nan, a, self.choose(b.nan, b, chosen))
 
     def minimum(self, a: Float, b: Float, *, skips_nan: bool = False) -> Float:
-        return self.negate(self.maximum(self.negate(a), self.negate(b), skips_nan=skips_nan))
+        """It asks whether `a < b`, as `maximum` does, so a tie gives each a different operand."""
+        return self.negate(self.maximum(self.negate(b), self.negate(a), skips_nan=skips_nan))
 
     def add(self, a: Float, b: Float) -> Float:
         nan = either(a.nan, b.nan, both(a.up, b.down), both(a.down, b.up))
