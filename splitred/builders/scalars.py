@@ -86,8 +86,8 @@ class Scalar(NDArrayOperatorsMixin):
         """A number or a traced value, converted to `dtype`."""
         if isinstance(x, Scalar):
             return x if x.dtype is dtype else x.astype(dtype)
-        _dtype(x)
-        return Scalar(self.traced.like(np.array(x, dtype).tobytes(), Element.of(dtype).type), dtype)
+        data = np.array(x if type(x) in _WEAK else _dtype(x).type(x), dtype).tobytes()
+        return Scalar(self.traced.like(data, Element.of(dtype).type), dtype)
 
 
 # As for NumPy's own scalars, `s += x` gives `s` a new value.

@@ -12,6 +12,7 @@ from splitred.schedule.cpu.machine import Machine
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
 _WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
 _MOST_UNROLLED = 160  # cost; above it, gathers are a small part of the work
+_WIDEST_SQUARE = 16  # to transpose; LLVM takes seconds over one of 64 bytes a side
 _HEAVY = 24  # a body of this cost has parallelism enough within itself
 
 
@@ -48,6 +49,9 @@ def choose_lanes(
     streamed = [x.strides for x in nest.reads if {first, *nest.ordered[-1:]} <= x.strides.keys()]
     rest.sort(key=lambda dim: not nest.ordered or all(dim in own for own in streamed))
     is_strided = abs(strides.get(first, 0)) > 1
+    reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
+    strip = min(width, _WIDEST_SQUARE) if reads_rows and _is_worth_unrolling(nest) else None
+    width = strip or width
     budget = width * (1 if is_strided else vectors)
 
     def fitted(dim: int, wanted: int) -> int:
@@ -70,13 +74,13 @@ def choose_lanes(
         if wanted > 1:
             sizes.insert(0, (dim, fitted(dim, wanted)))
             vector_rank += is_joined
-    reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
-    is_worth_code = (
-        nest.work >= _WORTH_UNROLLING * max(1, 64 * (nest.cost // _HEAVY))
-        and nest.cost < _MOST_UNROLLED
-    )
-    strip = width if reads_rows and is_worth_code else None
     return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]), strip)
+
+
+def _is_worth_unrolling(nest: Footprint) -> bool:
+    """A heavy body makes much code, so it needs more work to win back the time to compile it."""
+    least = _WORTH_UNROLLING * max(1, 64 * (nest.cost // _HEAVY))
+    return nest.cost < _MOST_UNROLLED and nest.work >= least
 
 
 def _steps(nest: Footprint, column: int, columns: int) -> int | None:
