@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import z3
@@ -26,6 +26,7 @@ from splitred.combiners.proof.logic import (
     negated,
     picked,
     real,
+    remembered,
 )
 
 
@@ -48,23 +49,51 @@ class Float:
         return negated(either(self.nan, self.up, self.down))
 
 
+class _Term(NamedTuple):
+    """Of a sum: `scale` times the product of `atoms`, over the sum's denominator."""
+
+    scale: Fraction
+    atoms: list[Ratio]
+    ids: tuple[tuple[int, ...], ...]  # of the atoms, and of the denominator's factors
+
+
+@remembered
+def _terms(x: Ratio) -> list[_Term]:
+    total, terms = multiplied_out(real(x.top)), []
+    for term in total.children() if z3.is_add(total) else [total]:
+        factors = term.children() if z3.is_mul(term) else [term]
+        known = (own.as_fraction() for own in factors if z3.is_rational_value(own))
+        atoms = [own for own in factors if not z3.is_rational_value(own)]
+        ids = tuple(tuple(sorted(own.get_id() for own in group)) for group in (atoms, x.bottom))
+        if scale := math.prod(known, start=Fraction(1)):
+            terms.append(_Term(scale, list(map(Ratio, atoms)), ids))
+    return terms
+
+
 class Floats:
     """`decide` may settle a condition, by trying the proof once for each answer."""
 
     def __init__(self, context: Any, decide: Callable[[Truth], Truth]) -> None:
         self.context, self.decide = context, decide
         self.facts: list[Truth] = []  # about the values that stand for exp, log and sqrt
-        self._powers: dict[object, tuple[Ratio, object]] = {}
+        self._powers: dict[object, Ratio] = {}
         self._logarithms: dict[int, tuple[str, Ratio]] = {}
-        self._peers: dict[object, list[tuple[Ratio, Any]]] = {}  # equal exponents, equal powers
-        self._one = Ratio(z3.RealVal(1, context), is_positive=True)
+        self._peers: dict[object, list[tuple[Ratio, Ratio]]] = {}  # equal exponents, equal powers
+        self._shared: dict[object, Ratio] = vars(context).setdefault("shared", {})
+        self._one = self._once("one", lambda: Ratio(z3.RealVal(1, context), is_positive=True))
         self._bases: set[str] = set()
         self._ties: list[tuple[Ratio, Ratio]] = []
+
+    def _once(self, key: object, make: Callable[[], Ratio]) -> Ratio:
+        """The same object on every path, so that the terms built from it are remembered."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     def constant(self, x: float) -> Float:
         exact = Fraction(x if math.isfinite(x) else 0)
         make = z3.IntVal if exact.denominator == 1 else z3.RealVal
-        value = Ratio(make(str(exact), self.context), is_positive=exact > 0)
+        value = self._once(exact, lambda: Ratio(make(str(exact), self.context), (), exact > 0))
         return Float(value, x != x, x == math.inf, x == -math.inf, math.copysign(1, x) < 0)
 
     def variable(self, name: str, *, is_whole: bool = False) -> Float:
@@ -195,40 +224,35 @@ class Floats:
 
     def _power(self, base: str, exponent: Ratio) -> Ratio:
         """The power of a sum is a product, and each factor is an unknown positive number."""
-        total, result = multiplied_out(real(exponent.top)), self._one
-        for term in total.children() if z3.is_add(total) else [total]:
-            factors = term.children() if z3.is_mul(term) else [term]
-            known = (x.as_fraction() for x in factors if z3.is_rational_value(x))
-            scale = reduce(Fraction.__mul__, known, Fraction(1))
-            atoms = [x for x in factors if not z3.is_rational_value(x)]
-            if scale:
-                factor = self._factor(base, abs(scale), atoms, exponent.bottom)
-                result = result * factor if scale > 0 else result / factor
+        result = self._one
+        for term in _terms(exponent):
+            factor = self._factor(base, term)
+            result = result * factor if term.scale > 0 else result / factor
         return result
 
-    def _factor(
-        self, base: str, scale: Fraction, atoms: list[Any], bottom: tuple[Any, ...]
-    ) -> Ratio:
-        tops, bottoms = (tuple(sorted(x.get_id() for x in own)) for own in (atoms, bottom))
+    def _factor(self, base: str, term: _Term) -> Ratio:
+        scale, (tops, bottoms) = abs(term.scale), term.ids
         inverse = self._logarithms.get(tops[0]) if len(tops) == 1 else None
         if inverse and (inverse[0], bottoms) == (base, ()) and scale in (1, 2, 3, 4):
             return reduce(Ratio.__mul__, [inverse[1]] * int(scale))
         if (key := (base, scale, tops, bottoms)) not in self._powers:
-            fresh = z3.FreshReal("power", self.context)
-            self._powers[key] = Ratio(fresh, is_positive=True), (atoms, bottom)  # keeps the ids
-            self.facts.append(fresh > 0)
-            exponent = reduce(Ratio.__mul__, map(Ratio, atoms), self._one)
-            for other, power in (peers := self._peers.setdefault((base, scale, bottoms), [])):
-                self.facts.append(either(negated((exponent + -other).is_zero()), fresh == power))
-            peers.append((exponent, fresh))
-        return self._powers[key][0]
+            self._powers[key] = power = self._once(
+                key, lambda: Ratio(z3.FreshReal("power", self.context), is_positive=True)
+            )
+            self.facts.append((-power).is_negative())
+            exponent = reduce(Ratio.__mul__, term.atoms, self._one)
+            for other, theirs in (peers := self._peers.setdefault((base, scale, bottoms), [])):
+                differs = negated((exponent + -other).is_zero())
+                self.facts.append(either(differs, (power + -theirs).is_zero()))
+            peers.append((exponent, power))
+        return self._powers[key]
 
     def _have_equal_powers(self, base: str, a: Ratio, b: Ratio) -> Truth:
         return (self._power(base, a) + -self._power(base, b)).is_zero()
 
     def log(self, x: Float, base: str) -> Float:
         fresh = z3.FreshReal("log", self.context)
-        self._powers[fresh.get_id()] = x.value, fresh
+        self._powers[fresh.get_id()] = Ratio(fresh)  # keeps the id
         self._logarithms[fresh.get_id()] = base, x.value
         self._bases.add(base)
         return Float(Ratio(fresh), either(x.nan, self.is_negative(x)), x.up, self.is_zero(x))

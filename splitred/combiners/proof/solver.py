@@ -6,8 +6,9 @@ values are plain quotients of polynomials.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ import z3
 
 from splitred.combiners.proof.floats import Float, Floats, OrderedFloats
 from splitred.combiners.proof.laws import Law
-from splitred.combiners.proof.logic import Truth, both, multiplied_out, negated
+from splitred.combiners.proof.logic import Truth, both, multiplied_out, negated, remembered
 from splitred.combiners.proof.terms import ON_BITS, Term, Terms
+from splitred.forking import cached_property
 from splitred.ir import I1, Array, Constant, Op, ScalarOp, Value
 from splitred.ir.arithmetic import round_to, wrap
 from splitred.ir.traversal import depending_on, needed_for
@@ -45,7 +47,6 @@ class Solver:
     def __init__(self, precision: int, *, with_signs: bool = False) -> None:
         self.context, self.precision, self.with_signs = z3.Context(), precision, with_signs
         self._paths_left = _MAX_PATHS
-        self._simplified: dict[int, tuple[Truth, Truth]] = {}
 
     def proves(self, law: Law) -> bool:
         return all(self.verdicts(law))
@@ -102,12 +103,6 @@ class Solver:
         if answer == z3.unknown and solver.statistics().get_key_value("rlimit count") > _TOTAL_WORK:
             raise _OutOfWork
         return answer
-
-    def simplified(self, truth: Truth) -> Truth:
-        """Paths share most of their conditions."""
-        if (key := truth.get_id()) not in self._simplified:
-            self._simplified[key] = multiplied_out(truth), truth  # an id lasts as long as its term
-        return self._simplified[key][0]
 
     def spend_a_path(self) -> None:
         self._paths_left -= 1
@@ -212,27 +207,47 @@ class _Problem:
         truths = [self.premise, negated(self.whole.same(pair)), *self.whole.terms.floats.facts]
         return self.solver.satisfy(truths) is False
 
-    def _on_every_path(self, pair: tuple[Value, Value]) -> bool:
+    @cached_property
+    def given(self) -> list[Truth]:
         for arg in self.law.block.args:  # so that the facts about them hold on each path
             self.whole.value(arg)
-        given = [self.premise, *self.whole.terms.floats.facts]
-        if both(*given) is False:
+        return [self.premise, *self.whole.terms.floats.facts]
+
+    @cached_property
+    def feasibility(self) -> Any:
+        solver = z3.SimpleSolver(ctx=self.solver.context)
+        solver.set(**_NO_ALGEBRAIC_NUMBERS)
+        solver.add([truth for truth in self.given if truth is not True])
+        return solver
+
+    @cached_property
+    def ruled_out(self) -> dict[int, bool]:
+        """The NaNs and infinities that the premise excludes, so that no path asks again."""
+        floats = (x for x in map(self.whole.value, self.law.block.args) if isinstance(x, Float))
+        flags = [
+            _simplified(own) for x in floats for own in (x.nan, x.up, x.down) if own is not False
+        ]
+        check = partial(self.solver.check, self.feasibility, _DECISION_WORK)
+        return {key: False for key, flag in flags if check(flag) == z3.unsat}
+
+    def _on_every_path(self, pair: tuple[Value, Value]) -> bool:
+        if both(*self.given) is False:
             return True
-        feasibility = z3.SimpleSolver(ctx=self.solver.context)
-        feasibility.set(**_NO_ALGEBRAIC_NUMBERS)
-        feasibility.add([truth for truth in given if truth is not True])
+        feasibility, ruled_out = self.feasibility, self.ruled_out
         pending: list[tuple[bool, ...]] = [()]
         while pending:
             self.solver.spend_a_path()
             feasibility.push()
-            choices = _Choices(self.solver, feasibility, pending.pop(), pending)
+            choices = _Choices(self.solver, feasibility, ruled_out, pending.pop(), pending)
             path = _Path(self.solver, self.law, self.as_bits, choices.decide, self.whole)
             choices.facts = path.terms.floats.facts
-            goal = path.same(pair)
-            feasibility.pop()
+            try:
+                goal = path.same(pair)
+            finally:
+                feasibility.pop()
             if goal is True or (goal is not False and z3.is_true(multiplied_out(goal))):
                 continue
-            truths = [*given, *choices.made, *choices.facts, negated(goal)]
+            truths = [*self.given, *choices.made, *choices.facts, negated(goal)]
             if self.solver.satisfy(truths, is_polynomial=True) is not False:
                 return False
         return True
@@ -245,6 +260,7 @@ class _Choices:
         self,
         solver: Solver,
         feasibility: Any,
+        settled: Mapping[int, bool],
         answers: Iterable[bool],
         pending: list[tuple[bool, ...]],
     ) -> None:
@@ -252,32 +268,39 @@ class _Choices:
         self.facts: list[Truth] = []
         self.made: list[Truth] = []
         self._repeats, self._answers = iter(answers), list[bool]()
-        self._settled: dict[int, tuple[bool, Truth]] = {}
+        self._settled = dict(settled)
         self._facts_told = 0
 
     def decide(self, truth: Truth) -> Truth:
         if isinstance(truth, bool):
             return truth
-        truth = self.solver.simplified(truth)
-        if (key := truth.get_id()) not in self._settled:
-            is_known = z3.is_true(truth) or z3.is_false(truth)
-            self._settled[key] = z3.is_true(truth) if is_known else self._choose(truth), truth
-        return self._settled[key][0]
+        key, truth = _simplified(truth)
+        if key not in self._settled:
+            self._settled[key] = truth if isinstance(truth, bool) else self._choose(truth)
+        return self._settled[key]
 
     def _choose(self, truth: Truth) -> bool:
-        self.feasibility.add([fact for fact in self.facts[self._facts_told :] if fact is not True])
+        for fact in self.facts[self._facts_told :]:
+            self.feasibility.add(fact)
         self._facts_told = len(self.facts)
         if (answer := next(self._repeats, None)) is None:
-            answer = not self._is_possible(z3.Not(truth))
+            answer = not self._is_possible(negated(truth))
             if not answer and self._is_possible(truth):
                 self.pending.append((*self._answers, True))
         self._answers.append(answer)
-        self.made.append(truth if answer else z3.Not(truth))
+        self.made.append(truth if answer else negated(truth))
         self.feasibility.add(self.made[-1])
         return answer
 
     def _is_possible(self, truth: Truth) -> bool:
         return bool(self.solver.check(self.feasibility, _DECISION_WORK, truth) != z3.unsat)
+
+
+@remembered
+def _simplified(truth: Truth) -> tuple[int, Truth]:
+    """With an id that equal formulas share."""
+    own = multiplied_out(truth)
+    return own.get_id(), z3.is_true(own) or (not z3.is_false(own) and own)
 
 
 def _name(op: Op) -> str:
