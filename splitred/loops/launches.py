@@ -1,7 +1,8 @@
 """Cutting a GPU's loops into launches.
 
 What is left outside them is constants, and the loops that the host counts. All else between two
-grids runs in one block, whose threads each compute the scalars, so that they branch alike.
+grids runs in one block, whose threads each compute the scalars, so that they branch alike. A grid
+within an `scf.if` is always launched, and each of its blocks tests the condition.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from itertools import groupby
 
 from splitred.affine import AffineMap
 from splitred.bufferise.ops import Buffer, BufferProgram, Load, Store
-from splitred.ir import INDEX, Assert, Block, Constant, Names, Op, Value
+from splitred.ir import INDEX, Assert, Block, Constant, If, Names, Op, Value
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import captured, walk
 from splitred.loops.memory import buffers_in
@@ -25,7 +26,7 @@ _FIRST = AffineMap.of(0, 0)
 
 def in_launches(program: BufferProgram, gpu: Gpu) -> BufferProgram:
     names, results = Names(program.names), [result.buffer for result in program.results]
-    body = _with_spills(names, _cut(names, program.body))
+    body = _with_spills(names, _cut(names, replace_ops(program.body, _with_grids_outside)))
     return replace(program, body=_with_shared_memory(body, results, gpu), names=frozenset(names))
 
 
@@ -33,12 +34,32 @@ def _launches(block: Block) -> list[Tasks]:
     return [op for op in walk(block.ops) if isinstance(op, Tasks)]
 
 
-def _cut(names: Names, block: Block) -> Block:
-    def is_outside(op: Op) -> bool:
-        return any(isinstance(inner, Tasks) for inner in walk([op]))
+def _has_grid(op: Op) -> bool:
+    return any(isinstance(inner, Tasks) for inner in walk([op]))
 
+
+def _with_grids_outside(op: Op) -> list[Op] | None:
+    if not isinstance(op, If) or not _has_grid(op):
+        return None
+
+    def on_side(side: int, ops: Iterable[Op]) -> Op:
+        regions = Block((), tuple(ops), ()), Block((), (), ())
+        return replace(op, regions=regions[::-1] if side else regions)
+
+    def hoisted(side: int, grid: Op) -> Op:
+        return replace(grid, regions=(replace(grid.body, ops=(on_side(side, grid.body.ops),)),))
+
+    ops: list[Op] = [x for region in op.regions for x in region.ops if isinstance(x, Constant)]
+    for side, region in enumerate(op.regions):
+        rest = (x for x in region.ops if not isinstance(x, Constant))
+        for are_grids, (*run,) in groupby(rest, _has_grid):
+            ops += [hoisted(side, x) for x in run] if are_grids else [on_side(side, run)]
+    return ops
+
+
+def _cut(names: Names, block: Block) -> Block:
     def cut(ops: Iterable[Op]) -> Iterator[Op]:
-        for outside, run in groupby(ops, is_outside):
+        for outside, run in groupby(ops, _has_grid):
             if not outside:
                 yield _one_block(names, list(run))
                 continue

@@ -17,15 +17,15 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 
-from splitred.bufferise.nest import Nest
+from splitred.bufferise.nest import Nest, NestOp
 from splitred.bufferise.ops import Buffer, BufferProgram
-from splitred.ir import Op
+from splitred.ir import Constant, If, Op
 from splitred.ir.footprint import Footprint, floor_power_of_two
 from splitred.schedule.gpu.host_loops import HostLoops
 from splitred.schedule.gpu.machine import Gpu
 from splitred.schedule.gpu.threads import ThreadMap, loop_order, map_threads
 from splitred.schedule.grouping import grouped
-from splitred.schedule.schedule import Schedule, count_users, described, private_parts
+from splitred.schedule.schedule import Schedule, StageOp, count_users, described, private_parts
 
 _ROUNDS = 4  # a nest may give up this factor of its blocks, to join a stage
 _BUSY = 256  # blocks that keep any card busy, however many a nest could have alone
@@ -54,8 +54,14 @@ class GridStage:
 def schedule_for_gpu(program: BufferProgram, gpu: Gpu) -> Schedule:
     users, host_loops = count_users(program), HostLoops(program.body)
 
+    def may_hold_grids(op: Op) -> bool:
+        if not isinstance(op, If):
+            return host_loops.trips(op) is not None
+        inside = (x for region in op.regions for x in region.ops)
+        return not op.results and all(isinstance(x, NestOp | StageOp | Constant) for x in inside)
+
     def stages(nests: Sequence[Nest], enclosing: Sequence[Op]) -> list[GridStage]:
-        if nests and any(host_loops.trips(op) is None for op in enclosing):
+        if nests and not all(map(may_hold_grids, enclosing)):
             return [_in_one_block(nests, gpu)]  # only the device knows how often these run
         groups = grouped(nests, partial(_Group.starting_with, gpu), gpu.large_input)
         return [group.sized(users) for group in groups]
