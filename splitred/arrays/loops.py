@@ -93,10 +93,10 @@ def run_loop(
     if not callable(function) or not given:
         raise BadArgument("a loop takes a function, an init and at least one array")
     arrays = [x if type(x) is np.ndarray else as_operand(x, n, None) for n, x in enumerate(given)]
-    elements, pack = [Element.of(x.dtype) for x in arrays], _packing(init)
-    inits = [_init(x, elements) for x in (init if isinstance(init, tuple) else [init])]
+    dtypes, pack = [_native(x.dtype) for x in arrays], _packing(init)
+    inits = [_init(x, dtypes) for x in (init if isinstance(init, tuple) else [init])]
     with ieee_mode():
-        step = Step.of(function, pack, [Element.of(x.dtype) for x in inits], elements)
+        step = Step.of(function, pack, [x.dtype for x in inits], dtypes)
     signatures: tuple[Signature, ...] = tuple(
         (x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays
     )
@@ -113,6 +113,11 @@ def run_loop(
     return pack([as_result(x if x.ndim else x[()]) for x in loop.call([*arrays, *inits])])
 
 
+@lru_cache
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return Element.of(dtype).dtype
+
+
 def _packing(init: Any) -> Pack:
     if not isinstance(init, tuple):
         return lambda parts: parts[0]
@@ -121,20 +126,21 @@ def _packing(init: Any) -> Pack:
     return getattr(init, "_make", tuple)
 
 
-def _init(given: Any, arrays: Sequence[Element]) -> Array:
+def _init(given: Any, dtypes: Sequence[np.dtype[Any]]) -> Array:
     """A Python number takes its type from the arrays, as it would in NumPy."""
     try:
         if type(given) in (int, float, complex):
-            return np.array(given, np.result_type(given, *(x.dtype for x in arrays)))
+            return np.array(given, np.result_type(given, *dtypes))
     except (OverflowError, TypeError) as error:
         raise BadArgument(
             f"the init {given} needs a type, as in np.int64({given}): {error}"
         ) from None
     array = as_array(given, "init")
-    return np.asarray(array, Element.of(array.dtype).dtype)
+    return np.asarray(array, _native(array.dtype))
 
 
 @lru_cache(CACHED_CALLS)
+@ieee_mode()
 def _loop(
     step: Step,
     signatures: tuple[Signature, ...],
@@ -145,14 +151,14 @@ def _loop(
 ) -> _Loop:
     shape, axis = _broadcast([own for own, *_ in signatures], init_shapes, axis)
     stored = [_stored(signature, shape) for signature in signatures]
+    states = list(map(Element.of, step.states))
     # Results are laid out as the largest array is.
     leading = max(stored, key=lambda x: np.prod(x.shape)).labels
     order = (*(n for n in range(len(shape)) if n not in leading), *(n for n in leading if n >= 0))
     kept, b = tuple(n for n in order if n != axis), Builder()
     inputs, sizes = [x.argument(b) for x in stored], tuple(shape[n] for n in kept)
     args = [
-        Labelled(b.value("init", TensorType(sizes, x.type)), kept, x.is_unsigned)
-        for x in step.states
+        Labelled(b.value("init", TensorType(sizes, x.type)), kept, x.is_unsigned) for x in states
     ]
     inits = [replace(x, value=b.constant(data, x.value.type)) for x, data in zip(args, fixed)]
     results = looped(b, step, inputs, inits or args, order if options.is_scan else None)
@@ -161,13 +167,13 @@ def _loop(
     if refusal and options.combiner:
         raise refusal
     kernel = _kernel(program, target_of(stored), options)
-    adapters = [x.adapter() for x in stored] + [_laying_out(shape, kept, x) for x in step.states]
-    back = tuple(np.argsort(results[0].labels).tolist())
+    adapters = [x.adapter() for x in stored] + [_laying_out(shape, kept, x) for x in states]
+    back = np.argsort(results[0].labels).tolist()
 
     def call(arrays: Sequence[Array]) -> list[Any]:
         found = as_tuple(kernel(*[adapt(x) for adapt, x in zip(adapters, arrays)]))
-        signed = (with_sign(x, own) if own.is_unsigned else x for x, own in zip(found, step.states))
-        return [x if back == tuple(sorted(back)) else x.transpose(back) for x in signed]
+        signed = (with_sign(x, own) if own.is_unsigned else x for x, own in zip(found, states))
+        return [x if back == sorted(back) else x.transpose(back) for x in signed]
 
     return _Loop(call, refusal)
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 from numbers import Integral
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from splitred.arrays.calls import CACHED_CALLS, cached_kernel, program_of
 from splitred.arrays.loops import Options, run_loop
 from splitred.arrays.operands import axis_of
 from splitred.builders.labelled import Labelled, reduced
-from splitred.builders.scalars import Scalar
+from splitred.builders.loops import Step
 from splitred.errors import BadArgument
 from splitred.ir import Array, Builder, TensorType
 from splitred.ir.arithmetic import integer_range
@@ -87,15 +88,8 @@ def _block_extremes(
     ends = math.nan, -math.inf
     if element.type.is_integer:
         ends = integer_range(element.type, is_signed=not element.is_unsigned)[::-1]
-    extreme: Callable[..., Any] = np.maximum if largest else np.fmin
-    results = reduced(
-        b,
-        [blocks],
-        (0, 1),
-        [(ends[largest], element)],
-        lambda *pair: [extreme(*(Scalar(own, element.dtype) for own in pair)).traced],
-        "extreme",
-    )
+    step = Step.of(np.maximum if largest else np.fmin, itemgetter(0), *[[element.dtype]] * 2)
+    results = reduced(b, [blocks], (0, 1), [(ends[largest], element)], step.replay, "extreme")
     return cached_kernel(program_of(b, [x], results), threads=threads)
 
 

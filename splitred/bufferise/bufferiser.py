@@ -316,8 +316,7 @@ class Bufferiser:
             raise Trap(
                 f"a tensor of shape {part.shape} does not fill a slice of shape {window.shape}"
             )
-        is_blank = not whole.buffer and not whole.splat
-        if not (is_blank and part.buffer in self._spare and redirect(b.ops, part, window)):
+        if part.buffer not in self._spare or not redirect(b.ops, part, window):
             self.copy(b, part, window)
         return [result]
 

@@ -3,40 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from splitred.builders.labelled import Labelled, Labels, emitted, size_of
-from splitred.builders.scalars import Scalar
+from splitred.builders.scalars import Record, Scalar, replayed
 from splitred.errors import BadArgument
-from splitred.ir import Block, Builder
+from splitred.ir import Builder
 from splitred.ir.elements import Element, kind_rank
-from splitred.ir.tracing import Traced, call, trace
+from splitred.ir.tracing import Traced
 
 Pack = Callable[[Sequence[Any]], Any]  # from the state's parts to the form that the user gave it
 
 
-@dataclass(frozen=True)
-class Step:
-    """A block from the elements and the state to the next state."""
+class Step(NamedTuple):
+    """What a function computed from the elements and the state. Equal steps share a kernel."""
 
-    block: Block
-    states: tuple[Element, ...]
+    records: tuple[Record, ...]
+    results: tuple[int, ...]  # the positions of the next state
+    states: tuple[np.dtype[Any], ...]
 
     @staticmethod
     def of(
         function: Callable[..., Any],
         pack: Pack,
-        states: Sequence[Element],
-        arrays: Sequence[Element],
+        states: Sequence[np.dtype[Any]],
+        arrays: Sequence[np.dtype[Any]],
     ) -> Step:
-        def build(elements: Sequence[Traced], state: Sequence[Traced]) -> list[Traced]:
-            before = [Scalar(x, own.dtype) for x, own in zip(state, states)]
-            after = function(
-                pack(before), *(Scalar(x, own.dtype) for x, own in zip(elements, arrays))
-            )
+        recording: list[Any] = [*arrays, *states]
+        arguments = [Scalar(recording, n, dtype) for n, dtype in enumerate(recording)]
+        elements, before = arguments[: len(arrays)], arguments[len(arrays) :]
+        try:
+            after = function(pack(before), *elements)
             parts = (
                 list(after) if isinstance(after, tuple | list) else [after] * (after is not None)
             )
@@ -44,26 +43,29 @@ class Step:
                 raise BadArgument(
                     f"the step returns {len(parts)} value(s), but the init has {len(before)}"
                 )
-            return list(map(_next, before, parts))
-
-        try:
-            block = trace(build, *([own.type for own in group] for group in (arrays, states)))
+            results = tuple(map(_next, before, parts))
         except (TypeError, IndexError, AttributeError, OverflowError, ValueError) as error:
             raise BadArgument(
                 f"cannot trace step(state, {len(arrays)} element(s)): {error}. It may use"
-                " operators, NumPy's ufuncs, np.where, np.clip and .astype; index no table"
+                " operators, NumPy's ufuncs, np.where, np.clip and .astype, and no table"
             ) from error
-        return Step(block, tuple(states))
+        return Step(tuple(recording[len(arguments) :]), results, tuple(states))
+
+    def replay(self, *elements_and_state: Traced) -> list[Traced]:
+        values = replayed(self.records, elements_and_state)
+        return [values[n] for n in self.results]
 
 
-def _next(old: Scalar, new: Any) -> Traced:
+def _next(old: Scalar, new: Any) -> int:
     given = new.dtype if isinstance(new, Scalar) else np.asarray(new).dtype
-    if kind_rank(Element.of(given).type) > kind_rank(old.traced.type):
+    if given != old.dtype and kind_rank(Element.of(given).type) > kind_rank(
+        Element.of(old.dtype).type
+    ):
         raise BadArgument(
             f"the step gives {given} for a state that its init makes {old.dtype};"
             f" give an init of that kind, or write .astype(np.{old.dtype})"
         )
-    return old.like(new, old.dtype).traced
+    return old.like(new, old.dtype).position
 
 
 def looped(
@@ -80,6 +82,6 @@ def looped(
         outputs += [Labelled(b.empty(sizes, x.element.type), traces, x.is_unsigned) for x in inits]
 
     def body(*args: Traced) -> Sequence[Traced]:
-        return call(step.block, args[: len(step.block.args)]) * (len(outputs) // len(inits))
+        return step.replay(*args[: len(inputs) + len(inits)]) * (len(outputs) // len(inits))
 
     return list(emitted(b, inputs, outputs, body, "state")[-len(inits) :])

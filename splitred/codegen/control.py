@@ -115,7 +115,7 @@ def _is_along_row(access: Access, loop: AffineFor) -> bool:
     """Whether each trip touches the next element."""
     (offset,), operands, counter = access.offset.results, access.address.operands, loop.body.args[0]
     is_plain = loop.step == 1 and part_count(access.buffer.element) == 1
-    if not is_plain or access.offset.num_symbols or counter not in operands:
+    if not is_plain or counter not in operands[: access.offset.num_dims]:
         return False
     dim = Dim(position := operands.index(counter))
     return position not in simplify_within(offset - dim, {}).used_dims

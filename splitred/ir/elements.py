@@ -28,15 +28,6 @@ class Element:
     @staticmethod
     def of(given: DType) -> Element:
         """MLIR's reading of a name comes first, so "i8" is a byte and "f16" is a half."""
-        return Element._of_dtype(given) if isinstance(given, np.dtype) else Element._read(given)
-
-    @staticmethod
-    @lru_cache
-    def _of_dtype(dtype: np.dtype[Any]) -> Element:
-        return Element._read(dtype)
-
-    @staticmethod
-    def _read(given: DType) -> Element:
         named = scalar_type(given) if isinstance(given, str) else given
         if isinstance(named, ScalarType) and named.is_modelled:
             return Element(named, named is I1)

@@ -48,12 +48,24 @@ class CpuPolicy:
     merge_steps: int = 16  # the same among partials, which makes their merge a tree
     chain_bytes: int = 1 << 17  # a shorter row is still in cache when a second reduction reads it
     run_steps: int = 528  # of a lane in order: whole vectors, at a stride that spreads over a cache
+    scan_bytes: int = 1 << 20  # of a block's inputs, which the cores' caches hold between them
+    block_runs: int = 64  # the fewest in such a block, to fill the lanes of a few threads
 
     def split(self, op: Draft) -> Step | None:
         return self._chooser(self._fastest, _Allowance(self.steps))(op)
 
     def split_in_order(self, op: Draft) -> Step | None:
         return in_runs(op, self.run_steps, _ENOUGH_OUTPUTS)
+
+    def scan_blocks(self, op: Draft, layout: Layout) -> int:
+        if not all(isinstance(extent, int) for extent in op.extents):
+            return 1
+        shape = Footprint.of(op)
+        runs, size = (
+            shape.extents[layout.dim] // layout.factor,
+            sum(map(shape.bytes_touched, shape.reads)),
+        )
+        return max(1, min(size // self.scan_bytes, runs // self.block_runs))
 
     def invariant_split(self, op: Draft, *, is_product: bool) -> Step | None:
         choose = partial(self._invariant, is_product=is_product)

@@ -76,6 +76,9 @@ class GpuPolicy:
     def split_in_order(self, op: Draft) -> Step | None:
         return in_runs(op, self.fan_in, self.threads * _BUSY_BLOCKS)
 
+    def scan_blocks(self, op: Draft, layout: Layout) -> int:
+        return 1  # launches for each would cost more than a second read
+
     def across_threads(self, op: Draft, tails: int = 0) -> Step | None:
         """Deal the elements out to a block's threads in turn, a 16-byte load to each."""
         shape = Footprint.of(op)

@@ -36,6 +36,9 @@ class Policy(Protocol):
     def split_in_order(self, op: Draft) -> Step | None:
         """For a scan, or a merge that does not commute."""
 
+    def scan_blocks(self, op: Draft, layout: Layout) -> int:
+        """How many blocks a scan is cut into, of which each is read twice before the next."""
+
     def chain_block(self, first: GenericOp) -> int | None:
         """The block size for a chain of dependent reductions, given the first of them."""
 

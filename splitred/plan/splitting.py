@@ -58,7 +58,8 @@ class Splitter:
         if (step := choose(draft)) is None:
             return None
         self.log.append(("merged", step.layout))
-        return split_scan(b, draft, found, step.layout)
+        blocks = 1 if self._is_invariant(op) else self.policy.scan_blocks(draft, step.layout)
+        return split_scan(b, draft, found, step.layout, blocks)
 
     def choose(
         self, b: Builder, op: GenericOp, constants: Constants

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from splitred.affine import AffineMap, Dim, scale_reduction_dim
 from splitred.combiners.rule import choose
-from splitred.ir import Builder, Size, Value
+from splitred.ir import INDEX, Builder, For, Size, Value
 from splitred.ir.draft import Body, Draft, Indices, Operand
 from splitred.ir.tracing import Traced, traced
 from splitred.split.analysis import Analysis
@@ -24,34 +24,21 @@ from splitred.split.states import Rules
 _T = TypeVar("_T")
 
 
-def split_scan(b: Builder, op: Draft, found: Analysis, layout: Layout) -> Results:
-    """The remainder runs in order, from the last run's state."""
-    dim, factor, extent = layout.dim, layout.factor, op.extents[layout.dim]
-    scan = _Scan(op, found.traces)
-    quotient = b.affine(lambda k: k // factor, extent)
-    head = b.affine(lambda k: k // factor * factor, extent)
-    states, traces = scan.apart(op.outputs)
-    loops_only = replace(op, inputs=(), body=lambda *_: ())
-    runs = divided(b, op, layout, head, quotient, reshapes=True)
-    in_runs = divided(
-        b, replace(loops_only, inputs=tuple(traces)), layout, head, quotient, reshapes=True
-    )
-    last, starts = scan.carried(b, runs, found, layout)
-    rerun = replace(runs, outputs=scan.together(starts, in_runs.inputs)).emit(b, "scanned")
-    done = [
-        _inserted(b, _collapsed(b, own, trace.map, dim), trace, dim, 0)
-        for own, trace in zip(scan.apart(rerun)[1], traces)
-    ]
-    if (rest := b.affine(lambda k: k % factor, extent)) == 0:
-        return scan.together(last, done)
-    ends = replace(loops_only, inputs=tuple(traces)).restricted(b, dim, head, rest).inputs
-    resumed = [Operand(value, state.map) for value, state in zip(last, states)]
-    tail = replace(op.restricted(b, dim, head, rest), outputs=scan.together(resumed, ends))
-    last, tails = scan.apart(tail.emit(b, "tail"))
-    wholes = (Operand(value, trace.map) for value, trace in zip(done, traces))
-    return scan.together(
-        last, [_inserted(b, own, whole, dim, head) for own, whole in zip(tails, wholes)]
-    )
+def split_scan(b: Builder, op: Draft, found: Analysis, layout: Layout, blocks: int = 1) -> Results:
+    """The remainder runs in order, from the last run's state.
+
+    Several `blocks` are scanned one after another, so that each is read again from the cache.
+    """
+    extent, unit = op.extents[layout.dim], layout.factor * blocks
+    scan, head = _Scan(op, found, layout), b.affine(lambda k: k // unit * unit, extent)
+    if blocks > 1:
+        done = scan.in_blocks(b, blocks, b.affine(lambda k: k // blocks, head))
+    else:
+        done = scan.placed(b, scan.in_runs(b, head), 0)
+    if (rest := b.affine(lambda k: k % unit, extent)) == 0:
+        return done
+    resumed = replace(scan, op=op.starting_from(done))
+    return resumed.placed(b, resumed.part(b, head, rest).emit(b, "tail"), head)
 
 
 def _collapsed(b: Builder, runs: Value, indexing: AffineMap, dim: int) -> Value:
@@ -73,22 +60,74 @@ def _inserted(b: Builder, part: Value, whole: Operand, dim: int, offset: Size) -
 @dataclass(frozen=True)
 class _Scan:
     op: Draft
-    traces: Sequence[int]
+    found: Analysis
+    layout: Layout
 
     def apart(self, outputs: Sequence[_T]) -> tuple[list[_T], list[_T]]:
         """The states, and the traces."""
-        return [x for n, x in enumerate(outputs) if n not in self.traces], [
-            outputs[n] for n in self.traces
+        return [x for n, x in enumerate(outputs) if n not in self.found.traces], [
+            outputs[n] for n in self.found.traces
         ]
 
     def together(self, states: Sequence[_T], traces: Sequence[_T]) -> tuple[_T, ...]:
         kinds = iter(states), iter(traces)
-        return tuple(next(kinds[n in self.traces]) for n in range(len(self.op.outputs)))
+        return tuple(next(kinds[n in self.found.traces]) for n in range(len(self.op.outputs)))
 
-    def carried(
-        self, b: Builder, runs: Draft, found: Analysis, layout: Layout
-    ) -> tuple[list[Value], list[Operand]]:
+    def part(self, b: Builder, offset: Size, size: Size) -> Draft:
+        """Some of the steps, with traces of their own."""
+        dim, (states, traces) = self.layout.dim, self.apart(self.op.outputs)
+
+        def blank(whole: Operand) -> Operand:
+            sizes = [
+                size if r == Dim(dim) else n
+                for r, n in zip(whole.map.results, b.sizes(whole.value))
+            ]
+            return Operand(b.empty(sizes, whole.value.type.element), whole.map)
+
+        outputs = self.together(states, list(map(blank, traces)))
+        return replace(self.op.restricted(b, dim, offset, size), outputs=outputs)
+
+    def placed(self, b: Builder, results: Sequence[Value], offset: Size) -> Results:
+        """A part's results, with its traces in their place in the whole ones."""
+        (states, parts), wholes = self.apart(results), self.apart(self.op.outputs)[1]
+        traces = [
+            _inserted(b, own, whole, self.layout.dim, offset) for own, whole in zip(parts, wholes)
+        ]
+        return self.together(states, traces)
+
+    def in_runs(self, b: Builder, length: Size) -> Results:
+        """The results of the first `length` steps."""
+        layout, traces = self.layout, self.apart(self.op.outputs)[1]
+        quotient = b.affine(lambda k: k // layout.factor, length)
+        runs, blanks = (
+            divided(b, own, layout, length, quotient, reshapes=True)
+            for own in (self.op, replace(self.op, inputs=tuple(traces), body=lambda *_: ()))
+        )
+        last, starts = self.carried(b, runs)
+        rerun = replace(runs, outputs=self.together(starts, blanks.inputs)).emit(b, "scanned")
+        pairs = zip(self.apart(rerun)[1], traces)
+        return self.together(
+            last, [_collapsed(b, own, whole.map, layout.dim) for own, whole in pairs]
+        )
+
+    def in_blocks(self, b: Builder, count: int, size: Size) -> Results:
+        def body(inner: Builder, args: tuple[Value, ...]) -> Results:
+            offset = inner.affine(lambda n, k: n * k, size, dims=args[:1])
+            resumed = replace(self, op=self.op.starting_from(args[1:]))
+            block = replace(self, op=resumed.part(inner, offset, size))
+            return resumed.placed(inner, block.in_runs(inner, size), offset)
+
+        inits = [value for value, _ in self.op.outputs]
+        block = b.block([("block", INDEX), *(("carried", x.type) for x in inits)], body)
+        results = b.values("blocks", [x.type for x in inits])
+        b.ops.append(
+            For((*map(b.index, (0, count, 1)), *inits), results, regions=(block,), place=b.place)
+        )
+        return results
+
+    def carried(self, b: Builder, runs: Draft) -> tuple[list[Value], list[Operand]]:
         """The state after the last run, and the state before each."""
+        found, layout = self.found, self.layout
         dim, states = layout.dim, self.apart(self.op.outputs)[0]
         count = len(states)
         axes = [with_new_axis(b, state, layout, runs.extents[dim]) for state in states]

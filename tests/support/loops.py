@@ -32,7 +32,11 @@ def program_of(step, init, arrays, *, is_scan=False):
     inits = [Labelled(b.value("init", TensorType(shape[:1], x.type)), (0,)) for x in states]
     pack = tuple if isinstance(init, tuple) else lambda own: own[0]
     results = looped(
-        b, Step.of(step, pack, states, elements), inputs, inits, (0, 1) if is_scan else None
+        b,
+        Step.of(step, pack, *([x.dtype for x in own] for own in (states, elements))),
+        inputs,
+        inits,
+        (0, 1) if is_scan else None,
     )
     args, yields = (tuple(x.value for x in own) for own in (inputs + inits, results))
     return Program.of(Block(args, tuple(b.ops), yields))

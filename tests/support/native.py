@@ -25,7 +25,15 @@ MACHINES = (
     Machine(512, 32, l1=Cache(4096, 4), l2=Cache(32768, 4)),
     TINY_CACHES,
 )
-SMALL_CPU_POLICY = CpuPolicy(vector_bytes=16, steps=2, merge_steps=2, chain_bytes=256, run_steps=2)
+SMALL_CPU_POLICY = CpuPolicy(
+    vector_bytes=16,
+    steps=2,
+    merge_steps=2,
+    chain_bytes=256,
+    run_steps=2,
+    scan_bytes=64,
+    block_runs=2,
+)
 SMALL_GPU_POLICY = GpuPolicy(
     least_steps=1,
     most_steps=4,

@@ -35,15 +35,21 @@ def plan_prefetches(
         own = []
         for slot, walk in zip(nest.inputs, nest.footprint.reads):
             size = nest.footprint.bytes_touched(walk)
-            if size <= machine.l2.size or walk.start is None or walk.buffer in fetched_for_next:
+            is_large = size > machine.l2.size and walk.start is not None
+            span = (
+                _box_span(walk, lanes)
+                if lanes.strip and slot.buffer.nbytes > machine.l2.size
+                else 0
+            )
+            if walk.buffer in fetched_for_next:
                 continue
-            if walk.buffer in seen:
+            if is_large and walk.buffer in seen:
                 own.append(Prefetching(slot, tile * walk.strides.get(dim, 0), 2))
                 fetched_for_next.add(walk.buffer)
-            elif lanes.strip and AHEAD < _box_span(walk, lanes) * walk.itemsize <= _BOX_BYTES:
+            elif AHEAD < span * walk.itemsize <= _BOX_BYTES:
                 # A box's rows are too short for the CPU's own prefetcher, so fetch the next box's.
-                own.append(Prefetching(slot, _box_span(walk, lanes), 2))
-            elif size < _IN_MEMORY * machine.l2.size:
+                own.append(Prefetching(slot, span, 2))
+            elif is_large and size < _IN_MEMORY * machine.l2.size:
                 own.append(Prefetching(slot, AHEAD // walk.itemsize, 3))
         seen.update(slot.buffer for slot in nest.inputs)
         yield tuple(own)
