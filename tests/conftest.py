@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 from functools import partial
 
@@ -9,6 +10,10 @@ from tests.support.native import kernel_for, small_gpu
 
 # The simulated GPU's own tests import NVIDIA's bindings, which macOS lacks.
 collect_ignore = [] if importlib.util.find_spec("cuda") else ["support/gpu"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every test and every imported library
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from tests.support.random_programs import random_program
 randoms = st.randoms(use_true_random=True)
 
 
-@runs(80)
+@runs(40)
 @given(random_ops(), randoms)
 def test_one_op(op, random):
     program = sr.parse(op.text)

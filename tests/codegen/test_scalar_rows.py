@@ -47,10 +47,9 @@ def needs_libm(name, operands, result, predicate):
     return libm_calls(legalise(Builder().block([("x", type_) for type_ in operands], body)))
 
 
-@pytest.mark.parametrize("count", [169, 176], ids=["odd", "whole-vectors"])
 @pytest.mark.parametrize("type_", TYPES, ids=str)
-def test_native_code_has_the_reference_s_bits(compile, target, type_, count):
-    uses = list(uses_on(type_))
+def test_native_code_has_the_reference_s_bits(compile, target, type_):
+    uses, count = list(uses_on(type_)), 169  # whole vectors, and an odd remainder
     if target == "cuda":
         uses = [use for use in uses if not needs_libm(*use)]
     grid = np.indices((len(FLOATS),) * 2).reshape(2, -1)

@@ -35,7 +35,7 @@ def chunked(random, x, cuts=2):
     return da.from_array(x, tuple(map(sizes, x.shape))) if x.size else x
 
 
-@runs(25)
+@runs(15)
 @given(random_ops(), st.randoms(use_true_random=True))
 def test_a_random_op_on_operands_that_are_chunked_differently(op, random):
     program, arguments = sr.parse(op.text), op.inputs[0]

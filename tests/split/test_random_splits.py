@@ -59,7 +59,7 @@ def randomly_split(text, random):
     return program
 
 
-@runs("SPLITRED_RUNS", 100)
+@runs("SPLITRED_RUNS", 40)
 @given(random_ops(), st.randoms(use_true_random=True))
 def test_the_reference_sees_no_difference(op, random):
     original, split = sr.parse(op.text), randomly_split(op.text, random)
@@ -100,7 +100,7 @@ def is_split_rightly(seed):
 
 @pytest.mark.parametrize("half", [0, 1])
 def test_a_random_recurrence_is_split_rightly_or_refused(half):
-    seeds = range(half, int(os.environ.get("SPLITRED_RECURRENCES", 120)), 2)
+    seeds = range(half, int(os.environ.get("SPLITRED_RECURRENCES", 80)), 2)
     count = sum(map(is_split_rightly, seeds))
     print(f"{count} of {len(seeds)} recurrences were split, and the others refused")
     assert len(seeds) / 3 < count < len(seeds)

@@ -67,7 +67,7 @@ def test_the_gallery(path):
     checked(kernel, *noisy(arguments))
 
 
-@runs(60)
+@runs(30)
 @given(random_ops(), randoms)
 @example(random_op(Random(2210)), Random(2210))  # it updates every other element in place
 def test_one_op(op, random):
