@@ -2,13 +2,10 @@
 
 from functools import partial
 
-import numpy as np
-
 import splitred as sr
 from benchmarks.workloads import WORKLOADS
 from splitred.tuning.timing import median_times
 
-NAMES = ("row_sum", "row_norm", "column_sum", "variance", "dot_2m", "matvec", "gram", "matmul")
 OPTIONS = {
     "default": {},
     "batch_invariant": {"batch_invariant": True},
@@ -18,9 +15,8 @@ OPTIONS = {
 
 def main():
     print(f"| workload | {' | '.join(OPTIONS)} |\n|---|{'--:|' * len(OPTIONS)}")
-    for name in NAMES:
-        program, rng = sr.load(WORKLOADS[name].path), np.random.default_rng(0)
-        arguments = [rng.standard_normal(type_.shape, "f4") for type_ in program.function.arg_types]
+    for name, workload in WORKLOADS.items():
+        program, arguments = sr.load(workload.path), workload.draw_inputs()
         kernels = [sr.compile(program, **options) for options in OPTIONS.values()]
         default, *others = median_times([partial(kernel, *arguments) for kernel in kernels])
         ratios = " | ".join(f"{seconds / default:.2f}x" for seconds in others)

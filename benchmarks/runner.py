@@ -62,7 +62,7 @@ class Worker:
 
 
 def _serve(pipe, environment):
-    os.environ.update(environment)
+    os.environ.update(environment, SPLITRED_CACHE_DIR="")  # so that compile times are real
     os.setsid()  # a group of its own, so that any compiler it starts ends with it
     os.dup2(2, 1)  # standard output is for the report alone
     with suppress(EOFError, ConnectionError):

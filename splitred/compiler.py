@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from splitred.bufferise.instance import Instance
@@ -26,17 +26,20 @@ def pipeline(source: Program, target: Target[Any], order: Order = Order.FASTEST)
     flat = Program.of(flat_body(source), source.function.symbol)
 
     # Once for a program. These steps fix the bits, and never see the machine.
-    with compiling():
-        program = legalised(planned(flat, target.policy, order))
+    @cache
+    @generating_code()
+    @compiling()
+    def program() -> Program:
+        return legalised(planned(flat, target.policy, order))
 
-    # Once for each set of shapes. These steps follow the machine, and change no bit.
+    # Once for each class of shapes. These steps follow the machine, and change no bit.
     @generating_code()
     @compiling()
     def specialise(instance: Instance) -> Specialised:
-        check_shapes(flat, instance)
-        nests = bufferised(program, instance)
+        conditions = check_shapes(flat, instance)
+        nests = bufferised(program(), instance.unified(conditions.equal), conditions)
         schedule = target.scheduler(nests, target.machine)
         loops = target.lowering(schedule, target.machine)
         return Specialised(schedule, loops, partial(target.emitter, loops, target.machine))
 
-    return Compiled(program, target.machine, specialise)
+    return Compiled(flat, target.machine, program, specialise)

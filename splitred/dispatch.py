@@ -11,6 +11,7 @@ from splitred.errors import BadArgument, Unsupported, needing_extra
 from splitred.float_mode import generating_code
 from splitred.forking import NO_FORK
 from splitred.ir import Program
+from splitred.layouts import dense_layouts
 
 if TYPE_CHECKING:
     from splitred.distributed.kernel import DaskKernel
@@ -34,24 +35,24 @@ def compile(
     `threads` defaults to `SPLITRED_NUM_THREADS`, or else to the cores that the process may use;
     it changes no bit. With `plan=False` reductions are not split, so the arithmetic keeps the
     program's own order. With `batch_invariant=True`, an output element's bits do not depend on
-    how many others are computed with it. Dynamic extents are compiled for each shape, when it is
-    first seen.
+    how many others are computed with it. Dynamic extents and strides are arguments of the
+    native code, which is kept on disk for later processes.
 
     With `target="cuda"` the kernel runs on an NVIDIA GPU. It reads CuPy arrays and PyTorch tensors
     in place, on their current stream, and returns their kind; NumPy arrays are copied.
 
-    With `target="dask"` the kernel takes Dask arrays and returns lazy ones. It takes none of those
-    three options, but `combiner`, for the reductions that are not recognised.
+    With `target="dask"` the kernel takes Dask arrays and returns lazy ones. It takes neither
+    `threads` nor `plan`, but `combiner`, for the reductions that have no known merge.
     """
     if target == "dask":
-        if threads is not None or not plan or batch_invariant:
+        if threads is not None or not plan:
             raise BadArgument(
                 "on Dask the chunks decide the split, and each task has one thread;"
-                " so threads, plan and batch_invariant do not apply"
+                " so threads and plan do not apply"
             )
         with needing_extra("dask"):
             from splitred.distributed.kernel import DaskKernel
-        return DaskKernel(program, combiner)
+        return DaskKernel(program, combiner, batch_invariant)
     chosen = _target(target, threads, also=["dask"])
     if combiner is not None:
         raise BadArgument(
@@ -59,7 +60,11 @@ def compile(
         )
     compiled = _compiled(program, chosen, plan, batch_invariant)
     options: dict[str, Any] = {"threads": threads, "plan": plan, "batch_invariant": batch_invariant}
-    return chosen.runtime(compiled, partial(compile, program, target=target, **options))
+    recompile = partial(compile, program, target=target, **options)
+    request = (
+        f"{chosen.machine.threads} {plan} {batch_invariant} {program.function.symbol} {program}"
+    )
+    return chosen.runtime(compiled, recompile, request)
 
 
 def lower(
@@ -72,7 +77,7 @@ def lower(
 ) -> str:
     """The text of one stage of compilation: "plan", "affine", "llvm", "asm" or "ptx".
 
-    The plan and the affine loops are MLIR. Stages after the plan need static shapes. `target` is
+    The plan and the affine loops are MLIR. `target` is
     "cpu" or "cuda", which needs no GPU here; "ptx" is the assembly for "cuda", and implies it.
     `plan` and `batch_invariant` are as in `compile`.
     """
@@ -82,15 +87,17 @@ def lower(
     compiled = _compiled(program, chosen, plan, batch_invariant)
     if to == "plan":
         return str(compiled.program)
-    if compiled.only_instance is None:
+    shapes = [type_.shape for type_ in compiled.source.function.arg_types]
+    if compiled.sizing:
         raise Unsupported(
-            "loops are generated for each shape that a kernel is called with;"
-            " give the program static shapes, or ask for the plan"
+            "this program's sizes follow from its arguments' values, so its loops are generated"
+            " when it is called; ask for the plan"
         )
-    specialised = compiled.specialise(compiled.only_instance)
     with generating_code():
+        from splitred.bufferise.instance import Instance
         from splitred.loops.printer import print_loops
 
+        specialised = compiled.specialise(Instance.for_layouts(dense_layouts(shapes)))
         if to == "affine":
             return print_loops(specialised.loops)
         llvm: str = specialised.emit().text

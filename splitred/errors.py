@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 _EXCERPT_RADIUS = 60  # characters shown on each side of the caret, for one-line files
 
@@ -111,3 +111,22 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise Unsupported(f"this needs {error.name}; install splitred's `{extra}` extra") from None
+
+
+def require_room(needed: int, limit: int) -> None:
+    if needed > limit:
+        raise Unsupported(
+            f"the kernel would need {needed / 2**30:.3g} GiB,"
+            f" above the limit of {limit / 2**30:g} GiB"
+        )
+
+
+def blame_unhashable(error: TypeError, *options: Any) -> NoReturn:
+    for option in options:
+        try:
+            hash(option)
+        except TypeError:
+            raise BadArgument(
+                f"a pattern or an option cannot be a {type(option).__name__}"
+            ) from None
+    raise error

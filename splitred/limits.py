@@ -9,3 +9,6 @@ MAX_RUN_BYTES = 16 << 30  # of tensors alive at once in one run
 MAX_GPU_BYTES = 1 << 40  # of a GPU kernel's results and workspace; the card sets a lower one
 MAX_UNROLLED_TRIPS = 1024  # of a compiled loop whose tensors change size on every trip
 MAX_THREADS = 256
+MAX_CACHE_BYTES = 256 << 20  # of the kernels on disk
+MAX_CACHE_ENTRIES = 2048
+CACHED_CALLS = 256  # of each function on arrays, in a process

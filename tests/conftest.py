@@ -1,5 +1,6 @@
 import gc
 import importlib.util
+import os
 from functools import partial
 
 import pytest
@@ -12,8 +13,12 @@ from tests.support.native import kernel_for, small_gpu
 collect_ignore = [] if importlib.util.find_spec("cuda") else ["support/gpu"]
 
 
+os.environ["SPLITRED_CACHE_DIR"] = ""  # the tests of the cache give it a folder of their own
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every test and every imported library
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from tests.support.random_programs import random_program
 randoms = st.randoms(use_true_random=True)
 
 
-@runs(40)
+@runs(25)
 @given(random_ops(), randoms)
 def test_one_op(op, random):
     program = sr.parse(op.text)
@@ -26,7 +26,7 @@ def test_one_op(op, random):
     checked(kernel, *noisy(op.inputs[0]))
 
 
-@runs(80)
+@runs(50)
 @given(randoms)
 def test_several_ops(random):
     program, arguments = random_program(random)

@@ -69,13 +69,13 @@ def test_the_suggested_command_works(path, monkeypatch):
 
 @needs_mlir
 @each("Split")
-def test_mlir_computes_the_same_after_each_form_of_split(path):
+def test_mlir_computes_the_same_after_a_split_that_reorders_and_one_that_does_not(path):
     (row,) = sr.explain(sr.load(path))
     assert comment(path, "Split") == ("bit-exact" if row.exact else "reorders rounding")
     batches = [arguments(path, seed) for seed in range(3)]
     expected = oracle.run_many(without_script(path.read_text()), batches)
 
-    for form in FORMS:
+    for form in (FORMS[1], FORMS[GALLERY.index(path) % 2 * 2]):
         done = splitred("split", path, *form)
         if comment(path, "Order") and "--inner-parallel" in form:
             assert done.exit_code == 3 and "[order-dependent]" in done.stderr

@@ -19,12 +19,12 @@ Interval = tuple[int, int]  # both ends included
 Ranges = Sequence[Interval] | Mapping[int, Interval]  # by the position of the dimension
 
 
-def value_range(expr: Expr, ranges: Ranges) -> Interval:
-    """Inclusive bounds on `expr` while each dimension stays in its inclusive range.
+def value_range(expr: Expr, ranges: Ranges, symbols: Ranges = ()) -> Interval:
+    """Inclusive bounds on `expr` while each dimension and symbol stays in its inclusive range.
 
     They always hold, and for a linear expression they are reached.
     """
-    reducer = _Reducer(ranges)
+    reducer = _Reducer(ranges, symbols)
     bounds = reducer.bounds(reducer.reduce(expr))
     if bounds is None:
         raise BadArgument(f"cannot bound {expr}: it has a symbol, or a dimension with no range")
@@ -64,8 +64,8 @@ class _Division(NamedTuple):
 class _Reducer:
     """Turns expressions into rows, removing the divisions that the ranges decide."""
 
-    def __init__(self, ranges: Ranges) -> None:
-        self._ranges = ranges
+    def __init__(self, ranges: Ranges, symbols: Ranges = ()) -> None:
+        self._ranges = {Group.DIM: ranges, Group.SYMBOL: symbols}
         self._positions: dict[_Local, int] = {}
         self._locals: list[_Local] = []
         self._local_bounds: list[Interval | None] = []
@@ -90,10 +90,8 @@ class _Reducer:
     def _column_bounds(self, column: Column) -> Interval | None:
         if column.group is Group.LOCAL:
             return self._local_bounds[column.position]
-        if column.group is Group.SYMBOL:
-            return None
         try:
-            low, high = self._ranges[column.position]
+            low, high = self._ranges[column.group][column.position]
         except LookupError:
             return None
         return int(low), int(high)  # NumPy's integers would wrap

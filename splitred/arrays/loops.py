@@ -10,22 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.arrays.calls import (
-    CACHED_CALLS,
-    blame_unhashable,
-    cached_kernel,
-    program_of,
-    target_of,
-    with_sign,
-)
-from splitred.arrays.operands import Extents, Signature, Stored, as_operand, as_result, axis_of
-from splitred.builders.labelled import BROADCAST, Labelled, Labels
+from splitred.arrays.calls import argument, cached_kernel, program_of, with_sign
+from splitred.arrays.operands import as_operand, as_result, axis_of
+from splitred.arrays.stored import Signature, Stored, adapted, target_of
+from splitred.builders.labelled import Labelled
+from splitred.builders.labels import BROADCAST, Labels
 from splitred.builders.loops import Pack, Step, looped
 from splitred.combiners.user import Combiner
-from splitred.errors import BadArgument, Refused
+from splitred.errors import BadArgument, Refused, blame_unhashable
 from splitred.float_mode import ieee_mode
 from splitred.ir import Array, Builder, Program, TensorType
 from splitred.ir.elements import Element
+from splitred.layouts import Extents
+from splitred.limits import CACHED_CALLS
 from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.gpu_policy import GpuPolicy
 from splitred.plan.splitting import Splitter
@@ -156,7 +153,10 @@ def _loop(
     leading = max(stored, key=lambda x: np.prod(x.shape)).labels
     order = (*(n for n in range(len(shape)) if n not in leading), *(n for n in leading if n >= 0))
     kept, b = tuple(n for n in order if n != axis), Builder()
-    inputs, sizes = [x.argument(b) for x in stored], tuple(shape[n] for n in kept)
+    inputs, sizes = (
+        [argument(b, x.labels, x.shape, x.dtype) for x in stored],
+        tuple(shape[n] for n in kept),
+    )
     args = [
         Labelled(b.value("init", TensorType(sizes, x.type)), kept, x.is_unsigned) for x in states
     ]
@@ -171,7 +171,7 @@ def _loop(
     back = np.argsort(results[0].labels).tolist()
 
     def call(arrays: Sequence[Array]) -> list[Any]:
-        found = as_tuple(kernel(*[adapt(x) for adapt, x in zip(adapters, arrays)]))
+        found = as_tuple(kernel(*adapted(adapters, arrays)))
         signed = (with_sign(x, own) if own.is_unsigned else x for x, own in zip(found, states))
         return [x if back == sorted(back) else x.transpose(back) for x in signed]
 
@@ -202,7 +202,7 @@ def _stored(signature: Signature, whole: Extents) -> Stored:
     shape, _, _, kind = signature
     axes = enumerate(shape, len(whole) - len(shape))
     labels = tuple(n if extent == whole[n] else BROADCAST for n, extent in axes)
-    return Stored.of(signature, labels, follows_memory=kind is np.ndarray)
+    return Stored.of(signature, labels, follows_memory=kind is np.ndarray, any_strides=False)
 
 
 def _laying_out(shape: Extents, kept: Labels, element: Element) -> Callable[[Array], Array]:

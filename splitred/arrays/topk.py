@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from splitred.arrays.calls import CACHED_CALLS, cached_kernel, program_of
+from splitred.arrays.calls import cached_kernel, program_of
 from splitred.arrays.loops import Options, run_loop
 from splitred.arrays.operands import axis_of
 from splitred.builders.labelled import Labelled, reduced
@@ -24,6 +24,7 @@ from splitred.ir import Array, Builder, TensorType
 from splitred.ir.arithmetic import integer_range
 from splitred.ir.elements import Element
 from splitred.ir.footprint import floor_power_of_two
+from splitred.limits import CACHED_CALLS
 from splitred.reference.arrays import as_array
 from splitred.runtime.cpu.cores import thread_count
 

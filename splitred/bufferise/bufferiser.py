@@ -1,27 +1,29 @@
-"""From tensors to buffers, for given argument shapes. Each GenericOp becomes a `Nest`.
+"""From tensors to buffers, for a class of argument shapes. Each GenericOp becomes a `Nest`.
 
-Every size becomes a constant here. A loop whose sizes change from trip to trip has its last trip
-peeled or, failing that, is unrolled.
+Every size becomes a constant here, or a formula of the arguments' extents. If a loop's sizes change
+between trips, it has its last trip peeled or, failing that, is unrolled.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from splitred.affine import AffineMap, Const, Expr, linear_form, simplify_within, value_range
+from splitred import ir
+from splitred.affine import AffineMap, Const, Expr, linear_form, value_range
 from splitred.affine.row_major import loop_dims
+from splitred.bufferise.conditions import UnknownSize
 from splitred.bufferise.forwarding import redirect
 from splitred.bufferise.intervals import Interval, interval
 from splitred.bufferise.nest import Nest, NestOp, Slot, copy_nest
 from splitred.bufferise.ops import Buffer
+from splitred.bufferise.padding import Bound, highest, without_bounds
 from splitred.bufferise.scalars import Scalars, check
-from splitred.bufferise.views import View
-from splitred.errors import Error, Trap, Unsupported
+from splitred.bufferise.views import Extents, View, known, within
+from splitred.errors import Error, Trap
 from splitred.ir import (
     Block,
     Builder,
@@ -40,20 +42,15 @@ from splitred.ir import (
     TensorType,
     Value,
 )
-from splitred.ir.arithmetic import signed, wrap
+from splitred.ir.arithmetic import wrap
 from splitred.ir.simplification import tidy
-from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
+from splitred.ir.tensor_ops import Groups, SliceOp, slice_fits
 from splitred.ir.tracing import Traced, where
 from splitred.ir.traversal import captured, uses
-from splitred.ir.types import shapes_agree
-from splitred.reference.generic import run_time_extents
 from splitred.reference.scalars import check_indices
+from splitred.sizes import Dynamic, Extent, least, product
 
 Held = View | Value  # a tensor or a scalar
-
-
-class UnknownSize(Unsupported):
-    """A size depends on a value that is not known when compiling."""
 
 
 class Bufferiser:
@@ -61,6 +58,7 @@ class Bufferiser:
 
     def __init__(self, scalars: Scalars, views: dict[str, View]) -> None:
         self.scalars, self.views = scalars, views
+        self.indexing, self.conditions = scalars.indexing, scalars.conditions
         self.handlers: dict[type[Op], Callable[..., Sequence[Held]]] = {
             GenericOp: self._generic,
             Empty: self._empty,
@@ -73,6 +71,7 @@ class Bufferiser:
         }
         self.ranges: dict[str, tuple[int, int]] = {}  # of loop counters, by new name
         self._spare: set[Buffer] = set()  # what the current op may overwrite
+        self._not_just_inputs: set[str] = set()  # values that need all their elements stored
 
     def __getitem__(self, value: Value) -> Held:
         return self.views[value.name] if isinstance(value.type, TensorType) else self.scalars[value]
@@ -91,6 +90,7 @@ class Bufferiser:
         self.bind(block.args, args)
         last_use = {value.name: n for n, op in enumerate(block.ops) for value in uses(op)}
         last_use.update((value.name, len(block.ops)) for value in block.yields)
+        self._not_just_inputs.update(value.name for value in _not_just_inputs(block))
         needed_until: dict[Buffer, int] = dict.fromkeys(owned, -1)
         foreign = {view.buffer for value in captured(block) if (view := self.views.get(value.name))}
 
@@ -142,9 +142,8 @@ class Bufferiser:
     def _range(self, value: Value) -> Interval | None:
         if not isinstance(value.type, ScalarType) or not value.type.is_integer:
             return None
-        name = self.scalars[value].name
-        known = self.scalars.known.get(name)
-        return self.ranges.get(name) if known is None else (int(signed(known, value.type)),) * 2
+        size = self.scalars.size(new := self.scalars[value])
+        return (size, size) if isinstance(size, int) else self.ranges.get(new.name)
 
     def _interval(self, op: Op) -> Interval | None:
         ranges = [found for value in op.operands if (found := self._range(value))]
@@ -162,28 +161,33 @@ class Bufferiser:
             Buffer(b.names.fresh("table"), element, data.size, "constant", data),
         )
 
-    def fresh(
-        self, b: Builder, shape: tuple[int, ...], element: ScalarType, hint: str = "buffer"
-    ) -> View:
-        return View(shape, element, Buffer(b.names.fresh(hint), element, math.prod(shape)))
+    def fresh(self, b: Builder, shape: Extents, element: ScalarType, hint: str = "buffer") -> View:
+        return View(shape, element, Buffer(b.names.fresh(hint), element, product(shape)))
 
-    def sizes(self, sizes: Sequence[Size]) -> tuple[int, ...]:
-        ranges = [(size, size) if isinstance(size, int) else self._range(size) for size in sizes]
-        if any(found is None or found[0] != found[1] for found in ranges):
+    def size(self, size: Size) -> Extent | None:
+        if isinstance(size, int):
+            return size
+        bounds = self._range(size)
+        return (
+            bounds[0]
+            if bounds and bounds[0] == bounds[1]
+            else self.scalars.size(self.scalars[size])
+        )
+
+    def sizes(self, sizes: Sequence[Size]) -> Extents:
+        found = tuple(own for own in map(self.size, sizes) if own is not None)
+        if len(found) < len(sizes):
             raise UnknownSize("cannot compile a size that depends on the data in a tensor")
-        known = tuple(found[0] for found in ranges if found)
-        if min(known, default=0) < 0:
-            raise Trap(f"a tensor cannot have the shape {known}")
-        return known
+        if not all(self.conditions.at_most(0, size) for size in found):
+            raise Trap(f"a tensor cannot have the shape {found}")
+        return found
 
     def source(
-        self, b: Builder, view: View, indices: Sequence[Expr], extents: Sequence[int]
+        self, b: Builder, view: View, indices: Sequence[Expr], extents: Extents
     ) -> Slot | Value:
         if view.buffer is None:
             return self.scalars.element(b, view, ())
-        return Slot(
-            view.buffer, simplify_within(view.offset(indices), [(0, n - 1) for n in extents])
-        )
+        return Slot(view.buffer, within(view.offset(self.indexing, indices), extents))
 
     def copy(self, b: Builder, source: View, target: View) -> None:
         if all(source.shape) and (source.buffer or source.splat):
@@ -193,7 +197,7 @@ class Bufferiser:
             self.emit(b, copy_nest(self.source(b, source, at, source.shape), into, source.shape, b))
 
     def emit(self, b: Builder, nest: Nest) -> None:
-        b.ops.append(NestOp((), (), replace(nest, place=b.place)))
+        b.ops.append(NestOp((), (), replace(nest, place=b.place, sizes=self.indexing.sizes)))
 
     def writable(self, b: Builder, view: View) -> View:
         """The view itself if nothing else needs its buffer, or else a copy."""
@@ -205,19 +209,29 @@ class Bufferiser:
     def _generic(self, b: Builder, op: GenericOp) -> list[View]:
         held = [self[value] for value in op.operands]
         views = [x if isinstance(x, View) else View((), x.type.element, splat=x) for x in held]
-        extents, count = run_time_extents(op, [view.shape for view in views]), op.num_inputs
+        extents, count = (
+            self.conditions.loop_extents(op, [view.shape for view in views]),
+            op.num_inputs,
+        )
         if not all(extents):
             return views[count:]
         for view, indexing in zip(views, op.indexing_maps):
-            _check_irregular(indexing.results, extents, view.shape)
+            _check_irregular(indexing.results, known(extents) or (), known(view.shape) or ())
+        body = self._body(b, op, views[:count])
+        accumulators = body.args[len(body.args) - len(op.inits) :]
+        body, bounds = without_bounds(body, accumulators, self.scalars.size)
+        views = [self._readable(b, v, m, extents, bounds) for v, m in zip(views, op.indexing_maps)]
         sources = [self.source(b, v, m.results, extents) for v, m in zip(views, op.indexing_maps)]
-        body = self._body(b, op, sources[:count])
+        limits = tuple(within(self.indexing.expr(n) - 1 - index, extents) for index, n in bounds)
         independent = op.independent_dims
         is_direct = all(
             _is_written_once(m, view.shape, extents, independent)
             for m, view in zip(op.output_maps, views[count:])
         )
-        if is_direct and not body.ops and not set(body.yields) & set(body.args):
+        always_runs = not limits and all(
+            least(n) > 0 or d in independent for d, n in enumerate(extents)
+        )
+        if is_direct and always_runs and not body.ops and not set(body.yields) & set(body.args):
             return [
                 View(view.shape, view.element, splat=value)
                 for view, value in zip(views[count:], body.yields)
@@ -232,10 +246,30 @@ class Bufferiser:
         outputs = tuple(slot for slot in targets if isinstance(slot, Slot))
         inputs = tuple(slot for slot in sources[:count] if isinstance(slot, Slot))
         inits = tuple(sources[count:]) if is_direct else outputs
-        self.emit(b, Nest(extents, independent, inputs, inits, outputs, body, not is_direct))
+        nest = Nest(extents, independent, inputs, inits, outputs, body, not is_direct)
+        self.emit(b, replace(nest, limits=limits))
         return results
 
-    def _body(self, b: Builder, op: GenericOp, inputs: Sequence[Slot | Value]) -> Block:
+    def _readable(
+        self, b: Builder, view: View, indexing: AffineMap, extents: Extents, bounds: Sequence[Bound]
+    ) -> View:
+        """Padding is stored after all, unless the body's bounds keep every read off it."""
+        axes = zip(indexing.results, view.shape, view.held or view.shape)
+        reaches = [
+            (highest(index, extents, bounds), held) for index, size, held in axes if held != size
+        ]
+        if all(
+            last is not None and self.conditions.at_most(last + 1, held) for last, held in reaches
+        ):
+            return view
+        stored, rank = self.fresh(b, view.shape, view.element, "padded"), len(view.shape)
+        part = view.unpadded
+        self.copy(
+            b, part, stored.sliced(self.indexing, [Const(0)] * rank, part.shape, [Const(1)] * rank)
+        )
+        return stored
+
+    def _body(self, b: Builder, op: GenericOp, inputs: Sequence[View]) -> Block:
         """Splat inputs become captured scalars, and constants move out."""
         body = tidy(op.body)
         scalars = replace(self.scalars, renaming={})
@@ -243,7 +277,9 @@ class Bufferiser:
             (v.name, self.scalars[v]) for v in captured(body) if isinstance(v.type, ScalarType)
         )
         scalars.renaming.update(
-            (arg.name, x) for arg, x in zip(body.args, inputs) if isinstance(x, Value)
+            (arg.name, self.scalars.element(b, view, ()))
+            for arg, view in zip(body.args, inputs)
+            if not view.buffer
         )
         kept = tuple(arg for arg in body.args if arg.name not in scalars.renaming)
         block = scalars.block(b, replace(body, args=kept))
@@ -255,19 +291,24 @@ class Bufferiser:
 
     def _cast(self, _: Builder, op: Cast) -> list[View]:
         view = self.views[op.operands[0].name]
-        if not shapes_agree(op.result.type.shape, view.shape):
+        if not self.conditions.same(view.shape, op.result.type.shape):
             raise Trap(f"a tensor of shape {view.shape} is not a {op.result.type}")
         return [view]
 
-    def _expand(self, _: Builder, op: ExpandShape) -> list[View]:
+    def _expand(self, b: Builder, op: ExpandShape) -> list[View]:
         view, sizes = self.views[op.operands[0].name], self.sizes(op.sizes)
-        if collapse(sizes, op.groups) != view.shape:
+        if not self.conditions.same(_collapsed(sizes, op.groups), view.shape):
             raise Trap(f"a tensor of shape {view.shape} cannot be expanded to {sizes}")
-        return [view.reshaped(sizes)]
+        return [self._reshaped(b, view, sizes)]
 
-    def _collapse(self, _: Builder, op: CollapseShape) -> list[View]:
+    def _collapse(self, b: Builder, op: CollapseShape) -> list[View]:
         view = self.views[op.operands[0].name]
-        return [view.reshaped(tuple(n or 0 for n in collapse(view.shape, op.groups)))]
+        return [self._reshaped(b, view, _collapsed(view.shape, op.groups))]
+
+    def _reshaped(self, b: Builder, view: View, shape: Extents) -> View:
+        if view.buffer is None:
+            return replace(view, shape=shape, layout=None)
+        return view.reshaped(self.indexing, shape) or replace(self.writable(b, view), shape=shape)
 
     def _window(self, b: Builder, op: SliceOp, whole: View, part: Value) -> View:
         offsets, lengths, strides = op.window
@@ -275,17 +316,29 @@ class Bufferiser:
         pairs = [self._axis(b, *axis) for axis in zip(whole.shape, offsets, sizes, strides)]
         dynamic = iter(size for size, static in zip(sizes, op.sizes) if static is None)
         shape = tuple(next(dynamic) if n is None else n for n in part.type.shape)
-        return whole.sliced(
-            [start for start, _ in pairs], sizes, [step for _, step in pairs]
-        ).reshaped(shape)
+        starts, steps = [start for start, _ in pairs], [step for _, step in pairs]
+        window = whole.sliced(self.indexing, starts, sizes, steps).reshaped(self.indexing, shape)
+        assert window, "only unit axes are dropped"
+        return window
 
     def _axis(
-        self, b: Builder, extent: int, offset: Size, size: int, stride: Size
+        self, b: Builder, extent: Extent, offset: Size, size: Extent, stride: Size
     ) -> tuple[Expr, Expr]:
         """A slice's offset and stride, replaced by safe ones if it leaves the axis."""
         message = f"a slice of {size} does not fit an axis whose extent is {extent}"
-        known = [(x, x) if isinstance(x, int) else self._range(x) for x in (offset, stride)]
-        start, step = (found[0] if found and found[0] == found[1] else None for found in known)
+        start, step = map(self.size, (offset, stride))
+        if (
+            isinstance(extent, Dynamic)
+            or isinstance(size, Dynamic)
+            or isinstance(start, Dynamic)
+            or isinstance(step, Dynamic)
+        ):
+            if start is None or not isinstance(step, int) or step < 1:
+                raise UnknownSize("cannot bound this slice for every shape")
+            at_most = self.conditions.at_most
+            if not (at_most(0, start) and at_most(start + (size - 1) * step + 1, extent)):
+                raise UnknownSize(message)
+            return self.indexing.expr(start), Const(step)
         if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
             raise Trap(message)
         if size == 0 or (start is not None and step is not None):
@@ -310,33 +363,61 @@ class Bufferiser:
 
     def _insert_slice(self, b: Builder, op: InsertSlice) -> list[View]:
         part, whole = (self.views[value.name] for value in op.operands[:2])
+        if self._is_padding(op, part, whole):
+            return [replace(part, shape=whole.shape, held=part.shape)]
         result = self.writable(b, whole)
         window = self._window(b, op, result, op.operands[0])
-        if window.shape != part.shape:
+        if not self.conditions.same(window.shape, part.shape):
             raise Trap(
                 f"a tensor of shape {part.shape} does not fill a slice of shape {window.shape}"
             )
-        if part.buffer not in self._spare or not redirect(b.ops, part, window):
+        if part.buffer not in self._spare or not redirect(self.indexing, b.ops, part, window):
             self.copy(b, part, window)
         return [result]
+
+    def _is_padding(self, op: InsertSlice, part: View, whole: View) -> bool:
+        """Whether it only adds junk at the ends of a tensor, for Linalg ops to read."""
+        is_junk = not whole.buffer and not whole.splat
+        is_corner = not any(n != 0 for n in op.offsets) and set(op.strides) == {1}
+        return (
+            is_junk
+            and is_corner
+            and bool(part.buffer)
+            and op.result.name not in self._not_just_inputs
+            and self.sizes(op.window[1]) == part.shape
+            and all(map(self.conditions.at_most, part.shape, whole.shape))
+        )
 
     def _insert(self, b: Builder, op: Insert) -> list[View]:
         scalar, whole, *indices = op.operands
         result = self.writable(b, self.views[whole.name])
         at = self.scalars.checked(b, result, indices, "tensor.insert")
         if result.buffer and all(result.shape):
-            self.scalars.indexing.store(b, self.scalars[scalar], result.buffer, result.offset(at))
+            self.scalars.indexing.store(
+                b, self.scalars[scalar], result.buffer, result.offset(self.indexing, at)
+            )
         return [result]
 
 
+def _not_just_inputs(block: Block) -> Iterator[Value]:
+    yield from block.yields
+    for op in block.ops:
+        if not isinstance(op, ir.Extent):
+            yield from uses(op)[op.num_inputs if isinstance(op, GenericOp) else 0 :]
+
+
+def _collapsed(shape: Extents, groups: Groups) -> Extents:
+    return tuple(product(shape[axis] for axis in group) for group in groups)
+
+
 def _is_written_once(
-    indexing: AffineMap, shape: tuple[int, ...], extents: Sequence[int], independent: Sequence[int]
+    indexing: AffineMap, shape: Extents, extents: Extents, independent: Sequence[int]
 ) -> bool:
     """Whether each element of an output gets one store: a last state, or a scan's running one."""
     ordered = indexing.used_dims.difference(independent)
     is_trace = set(indexing.results) == set(loop_dims(len(extents)))
-    count = math.prod(extents[dim] for dim in (*independent, *ordered))
-    return (is_trace or not ordered) and math.prod(shape) == count
+    count = product(extents[dim] for dim in (*independent, *ordered))
+    return (is_trace or not ordered) and product(shape) == count
 
 
 def _check_irregular(
@@ -345,8 +426,10 @@ def _check_irregular(
     """Linear indices have been checked. One whose bounds are too loose is tried at every point."""
     ranges = [(0, extent - 1) for extent in extents]
     for result, extent in zip(results, shape):
+        if linear_form(result):
+            continue
         low, high = value_range(result, ranges)
-        if linear_form(result) is None and (low < 0 or high >= extent):
+        if low < 0 or high >= extent:
             axes = (np.arange(n if dim in result.used_dims else 1) for dim, n in enumerate(extents))
             check_indices(
                 f"the index {result}", [np.asarray(result.evaluate(np.ix_(*axes)))], (extent,)

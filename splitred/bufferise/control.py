@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitred.bufferise.bufferiser import Bufferiser, Held, UnknownSize
+from splitred.bufferise.bufferiser import Bufferiser, Held
+from splitred.bufferise.conditions import UnknownSize
 from splitred.bufferise.ops import Buffer
 from splitred.bufferise.views import View
 from splitred.errors import Trap, Unsupported
@@ -151,7 +152,7 @@ def _deliver(
     moves = []
     for view, home in zip(held, homes):
         if isinstance(view, View) and home:
-            if view.shape != home.shape:
+            if not state.conditions.same(view.shape, home.shape):
                 raise UnknownSize("cannot compile a tensor whose shape depends on the path taken")
             if view.is_whole and view.buffer is home.buffer:
                 continue

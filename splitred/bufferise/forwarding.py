@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from splitred.affine import simplify_within
 from splitred.affine.row_major import unflatten
+from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.nest import NestOp, Slot
 from splitred.bufferise.ops import Access, Buffer
-from splitred.bufferise.views import View
+from splitred.bufferise.views import View, known, within
 from splitred.ir import Op
 from splitred.ir.footprint import IRREGULAR, Walk
 from splitred.ir.traversal import walk
 
 
-def redirect(ops: list[Op], part: View, window: View) -> bool:
+def redirect(indexing: Indexing, ops: list[Op], part: View, window: View) -> bool:
     """Make the nest that writes `part` write `window` instead, if that can be done.
 
     The nest moves to the end, where the window's offset is known. So no later op may touch
@@ -29,8 +29,9 @@ def redirect(ops: list[Op], part: View, window: View) -> bool:
         return False
     if window.buffer is None or window.buffer in nest.touched:
         return False
-    ranges = [(0, extent - 1) for extent in nest.extents]
-    offset = simplify_within(window.offset(unflatten(written[0].offset, part.shape)), ranges)
+    if (shape := known(part.shape)) is None:
+        return False
+    offset = within(window.offset(indexing, unflatten(written[0].offset, shape)), nest.extents)
     if IRREGULAR in Walk.of(None, 1, offset).strides.values():
         return False
     outputs = tuple(Slot(window.buffer, offset) if x in written else x for x in nest.outputs)

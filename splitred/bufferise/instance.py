@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from splitred import sizes
+from splitred.bufferise.views import Extents, dense_strides, known
 from splitred.ir import (
     Array,
     Block,
@@ -23,16 +26,60 @@ from splitred.ir import (
 )
 from splitred.ir.tensor_ops import SliceOp
 from splitred.ir.traversal import walk
+from splitred.layouts import Layout, Varies
+from splitred.sizes import LARGEST, Dynamic
 
 
 class Instance(NamedTuple):
-    shapes: tuple[tuple[int, ...], ...]
+    shapes: tuple[Extents, ...]
     contents: tuple[tuple[int, bytes], ...] = ()  # of each of the sizing arguments, by position
+    strides: tuple[tuple[int, Extents], ...] = ()  # of each argument that is not row-major
 
     @staticmethod
     def of(arguments: Sequence[Array], sizing: Iterable[int]) -> Instance:
         contents = tuple((n, arguments[n].tobytes()) for n in sizing)
         return Instance(tuple(x.shape for x in arguments), contents)
+
+    @staticmethod
+    def for_layouts(layouts: Sequence[Layout]) -> Instance:
+        """The inputs of its sizes are each argument's extents, and then its strides."""
+        shapes, strides, inputs = [], [], itertools.count()
+
+        def sized(given: Iterable[int | Varies], least: int) -> Extents:
+            return tuple(
+                n if isinstance(n, int) else Dynamic.input(at, n.typical, least)
+                for n, at in zip(given, inputs)
+            )
+
+        for n, layout in enumerate(layouts):
+            shapes.append(sized(layout.shape, 1))
+            own = sized(layout.strides or [0] * len(layout.shape), -LARGEST)
+            strides += [(n, own)] if layout.strides else []
+        contents = tuple((n, x.contents) for n, x in enumerate(layouts) if x.contents is not None)
+        return Instance(tuple(shapes), contents, tuple(strides))
+
+    @property
+    def is_static(self) -> bool:
+        return all(known(shape) is not None for shape in self.shapes)
+
+    def unified(self, equal: Iterable[tuple[sizes.Extent, sizes.Extent]]) -> Instance:
+        """With one name for extents that must be equal, so that sizes made of them are too."""
+        names = {size: size for shape in self.shapes for size in shape}
+        for pair in equal:
+            ours, theirs = (names.get(size, size) for size in pair)
+            old, new = (theirs, ours) if isinstance(ours, int) else (ours, theirs)
+            if isinstance(old, Dynamic) and old in names and (new in names or isinstance(new, int)):
+                names = {size: new if name == old else name for size, name in names.items()}
+        return self._replace(shapes=tuple(tuple(map(names.__getitem__, x)) for x in self.shapes))
+
+
+def conditions_of(layouts: Sequence[Layout]) -> Iterator[sizes.Extent]:
+    """Arrays have these layouts if none is negative, and no extent is 0."""
+    instance, inputs = Instance.for_layouts(layouts), itertools.count()
+    for n, shape in enumerate(instance.shapes):
+        for size in (*shape, *dict(instance.strides).get(n, dense_strides(shape))):
+            gap = size - Dynamic.input(next(inputs), 1)
+            yield from (gap, -gap) if gap != 0 else ()
 
 
 def sizing_arguments(body: Block) -> tuple[int, ...]:

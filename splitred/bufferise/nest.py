@@ -1,17 +1,21 @@
-"""A GenericOp with static extents, on buffers: what a schedule is chosen for."""
+"""A GenericOp on buffers: what a schedule is chosen for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from splitred.affine import Expr
+from splitred.affine import Expr, Symbol
+from splitred.bufferise.indexing import Strides, strides_of
 from splitred.bufferise.ops import Buffer, Load
+from splitred.bufferise.views import Extents
 from splitred.errors import Place
 from splitred.forking import cached_property
 from splitred.ir import Block, Builder, LoopIndex, Op, Value
 from splitred.ir.footprint import Footprint, Walk
 from splitred.ir.traversal import walk
+from splitred.sizes import Dynamic, Extent, estimate, least, maximum, minimum, product
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,19 @@ class Slot:
     offset: Expr
 
 
+class Fold(NamedTuple):
+    """The end of an inner reduction, whose results go straight into an outer one."""
+
+    dims: tuple[int, ...]  # the inner reduction's loops
+    starts: tuple[Value, ...]  # of its accumulators
+    body: Block  # from its results and the outer accumulators to the new outer ones
+
+
 @dataclass(frozen=True, eq=False)
 class Nest:
     """The body's arguments are the inputs' elements, then the accumulators."""
 
-    extents: tuple[int, ...]
+    extents: Extents
     independent: tuple[int, ...]
     inputs: tuple[Slot, ...]
     inits: tuple[Slot | Value, ...]
@@ -34,6 +46,10 @@ class Nest:
     body: Block
     is_in_place: bool = False
     place: Place | None = None
+    sizes: Mapping[int, Dynamic] = field(default_factory=dict)  # of the symbols that are sizes
+    limits: tuple[Expr, ...] = ()  # an iteration is skipped if one is negative; loops lower them
+    # Innermost first. With any, the inits and the outputs are those of the last.
+    folds: tuple[Fold, ...] = ()
 
     def __str__(self) -> str:
         loops = (f"{n}{' (red)' * (d not in self.independent)}" for d, n in enumerate(self.extents))
@@ -55,15 +71,60 @@ class Nest:
 
     @cached_property
     def footprint(self) -> Footprint:
+        def estimated(offset: Expr) -> Expr:
+            used = offset.used_symbols.intersection(self.sizes)
+            return offset.replace({Symbol(n): _typical(self.sizes[n]) for n in used})
+
         def walks(slots: Iterable[Slot | Value]) -> tuple[Walk, ...]:
             held = (x for x in slots if isinstance(x, Slot))
-            return tuple(Walk.of(x.buffer, x.buffer.element.dtype.itemsize, x.offset) for x in held)
+            return tuple(
+                Walk.of(x.buffer, x.buffer.element.dtype.itemsize, estimated(x.offset))
+                for x in held
+            )
 
         reads, inits, writes = map(walks, (self.inputs, self.inits, self.outputs))
         stands_alone = self.is_in_place or bool(self.gathered)
+        dynamic = frozenset(d for d, n in enumerate(self.extents) if isinstance(n, Dynamic))
+        folded = frozenset(dim for fold in self.folds for dim in fold.dims)
+        extents = tuple(map(_typical, self.extents))
         return Footprint(
-            self.extents, self.independent, reads, inits, writes, self.body, stands_alone
+            extents,
+            self.independent,
+            reads,
+            inits,
+            writes,
+            self.body,
+            stands_alone,
+            dynamic,
+            folded,
+            bool(self.limits),
         )
+
+    @property
+    def is_dynamic(self) -> bool:
+        slots = (x for x in (*self.inputs, *self.inits, *self.outputs) if isinstance(x, Slot))
+        has_sizes = any(slot.offset.used_symbols.intersection(self.sizes) for slot in slots)
+        return has_sizes or bool(self.footprint.dynamic)
+
+    @property
+    def points(self) -> Extent:
+        """Of its independent loops."""
+        return product(self.extents[dim] for dim in self.independent)
+
+    @property
+    def work(self) -> Extent:
+        return product(self.extents) * (1 + self.footprint.cost)
+
+    def strides(self, offset: Expr) -> Strides | None:
+        return strides_of(offset, self.sizes)
+
+    def slab(self, slot: Slot, dim: int) -> Extent | None:
+        """As `Footprint.slab`, but for every shape."""
+        if (form := self.strides(slot.offset)) is None or dim not in form.strides:
+            return None
+        size, rest = form.strides[dim], form._replace(strides={**form.strides, dim: 0})
+        low, high = (rest.reach(self.extents, pick) for pick in (minimum, maximum))
+        return size if least(low) >= 0 and least(size - high) > 0 else None
 
     def loops_read(self) -> dict[str, frozenset[int]]:
         """For each value of the body, the loops that it varies with; accumulators vary with all."""
@@ -79,6 +140,12 @@ class Nest:
         return found
 
 
+def _typical(size: Extent) -> int:
+    """A dynamic size is never taken for 0 or 1, which are special."""
+    guess = estimate(size)
+    return 2 if isinstance(size, Dynamic) and abs(guess) < 2 else guess
+
+
 @dataclass(frozen=True, slots=True)
 class NestOp(Op):
     """A nest that has no schedule yet."""
@@ -86,7 +153,7 @@ class NestOp(Op):
     nest: Nest
 
 
-def copy_nest(source: Slot | Value, target: Slot, shape: tuple[int, ...], b: Builder) -> Nest:
+def copy_nest(source: Slot | Value, target: Slot, shape: Extents, b: Builder) -> Nest:
     element, dims = target.buffer.element, tuple(range(len(shape)))
     inputs = (source,) if isinstance(source, Slot) else ()
     args = [("x", element)] * (len(inputs) + 1)

@@ -6,12 +6,14 @@ on, with values that have been made safe.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from splitred.affine import AffineMap
 from splitred.ir import Array, Block, Op, ScalarType, Type, Value
 from splitred.ir.core import require, require_indices
+from splitred.sizes import Dynamic, Extent, ceildiv, maximum
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 Space = Literal["argument", "constant", "heap"]
@@ -23,7 +25,7 @@ class Buffer:
 
     name: str
     element: ScalarType
-    size: int
+    size: Extent
     space: Space = "heap"
     data: Array | None = field(default=None, repr=False)  # a constant's
 
@@ -31,12 +33,12 @@ class Buffer:
         return f"%{self.name} ({self.size}x{self.element})"
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self) -> Extent:
         return self.size * self.element.dtype.itemsize
 
     @property
-    def padded_bytes(self) -> int:
-        return -(-max(1, self.nbytes) // ALIGNMENT) * ALIGNMENT
+    def padded_bytes(self) -> Extent:
+        return ceildiv(maximum(1, self.nbytes), ALIGNMENT) * ALIGNMENT
 
 
 class Applied(NamedTuple):
@@ -72,11 +74,19 @@ class Store(Access):
     """The first operand is the value."""
 
 
+@dataclass(frozen=True, slots=True)
+class Measure(Op):
+    """An index that the runtime computes from the arguments' shapes, before the kernel starts."""
+
+    size: Dynamic
+
+
 class Tensor(NamedTuple):
     """An argument or a result."""
 
     buffer: Buffer
-    type: Type  # static
+    type: Type
+    shape: tuple[Extent, ...]
 
 
 @dataclass(frozen=True)
@@ -89,3 +99,5 @@ class BufferProgram:
     body: Block
     symbols: tuple[Value, ...]  # what `s0`, `s1` and so on stand for in the nests' offsets
     names: frozenset[str]  # of values and buffers, which new ones must avoid
+    sizes: Mapping[int, Dynamic]  # for the symbols that a `Measure` defines, by position
+    conditions: tuple[Dynamic, ...]  # it serves only the shapes for which none is negative

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from splitred import sizes
 from splitred.affine import Binary, Const, Expr, Kind
+from splitred.bufferise.conditions import Conditions
 from splitred.bufferise.indexing import Indexing
-from splitred.bufferise.views import View
+from splitred.bufferise.intervals import dynamic_size
+from splitred.bufferise.views import View, known
 from splitred.errors import Trap, Unsupported
 from splitred.ir import (
+    INDEX,
     AffineApply,
     Array,
     Assert,
@@ -25,21 +29,24 @@ from splitred.ir import (
     Op,
     ScalarOp,
     ScalarType,
+    Size,
     Value,
 )
+from splitred.ir.arithmetic import signed
 from splitred.ir.copier import Copier
 from splitred.ir.printer import op_name
 from splitred.ir.tracing import Traced, where
 from splitred.reference.scalars import evaluate
+from splitred.sizes import Dynamic
 
 
 def check(b: Builder, condition: Traced, message: str) -> None:
     b.ops.append(Assert((condition.value,), (), message, place=b.place))
 
 
-def checked_index(b: Builder, index: Traced, extent: int, what: str) -> Traced:
+def checked_index(b: Builder, index: Traced, extent: Size, what: str) -> Traced:
     """The index if it is in range. Otherwise 0, and the kernel will report it."""
-    is_inside = index.op("arith.cmpi:ult", extent)
+    is_inside = index.op("arith.cmpi:ult", Traced(b, b.index(extent)))
     check(b, is_inside, f"{what}: an index is outside an axis whose extent is {extent}")
     return where(is_inside, index, 0)
 
@@ -51,6 +58,24 @@ class Scalars(Copier):
     indexing: Indexing
     views: Mapping[str, View]
     known: dict[str, Array]  # by new name
+    conditions: Conditions = field(default_factory=Conditions)
+    dynamic: dict[str, Dynamic] = field(default_factory=dict)  # by new name
+
+    def size(self, value: Value) -> sizes.Extent | None:
+        """What a new integer is, if the arguments' shapes decide it."""
+        if (
+            isinstance(value.type, ScalarType)
+            and value.type.is_integer
+            and value.name in self.known
+        ):
+            return int(signed(self.known[value.name], value.type))
+        return self.dynamic.get(value.name)
+
+    def measured(self, b: Builder, size: sizes.Extent) -> Value:
+        if isinstance(size, int):
+            return self.constant(b, np.array(size), INDEX)
+        self.dynamic[(value := self.indexing.measured(size)).name] = size
+        return value
 
     def constant(self, b: Builder, array: Array, type_: ScalarType) -> Value:
         value = b.constant(np.asarray(array).tobytes(), type_)
@@ -60,23 +85,37 @@ class Scalars(Copier):
     def element(self, b: Builder, view: View, indices: Sequence[Expr]) -> Value:
         if view.buffer is None or not all(view.shape):
             return view.splat or b.constant(0, view.element)
-        return self.indexing.load(b, view.buffer, view.offset(indices))
+        return self.indexing.load(b, view.buffer, view.offset(self.indexing, indices))
 
     def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
         b.place = op.place or b.place
+        if (size := self._as_size(op)) is not None:
+            return [self.measured(b, size)]
         folded = self._folded(b, op)
         return self._guarded(b, op) if folded is None else folded
 
+    def _as_size(self, op: Op) -> sizes.Extent | None:
+        if isinstance(op, Extent):
+            shape, axis = self.views[op.operands[0].name].shape, self.size(self[op.operands[1]])
+            return shape[axis] if isinstance(axis, int) and 0 <= axis < len(shape) else None
+        if not any(self[value].name in self.dynamic for value in op.operands):
+            return None
+        operands = [size for x in op.operands if (size := self.size(self[x])) is not None]
+        return (
+            dynamic_size(op, operands, self.conditions)
+            if len(operands) == len(op.operands)
+            else None
+        )
+
     def _folded(self, b: Builder, op: Op) -> Sequence[Value] | None:
-        if not isinstance(op, Constant | ScalarOp | AffineApply | Assert | Extent | Extract):
+        if not isinstance(op, Constant | ScalarOp | AffineApply | Assert | Extract):
             return None
         env: dict[str, Array] = {}
         for value in op.operands:
             view = self.views.get(value.name)
-            if isinstance(op, Extent) and view:
-                env[value.name] = np.broadcast_to(0, view.shape)
-            elif view and view.is_whole and view.buffer and view.buffer.data is not None:
-                env[value.name] = view.buffer.data.reshape(view.shape)
+            shape = known(view.shape) if view and view.is_whole else None
+            if view and shape is not None and view.buffer and view.buffer.data is not None:
+                env[value.name] = view.buffer.data.reshape(shape)
             elif view is None and self[value].name in self.known:
                 env[value.name] = self.known[self[value].name]
             else:
@@ -94,7 +133,13 @@ class Scalars(Copier):
                 view = self.views[tensor.name]
                 return [self.element(b, view, self.checked(b, view, indices, "tensor.extract"))]
             case Extent(operands=(tensor, axis)):
-                return [_extent(b, self.views[tensor.name].shape, Traced(b, self[axis]))]
+                return [
+                    _extent(
+                        b,
+                        [Traced(b, self.measured(b, n)) for n in self.views[tensor.name].shape],
+                        Traced(b, self[axis]),
+                    )
+                ]
             case ScalarOp() if op.definition.can_trap:
                 return [_division(b, op, *(Traced(b, self[value]) for value in op.operands))]
             case AffineApply() if not all(result.is_pure_affine for result in op.map.results):
@@ -114,7 +159,10 @@ class Scalars(Copier):
         return super().rewrite(b, op)
 
     def checked(self, b: Builder, view: View, indices: Sequence[Value], what: str) -> list[Expr]:
-        safe = (checked_index(b, Traced(b, self[i]), n, what) for i, n in zip(indices, view.shape))
+        for extent in view.shape:  # a bad index is replaced by 0
+            self.conditions.at_most(1, extent)
+        extents = [n if isinstance(n, int) else self.measured(b, n) for n in view.shape]
+        safe = (checked_index(b, Traced(b, self[i]), n, what) for i, n in zip(indices, extents))
         return [self.indexing.symbol(index.value) for index in safe]
 
     def _check_divisors(self, b: Builder, op: AffineApply) -> None:
@@ -140,9 +188,9 @@ class Scalars(Copier):
         return [lower.value, where(advances, upper, lower).value, where(advances, step, 1).value]
 
 
-def _extent(b: Builder, shape: Sequence[int], axis: Traced) -> Value:
+def _extent(b: Builder, shape: Sequence[Traced], axis: Traced) -> Value:
     axis = checked_index(b, axis, len(shape), "tensor.dim")
-    extent = axis.like(shape[0])
+    extent = shape[0]
     for n, other in enumerate(shape[1:], 1):
         extent = where(axis == n, other, extent)
     return extent.value

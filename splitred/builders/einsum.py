@@ -6,23 +6,12 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from splitred.builders.labelled import (
-    BROADCAST,
-    Labelled,
-    Labels,
-    blaming,
-    converted,
-    loops_of,
-    narrowed,
-    reduced,
-)
-from splitred.builders.subscripts import read_subscripts
-from splitred.forking import NO_FORK
+from splitred.builders.labelled import Labelled, converted, loops_of, narrowed, reduced
+from splitred.builders.labels import Labels, blaming
+from splitred.builders.subscripts import Path, contraction_path, read_subscripts
 from splitred.ir import Block, Builder, Program, TensorType
 from splitred.ir.elements import DType, Element, as_shape
 from splitred.ir.tracing import Traced
-
-_NOMINAL_EXTENT = 256  # what the order of contraction assumes of an extent that it cannot use
 
 
 def from_einsum(
@@ -46,7 +35,9 @@ def from_einsum(
             Labelled(b.value("x", TensorType(shape, element.type)), labels, element.is_unsigned)
             for shape, labels in zip(checked, subscripts.inputs)
         ]
-        result = contracted(b, operands, subscripts.output, total, total)
+        result = contracted(
+            b, operands, subscripts.output, total, total, contraction_path(subscripts, checked)
+        )
         return Program.of(Block(tuple(x.value for x in operands), tuple(b.ops), (result.value,)))
 
 
@@ -56,15 +47,14 @@ def contracted(
     output: Labels,
     result: Element,
     total: Element,
-    *,
-    ignores_extents: bool = False,
+    path: Path,
 ) -> Labelled:
     """Operands are converted to `result`, and multiplied and summed in `total`."""
     for x in operands:
         x.element.require_fits(result)
     # Each factor has the conversions that it still needs.
     factors: list[tuple[Labelled, tuple[Element, ...]]] = [(x, (result, total)) for x in operands]
-    for positions in _path(operands, output, ignores_extents):
+    for positions in path:
         chosen = [factors[n] for n in sorted(positions)]
         factors = [factor for n, factor in enumerate(factors) if n not in positions]
         needed = loops_of([x for x, _ in factors], output)
@@ -86,23 +76,3 @@ def _sum_of_products(
         return [args[-1] + product if sums else product]
 
     return reduced(b, inputs, kept, [(0 if sums else None, total)], step, "result")[0]
-
-
-def _path(
-    operands: Sequence[Labelled], output: Labels, ignores_extents: bool
-) -> Sequence[Sequence[int]]:
-    """Which operands to contract next; each result joins the end of the list."""
-    if len(operands) <= 2:
-        return [range(len(operands))]
-    with NO_FORK:
-        import opt_einsum
-
-    extents = dict.fromkeys(loops_of(operands, ()), _NOMINAL_EXTENT)
-    for x in () if ignores_extents else operands:
-        extents.update((n, extent) for n, extent in zip(x.labels, x.value.type.shape) if extent)
-    terms = [sorted(set(x.labels) - {BROADCAST}) for x in operands]
-    *inputs, right = ("".join(map(opt_einsum.get_symbol, term)) for term in [*terms, output])
-    shapes = [tuple(extents[label] for label in term) for term in terms]
-    path: Sequence[Sequence[int]]
-    path, _ = opt_einsum.contract_path(f"{','.join(inputs)}->{right}", *shapes, shapes=True)
-    return path

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from splitred.affine import AffineMap, Dim
-from splitred.errors import BadArgument, InvalidProgram
+from splitred.builders.labels import BROADCAST, Labels
 from splitred.ir import Builder, IteratorType, Size, Value
 from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
 from splitred.ir.tracing import Traced, traced
-
-Labels = tuple[int, ...]
-BROADCAST = -1  # labels an axis of extent 1 that is always read at 0
 
 
 @dataclass(frozen=True)
@@ -109,15 +105,3 @@ def narrowed(b: Builder, x: Labelled, to: Element) -> Labelled:
     if x.element.type is to.type:
         return x
     return mapped(b, [x], x.labels, to, lambda v: converted(v, x.element, to), "rounded")
-
-
-@contextmanager
-def blaming(pattern: object, shapes: Sequence[object]) -> Iterator[None]:
-    """Errors name the user's pattern and shapes, since there is no source text to point at."""
-    try:
-        yield
-    except (BadArgument, InvalidProgram) as error:
-        given = f"{'shape' if len(shapes) == 1 else 'shapes'} {', '.join(map(str, shapes))}"
-        raise BadArgument(
-            f"{pattern!r} on {given if shapes else 'nothing'}: {error.message}"
-        ) from None

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.builders.labelled import Labelled, Labels, emitted, size_of
+from splitred.builders.labelled import Labelled, emitted, size_of
+from splitred.builders.labels import Labels
 from splitred.builders.scalars import Record, Scalar, replayed
 from splitred.errors import BadArgument
 from splitred.ir import Builder

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from splitred.builders.labelled import Labels
+from splitred.builders.labels import Labels, Shape
 from splitred.errors import BadArgument
 from splitred.forking import NO_FORK
-from splitred.ir import Shape
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from splitred.affine import as_expr
-from splitred.builders.labelled import Labelled, blaming
+from splitred.builders.labelled import Labelled
+from splitred.builders.labels import blaming
 from splitred.builders.patterns import Length, lengths_of, read_reduction
 from splitred.builders.reductions import Reduction
 from splitred.ir import I1, Block, Builder, ExpandShape, Program, Size, TensorType, Value

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from splitred.affine import as_expr
-from splitred.builders.labelled import (
-    Labelled,
-    Labels,
-    converted,
-    loops_of,
-    mapped,
-    reduced,
-    size_of,
-)
+from splitred.builders.labelled import Labelled, converted, loops_of, mapped, reduced, size_of
+from splitred.builders.labels import Labels
 from splitred.errors import BadArgument
-from splitred.ir import F64, I1, I64, Builder, Size
+from splitred.ir import F32, F64, I1, I32, I64, Builder, Size, Value, scalar_type
 from splitred.ir.arithmetic import float_info, integer_range
 from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
-from splitred.ir.tracing import Traced, apply, where
+from splitred.ir.tracing import Traced, apply, by_parts, where
 from splitred.ir.types import position_type
 
 _BOOLEAN = Element(I1, True)
+_HEADROOM = 2.0**40  # more than the elements of any array in memory
 
 
 @dataclass(frozen=True)
@@ -36,6 +30,7 @@ class _Job:
     x: Labelled
     kept: Labels
     route: tuple[Element, ...]
+    bounds: tuple[int, float] = 0, math.inf  # on the number of elements, if it is dynamic
 
     @property
     def total(self) -> Element:
@@ -72,16 +67,32 @@ class _Job:
         return mapped(self.b, inputs, self.kept, inputs[0].element, function, hint)
 
     def averaged(self, hint: str, total: Labelled) -> Labelled:
-        count = self.b.affine(lambda *sizes: math.prod(sizes, start=as_expr(1)), *self.sizes)
-        wide = Element(total.element.type.part).widened.type  # f16 cannot hold a large count
+        count = self.count
+        return self.finish(hint, lambda x: _divided(x, count), total)
 
-        def divided(x: Traced) -> Traced:
-            divisor = x.like(count if isinstance(count, int) else Traced(x.builder, count), wide)
-            if x.type.kind == "complex":
-                return (x.real / divisor).op("complex.create", x.imag / divisor)
-            return (x / divisor).astype(x.type)
+    @property
+    def count(self) -> Size:
+        return self.b.affine(lambda *sizes: math.prod(sizes, start=as_expr(1)), *self.sizes)
 
-        return self.finish(hint, divided, total)
+    def first(self) -> Labelled:
+        """The first element along the reduced axes, or 0 if there is none."""
+        b, x = self.b, self.x
+        pairs = zip(x.labels, b.sizes(x.value))
+        sizes = [
+            n
+            if label in self.kept
+            else 1
+            if isinstance(n, Value) and self.bounds[0]
+            else b.extreme("min", lambda k: (k, 1), n)
+            for label, n in pairs
+        ]
+        return _sum(replace(self, x=replace(x, value=b.slice(x.value, [0] * len(sizes), sizes))))
+
+
+def _divided(x: Traced, count: Size) -> Traced:
+    wide = Element(x.type.part).widened.type  # f16 cannot hold a large count
+    divisor = x.like(count if isinstance(count, int) else Traced(x.builder, count), wide)
+    return by_parts(lambda part: (part / divisor).astype(part.type), x)
 
 
 def _monoid(ufunc: str, neutral: Number, hint: str, job: _Job) -> Labelled:
@@ -92,17 +103,57 @@ _sum = partial(_monoid, "add", 0, "sum")
 
 
 def _mean(job: _Job) -> Labelled:
-    return job.averaged("mean", _sum(job))
+    """Where the sum may overflow, a second one, of scaled terms, stands in for it if it does."""
+    source, type_ = job.x.element.type.part, job.total.type.part
+    if source.is_integer or not 128 <= float_info(type_).maxexp <= float_info(source).maxexp:
+        return job.averaged("mean", _sum(job))
+
+    def step(element: Traced, plain: Traced, scaled: Traced) -> list[Traced]:
+        x = job.read(element)
+        return [plain + x, scaled + by_parts(lambda part: part * (1 / _HEADROOM), x)]
+
+    def mean(plain: Traced, scaled: Traced) -> Traced:
+        return where(
+            apply("isfinite", plain), _divided(plain, count), _divided(scaled, count) * _HEADROOM
+        )
+
+    count, sums = job.count, reduced(job.b, [job.x], job.kept, [(0, job.total)] * 2, step, "sum")
+    return job.finish("mean", partial(by_parts, mean), *sums)
 
 
 def _variance(job: _Job) -> Labelled:
-    def step(x: Traced, mean: Traced, total: Traced) -> Traced:
-        gap = x - mean
-        if gap.type.kind == "complex":
-            return total + (gap.real * gap.real + gap.imag * gap.imag)
-        return total + gap * gap
+    """Of the distances from the first element, which a large mean cannot swamp."""
 
-    return job.averaged("variance", job.fold("squares", (0, job.real), step, _mean(job)))
+    def step(x: Traced, first: Traced, mean: Traced, total: Traced) -> Traced:
+        return total + _squared((x - first) - mean)
+
+    first = job.first()
+    if job.real.type is F32:
+        return _variance_in_one_pass(job, first)
+    shifted = job.fold("sum", (0, job.total), lambda x, first, total: total + (x - first), first)
+    mean = job.averaged("mean", shifted)
+    return job.averaged("variance", job.fold("squares", (0, job.real), step, first, mean))
+
+
+def _variance_in_one_pass(job: _Job, first: Labelled) -> Labelled:
+    """From the distances' sum and their squares' sum. f64 has the digits that those two cancel."""
+    wide = Element(scalar_type("complex<f64>") if job.total.type.kind == "complex" else F64)
+
+    def step(x: Traced, origin: Traced, total: Traced, squares: Traced) -> list[Traced]:
+        gap = job.read(x).astype(wide.type) - origin.astype(wide.type)
+        return [total + gap, squares + _squared(gap)]
+
+    def variance(total: Traced, squares: Traced) -> Traced:
+        spread = _divided(squares, count) - _squared(_divided(total, count))
+        return apply("maximum", spread, 0.0).astype(F32)
+
+    count, starts = job.count, [(0, wide), (0, Element(F64))]
+    sums = reduced(job.b, [job.x, first], job.kept, starts, step, "sums")
+    return mapped(job.b, sums, job.kept, job.real, variance, "variance")
+
+
+def _squared(x: Traced) -> Traced:
+    return x.real * x.real + x.imag * x.imag if x.type.kind == "complex" else x * x
 
 
 def _log_sum_exp(job: _Job) -> Labelled:
@@ -154,7 +205,10 @@ def _extremum(goal: str, job: _Job) -> Labelled:
 
 def _position(goal: str, job: _Job) -> Labelled:
     """Several reduced axes count as one, flattened in the order of their labels."""
-    sizes, places = job.sizes, Element(position_type(job.sizes))
+    sizes, places = (
+        job.sizes,
+        Element(I32 if job.bounds[1] < 2**31 - 1 else position_type(job.sizes)),
+    )
 
     def step(element: Traced, best: Traced, at: Traced) -> list[Traced]:
         b, x = element.builder, job.read(element)
@@ -213,8 +267,15 @@ class Reduction:
             raise BadArgument(f"cannot compute {self.name} in {requested.dtype}")
         return requested
 
-    def emit(self, b: Builder, x: Labelled, kept: Labels, route: Sequence[Element]) -> Labelled:
-        job = _Job(b, x, kept, tuple(route))
+    def emit(
+        self,
+        b: Builder,
+        x: Labelled,
+        kept: Labels,
+        route: Sequence[Element],
+        bounds: tuple[int, float] = (0, math.inf),
+    ) -> Labelled:
+        job = _Job(b, x, kept, tuple(route), bounds)
         if self.needs_elements and 0 in job.sizes:
             raise BadArgument(f"cannot take the {self.name} of no elements")
         if self.is_in_einops and not job.sizes:

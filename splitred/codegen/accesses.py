@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from splitred.affine import Expr
 from splitred.bufferise.ops import ALIGNMENT, Access, Applied, Load, Store
 from splitred.codegen.code import element, stored, vector
@@ -70,14 +68,14 @@ def emit_store(f: Function, op: Store) -> None:
 
 def emit_prefetch(f: Function, op: Prefetch) -> None:
     """Once for each cache line that the lanes would touch."""
-    base, scalar, size, offset, _ = addresses(f, op)[0]
-    if isinstance(offset, Varying):
+    at = addresses(f, op)[0]
+    if isinstance(offset := at.offset, Varying):
         return
-    steps = offset.steps if isinstance(offset, Stepped) else np.zeros(1, int)
-    per_line = ALIGNMENT // size
-    first = f.band.pointer(base, scalar, offset.ref)
-    last = -math.inf
-    for step in np.unique(steps).tolist():
-        if step >= last + per_line:
-            pointer, last = f.band.pointer(first, scalar, str(step)), step
+    steps, scaled = (offset.steps, offset.scaled) if isinstance(offset, Stepped) else ([0], ())
+    places = {(*(own[n] for own, _ in scaled), step): n for n, step in enumerate(steps)}
+    row, reached = None, -math.inf
+    for (*factors, step), lane in sorted(places.items()):
+        if factors != row or step >= reached:
+            row, reached = factors, step + ALIGNMENT // at.size
+            pointer = f.band.stepped(f.band.near(at, lane), step)
             f.code.run(f"call void @llvm.prefetch(ptr {pointer}, i32 0, i32 {op.locality}, i32 1)")

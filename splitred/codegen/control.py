@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from splitred.affine import Dim, simplify_within
-from splitred.bufferise.ops import Access, Load, Store
+from splitred.bufferise.ops import Access, Load, Measure, Store
+from splitred.bufferise.views import known
 from splitred.codegen.accesses import addresses, stored_parts
 from splitred.codegen.code import Code, element, vector
 from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
 from splitred.ir import Assert, Block, For, If, Value
-from splitred.loops.ops import AffineFor, LaneBand
+from splitred.loops.ops import AffineFor, AffineIf, LaneBand
 
 
 @contextmanager
@@ -34,7 +35,9 @@ def emit_check(f: Function, op: Assert) -> None:
     code, (condition,) = f.code, f.env[op.operands[0].name]
     holds = condition.ref if isinstance(condition, Uniform) else "true"
     if isinstance(condition, Varying):
-        for ref, width in zip(condition.refs, f.band.widths):
+        for n, (ref, width) in enumerate(zip(condition.refs, f.band.widths)):
+            if f.band.masks:
+                ref = code.value(f"icmp uge {vector('i1', width)} {ref}, {f.band.masks[n]}")
             every = code.value(f"call i1 @llvm.vector.reduce.and({vector('i1', width)} {ref})")
             holds = code.value(f"and i1 {holds}, {every}")
     with only_if(code, code.value(f"xor i1 {holds}, true")):
@@ -186,9 +189,50 @@ def emit_scf_if(f: Function, op: If) -> list[Parts]:
     return _joined(f, op.results, edges)
 
 
+def emit_affine_if(f: Function, op: AffineIf) -> list[Parts]:
+    """It branches on the first lane. Other lanes that fail the test are masked off."""
+    code, outer, (condition,) = f.code, f.band, f.indices(op.test)
+    assert not isinstance(condition, Varying)
+    otherwise, then, after = (
+        [f.env[x.name] for x in op.otherwise],
+        code.name("then"),
+        code.name("joined"),
+    )
+    edges = [(code.label, _flattened(f, op.results, otherwise))]
+    holds = code.value(f"icmp sge i64 {condition.ref}, 0")
+    code.run(f"br i1 {holds}, label %{then}, label %{after}")
+    code.begin(then)
+    with code.nested():
+        if isinstance(condition, Stepped) and condition.steps.any():
+            f.band, is_on = outer.where(condition)
+            results = [
+                tuple(
+                    outer.apply(
+                        "select {c} {2}, {t} {0}, {t} {1}",
+                        [*pair, is_on],
+                        [element(value.type.element)] * 2 + ["i1"],
+                    )
+                    for pair in zip(new, old)
+                )
+                for value, new, old in zip(op.results, f.ops(op.body), otherwise, strict=True)
+            ]
+        else:
+            results = f.ops(op.body)
+        edges.append((code.label, _flattened(f, op.results, results)))
+        f.band = outer
+        code.run(f"br label %{after}")
+    code.begin(after)
+    return _joined(f, op.results, edges)
+
+
+def emit_measure(f: Function, op: Measure) -> list[Parts]:
+    return [(Uniform(f.size(op.size)),)]
+
+
 def emit_lanes(f: Function, op: LaneBand) -> None:
-    outer, f.band = f.band, Band.of(f.code, op.extents, op.vector_rank, op.width)
-    coordinates = np.indices(op.extents).reshape(len(op.extents), -1)
+    extents = known(op.extents) or ()
+    outer, f.band = f.band, Band.of(f.code, extents, op.vector_rank, op.width)
+    coordinates = np.indices(extents).reshape(len(extents), -1)
     f.bind(op.body.args, [(Stepped("0", steps),) for steps in coordinates])
     f.ops(op.body)
     f.band = outer

@@ -1,17 +1,17 @@
 """Loops as an LLVM module for a CPU.
 
-`@kernel` takes a table of pointers: the buffers that are passed in, then the workspace. It returns
-0, or the number of a check that failed. Each band of tasks is a function of its own, which finds
-that table and the scalars that it captures in a frame.
+`@kernel` takes a table of pointers: the buffers that are passed in, the workspace, and the dynamic
+sizes. It returns 0, or the number of a check that failed. Each band of tasks is a function of its
+own, which finds that table and the scalars that it captures in a frame.
 """
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeGuard
 
-from splitred.affine import Dim
-from splitred.affine.row_major import unflatten
 from splitred.bufferise.ops import ALIGNMENT, Buffer, BufferProgram
 from splitred.codegen import accesses, scalars
 from splitred.codegen.code import element
@@ -26,9 +26,10 @@ from splitred.forking import cached_property
 from splitred.ir import F16
 from splitred.ir.footprint import floor_power_of_two
 from splitred.ir.traversal import captured, walk
-from splitred.loops.memory import plan_memory
+from splitred.loops.memory import buffers_in, plan_memory
 from splitred.loops.ops import Prefetch, Tasks
 from splitred.schedule.cpu.dots import PackedDot
+from splitred.sizes import maximum, minimum, product
 
 PARALLEL, POLL = "splitred_parallel", "splitred_poll"
 _STATUS, _CAPTURES = 1, 4  # words of the frame, which begins with the `%Frame` of `pool.ll`
@@ -37,6 +38,7 @@ _STATUS, _CAPTURES = 1, 4  # words of the frame, which begins with the `%Frame` 
 @dataclass
 class _CpuModule(Module):
     frame_words: int = _CAPTURES
+    tasks: dict[int | None, tuple[str, int]] = field(default_factory=dict)  # by pattern
 
 
 class _CpuFunction(Function):
@@ -45,6 +47,7 @@ class _CpuFunction(Function):
     def __init__(self, module: _CpuModule, worker: str, early_return: str) -> None:
         super().__init__(module, _HANDLERS)
         self.worker, self.early_return = worker, early_return
+        self.received: dict[Buffer, str] = {}
 
     @cached_property
     def countdown(self) -> str:
@@ -64,21 +67,31 @@ class _CpuFunction(Function):
     def frame(self, word: int) -> str:
         return self.code.at_entry(f"getelementptr i64, ptr %frame, i64 {word}")
 
+    def passed(self, slot: int) -> str:
+        at = self.code.at_entry
+        return at(f"load ptr, ptr {at(f'getelementptr ptr, ptr %table, i64 {slot}')}")
+
+    def given_size(self, position: int) -> str:
+        at, sizes = self.code.at_entry, self.passed(len(self.module.memory.passed) + 1)
+        return at(f"load i64, ptr {at(f'getelementptr i64, ptr {sizes}, i64 {position}')}")
+
     def base(self, buffer: Buffer) -> str:
+        if buffer in self.received:
+            return self.received[buffer]
         at, memory = self.code.at_entry, self.module.memory
         is_passed = buffer not in memory.shared and buffer not in memory.private
         slot = memory.passed.index(buffer) if is_passed else len(memory.passed)
-        pointer = at(f"load ptr, ptr {at(f'getelementptr ptr, ptr %table, i64 {slot}')}")
+        pointer = self.passed(slot)
         if is_passed:
             return pointer
         past = at(f"getelementptr i8, ptr {pointer}, i64 {ALIGNMENT - 1}")
         pointer = at(f"call ptr @llvm.ptrmask(ptr {past}, i64 -{ALIGNMENT})")
         if buffer in memory.shared:
-            return at(f"getelementptr i8, ptr {pointer}, i64 {memory.shared[buffer]}")
-        own = at(f"getelementptr [{memory.private_bytes} x i8], ptr {pointer}, i64 {self.worker}")
-        return at(
-            f"getelementptr i8, ptr {own}, i64 {memory.shared_bytes + memory.private[buffer]}"
-        )
+            return at(f"getelementptr i8, ptr {pointer}, i64 {self.size(memory.shared[buffer])}")
+        offset = self.size(memory.shared_bytes + memory.private[buffer])
+        skipped = at(f"mul i64 {self.size(memory.private_bytes)}, {self.worker}")
+        own = at(f"getelementptr i8, ptr {pointer}, i64 {skipped}")
+        return at(f"getelementptr i8, ptr {own}, i64 {offset}")
 
     def alignment(self, buffer: Buffer) -> int:
         return 1  # NumPy promises none, and a CPU's vector loads need none
@@ -98,34 +111,60 @@ def _emit_poll(f: _CpuFunction, op: Poll) -> None:
 
 
 def _emit_tasks(f: _CpuFunction, op: Tasks) -> None:
-    module, task, word = f.module, _CpuFunction(f.module, "%worker", "ret void"), _CAPTURES
+    """Buffers go through the frame, so that bands of one pattern can share a function."""
+    module, count = f.module, product(op.extents)
+    buffers = [buffer for buffer in buffers_in(op.body.ops) if buffer not in op.private]
+    passed = [("ptr", f.base(buffer)) for buffer in buffers]
+    parts = [(value, part) for value in captured(op.body) for part in f.env[value.name]]
+    passed += [(element(x.type.element), part.ref) for x, part in parts if _is_computed(part)]
+    for word, (type_, ref) in enumerate(passed, _CAPTURES):
+        f.code.run(f"store {type_} {ref}, ptr {f.frame(word)}")
+    module.frame_words = max(module.frame_words, _CAPTURES + len(passed))
+    if op.pattern is None or op.pattern not in module.tasks:
+        module.tasks[op.pattern] = _task_function(f, op, buffers)
+    (name, mask), threads = module.tasks[op.pattern], maximum(1, minimum(count, op.threads))
+    module.declarations.add(f"declare i1 @{PARALLEL}(ptr, ptr, i64, i64, i64)")
+    with only_if(f.code, f.code.value(f"icmp sgt i64 {f.size(count)}, 0")):
+        sizes = f"i64 {f.size(count)}, i64 {f.size(threads)}, i64 {mask}"
+        f.return_if_interrupted(f"@{PARALLEL}(ptr {name}, ptr %frame, {sizes})")
+
+
+def _is_computed(part: Spread) -> TypeGuard[Uniform]:
+    return isinstance(part, Uniform) and part.ref.startswith("%")
+
+
+def _task_function(f: _CpuFunction, op: Tasks, buffers: Sequence[Buffer]) -> tuple[str, int]:
+    """Its name, and the mask that says after which tasks the pool polls."""
+    module, task, words = (
+        f.module,
+        _CpuFunction(f.module, "%worker", "ret void"),
+        itertools.count(_CAPTURES),
+    )
+
+    def received(type_: str) -> str:
+        return task.code.at_entry(f"load {type_}, ptr {task.frame(next(words))}")
+
     task.code.prologue.append("  %table = load ptr, ptr %frame")
+    task.received = {buffer: received("ptr") for buffer in buffers}
     for value in captured(op.body):
-        parts, scalar = list[Spread](), element(value.type.element)
-        for part in f.env[value.name]:
-            if isinstance(part, Uniform) and part.ref.startswith("%"):
-                f.code.run(f"store {scalar} {part.ref}, ptr {f.frame(word)}")
-                part = Uniform(task.code.at_entry(f"load {scalar}, ptr {task.frame(word)}"))
-                word += 1
-            parts.append(part)
-        task.env[value.name] = tuple(parts)
-    module.frame_words = max(module.frame_words, word)
-    indices = (task.band.index(e, [Uniform("%task")], []) for e in unflatten(Dim(0), op.extents))
-    task.bind(op.body.args, [(index,) for index in indices])
+        task.env[value.name] = tuple(
+            Uniform(received(element(value.type.element))) if _is_computed(part) else part
+            for part in f.env[value.name]
+        )
+    rest = "%task"
+    for arg, extent in reversed(list(zip(op.body.args[1:], op.extents[1:]))):
+        task.bind([arg], [(Uniform(task.code.value(f"urem i64 {rest}, {task.size(extent)}")),)])
+        rest = task.code.value(f"udiv i64 {rest}, {task.size(extent)}")
+    task.bind(op.body.args[:1], [(Uniform(rest),)])
     body, instructions = with_polls(op.body)
     task.ops(body)
     task.code.run("ret void")
-    name, count = f"@task{len(module.functions)}", math.prod(op.extents)
+    name = f"@task{len(module.functions)}"
     module.functions.append(
         task.code.text(f"internal void {name}(ptr %frame, i64 %task, i64 %worker)")
     )
-    module.declarations.add(f"declare i1 @{PARALLEL}(ptr, ptr, i64, i64, i64)")
-    threads = min(count, op.threads)
     is_long = any(isinstance(inner, Poll) for inner in walk(body.ops))
-    mask = 0 if is_long else floor_power_of_two(POLL_INTERVAL // (1 + instructions)) - 1
-    f.return_if_interrupted(
-        f"@{PARALLEL}(ptr {name}, ptr %frame, i64 {count}, i64 {threads}, i64 {mask})"
-    )
+    return name, 0 if is_long else floor_power_of_two(POLL_INTERVAL // (1 + instructions)) - 1
 
 
 _HANDLERS: Handlers = {

@@ -12,6 +12,7 @@ from splitred.codegen.code import Code
 from splitred.codegen.lanes import Band, Spread, Uniform
 from splitred.ir import Assert, Block, Op, ScalarType, Value
 from splitred.loops.memory import MemoryPlan
+from splitred.sizes import Dynamic, Extent
 
 Parts = tuple[Spread, ...]  # a complex value has two
 # By op and LLVM element type, where a target has a better one than the scalar table's.
@@ -29,6 +30,7 @@ class Module:
     functions: list[str] = field(default_factory=list)
     declarations: set[str] = field(default_factory=set)
     checks: list[Assert] = field(default_factory=list)
+    sizes: dict[Dynamic, int] = field(default_factory=dict)  # those that the runtime must pass
 
     @property
     def text(self) -> str:
@@ -52,6 +54,15 @@ class Function(ABC):
     @abstractmethod
     def alignment(self, buffer: Buffer) -> int:
         """Of that pointer, in bytes."""
+
+    @abstractmethod
+    def given_size(self, position: int) -> str:
+        """One of the module's `sizes`."""
+
+    def size(self, size: Extent) -> str:
+        if isinstance(size, int):
+            return str(size)
+        return self.given_size(self.module.sizes.setdefault(size, len(self.module.sizes)))
 
     @abstractmethod
     def report(self, check: int) -> None:

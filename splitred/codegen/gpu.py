@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from splitred.bufferise.ops import Buffer, BufferProgram, Load
+from splitred.bufferise.ops import Buffer, BufferProgram, Load, Measure
 from splitred.codegen import accesses, control
 from splitred.codegen.code import element
 from splitred.codegen.function import Function, Handlers, Module, Parts
@@ -18,15 +18,16 @@ from splitred.codegen.lanes import Uniform
 from splitred.errors import Unsupported
 from splitred.ir import Assert, Block, Constant, Op, ScalarOp, Value
 from splitred.ir.traversal import captured, walk
-from splitred.ir.types import static_shape
 from splitred.loops.memory import MemoryPlan, plan_memory
 from splitred.loops.ops import AffineParallel, Tasks, Threads
 from splitred.plan.gpu_policy import LOAD_BYTES
 from splitred.schedule.gpu.host_loops import HostLoops
 from splitred.schedule.gpu.machine import Gpu
+from splitred.sizes import Dynamic, Extent, least, minimum, most
 
 WORKSPACE: Final = "workspace"
-Parameter = Buffer | Value | Literal["workspace"]  # a buffer that is passed in, or a loop's counter
+# A buffer that is passed in, a loop's counter, or a dynamic size.
+Parameter = Buffer | Value | Dynamic | Literal["workspace"]
 _MAX_PARAMETERS = 512  # a kernel's may take 4,096 bytes
 # LLVM 22 turns the table's guarded shift into one that reads only 32 bits of the count.
 # With n at most 64, (x << n / 2) << (n - n / 2) needs no guard.
@@ -40,7 +41,7 @@ _TEMPLATES = {
 @dataclass(frozen=True)
 class Launch:
     kernel: str
-    blocks: int
+    blocks: Extent
     threads: int
     parameters: tuple[Parameter, ...]
 
@@ -57,9 +58,11 @@ class GpuModule:
     text: str
     steps: tuple[Launch | Repeat, ...]
     arguments: tuple[Buffer, ...]
-    results: Mapping[Buffer, tuple[int, ...]]  # with their shapes
+    results: Mapping[Buffer, tuple[Extent, ...]]  # with their shapes
     memory: MemoryPlan
     checks: tuple[Assert, ...]  # each has a byte, after the workspace's buffers, set if it fails
+    conditions: tuple[Dynamic, ...]
+    sizes: tuple[Extent, ...]  # those that the runtime must evaluate
 
 
 def require_no_libm(block: Block) -> None:
@@ -77,10 +80,21 @@ def gpu_module(program: BufferProgram, gpu: Gpu, alignments: Sequence[int] = ())
     require_no_libm(program.body)
     module = Module(plan_memory(program), _TEMPLATES, "convergent")
     known = {argument.buffer: own for argument, own in zip(program.arguments, alignments)}
-    steps = tuple(_Host(gpu, module, known, HostLoops(program.body)).steps(program.body, (), ()))
+    host = _Host(gpu, module, known, HostLoops(program.body), [])
+    steps = tuple(host.steps(program.body, (), ()))
     arguments = tuple(argument.buffer for argument in program.arguments)
-    results = {buffer: static_shape(type_) or () for buffer, type_ in program.results}
-    return GpuModule(module.text, steps, arguments, results, module.memory, tuple(module.checks))
+    results = {x.buffer: x.shape for x in program.results}
+    sizes = [*(n for shape in results.values() for n in shape), *host.grids]
+    return GpuModule(
+        module.text,
+        steps,
+        arguments,
+        results,
+        module.memory,
+        tuple(module.checks),
+        program.conditions,
+        (*sizes, module.memory.shared_bytes, *module.sizes),
+    )
 
 
 @dataclass(frozen=True)
@@ -89,11 +103,12 @@ class _Host:
     module: Module
     alignments: Mapping[Buffer, int]
     loops: HostLoops
+    grids: list[Extent]  # the blocks of each launch so far
 
     def steps(
         self, block: Block, constants: Sequence[Op], counters: Sequence[Value]
     ) -> Iterator[Launch | Repeat]:
-        constants = [*constants, *(op for op in block.ops if isinstance(op, Constant))]
+        constants = [*constants, *(op for op in block.ops if isinstance(op, Constant | Measure))]
         for op in block.ops:
             if isinstance(op, Tasks):
                 yield self.kernel(op, constants, counters)
@@ -102,9 +117,12 @@ class _Host:
                 yield Repeat(op.body.args[0], trips, tuple(inner))
 
     def kernel(self, op: Tasks, constants: Sequence[Op], counters: Sequence[Value]) -> Launch:
-        widest = max((x.extents[0] for x in walk(op.body.ops) if isinstance(x, Threads)), default=1)
+        widest = max(
+            (most(x.extents[0]) for x in walk(op.body.ops) if isinstance(x, Threads)), default=1
+        )
         threads = min(self.gpu.threads, -(-widest // self.gpu.warp) * self.gpu.warp)
-        blocks = min(op.extents[0], self.gpu.max_blocks)
+        blocks = minimum(op.extents[0], self.gpu.max_blocks)
+        self.grids.append(blocks)
         name = f"launch{len(self.module.functions)}"
         f, used = _GpuFunction(self.module, self.alignments, name, threads), set(captured(op.body))
         f.ops(Block((), tuple(x for x in constants if x.result in used), ()))
@@ -134,9 +152,9 @@ class _GpuFunction(Function):
     def parameter(self, key: Parameter, type_: str) -> str:
         return self.parameters.setdefault(key, (type_, f"%p{len(self.parameters)}"))[1]
 
-    def workspace(self, offset: int) -> str:
+    def workspace(self, offset: Extent) -> str:
         start = self.parameter(WORKSPACE, "ptr")
-        return self.code.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
+        return self.code.at_entry(f"getelementptr i8, ptr {start}, i64 {self.size(offset)}")
 
     def base(self, buffer: Buffer) -> str:
         memory = self.module.memory
@@ -153,6 +171,9 @@ class _GpuFunction(Function):
         is_written = buffer.space == "heap"
         return self.parameter(buffer, "ptr" if is_written else "ptr noalias readonly")
 
+    def given_size(self, position: int) -> str:
+        return self.parameter(list(self.module.sizes)[position], "i64")
+
     def alignment(self, buffer: Buffer) -> int:
         return self.alignments.get(buffer, LOAD_BYTES)
 
@@ -164,15 +185,17 @@ class _GpuFunction(Function):
         self.code.run("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)")
 
 
-def _deal(f: _GpuFunction, op: AffineParallel, register: str, count: int) -> None:
+def _deal(f: _GpuFunction, op: AffineParallel, register: str, count: Extent) -> None:
     """Deal a band's iterations out to `count` blocks or threads, in turn."""
-    own = f.code.at_entry(f"call range(i32 0, {count}) i32 @llvm.nvvm.read.ptx.sreg.{register}.x()")
+    own = f.code.at_entry(
+        f"call range(i32 0, {most(count)}) i32 @llvm.nvvm.read.ptx.sreg.{register}.x()"
+    )
     first, (extent,) = f.code.at_entry(f"zext i32 {own} to i64"), op.extents
-    if extent > count:
-        control.emit_loop(f, op.body, (), [first, str(extent), str(count)], "slt")
+    if least(count - extent) < 0:
+        control.emit_loop(f, op.body, (), [first, f.size(extent), f.size(count)], "slt")
         return
     f.bind(op.body.args, [(Uniform(first),)])
-    with control.only_if(f.code, f.code.value(f"icmp ult i64 {first}, {extent}")):
+    with control.only_if(f.code, f.code.value(f"icmp ult i64 {first}, {f.size(extent)}")):
         f.ops(op.body)
 
 

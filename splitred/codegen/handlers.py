@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from splitred.bufferise.ops import Load, Store
+from splitred.bufferise.ops import Load, Measure, Store
 from splitred.codegen import accesses, control, scalars
 from splitred.codegen.function import Handlers
 from splitred.ir import AffineApply, Assert, Constant, For, If, ScalarOp
-from splitred.loops.ops import AffineFor, LaneBand
+from splitred.loops.ops import AffineFor, AffineIf, LaneBand
 
 HANDLERS: Handlers = {
     Constant: scalars.emit_constant,
@@ -16,6 +16,8 @@ HANDLERS: Handlers = {
     Store: accesses.emit_store,
     Assert: control.emit_check,
     AffineFor: control.emit_affine_for,
+    AffineIf: control.emit_affine_if,
+    Measure: control.emit_measure,
     For: control.emit_scf_for,
     If: control.emit_scf_if,
     LaneBand: control.emit_lanes,

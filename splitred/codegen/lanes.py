@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +25,15 @@ class Uniform:
 
 @dataclass(frozen=True, eq=False)
 class Stepped:
-    """An index: one scalar, plus a constant for each lane."""
+    """An index: one scalar, plus a constant for each lane, plus constants times dynamic strides."""
 
     ref: str
     steps: Array
+    scaled: tuple[tuple[Array, str], ...] = ()
+
+    def is_plain(self, lanes: Array) -> bool:
+        """Whether these lanes are a constant distance apart."""
+        return not any(np.ptp(factors[lanes]) for factors, _ in self.scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,8 @@ class Band:
 
     code: Code
     chunks: tuple[Array, ...] = ()  # the lanes of each vector
+    # For each vector, which lanes may touch memory; None if all. The band's first lane always may.
+    masks: tuple[str, ...] | None = None
 
     @staticmethod
     def of(code: Code, extents: tuple[int, ...], vector_rank: int, width: int) -> Band:
@@ -81,11 +88,72 @@ class Band:
         splats = [self.code.splat(scalar, value.ref, width) for width in self.widths]
         if isinstance(value, Uniform):
             return splats
-        steps = (value.steps[chunk].tolist() for chunk in self.chunks)
         return [
-            self.code.value(f"add {vector(scalar, len(own))} {splat}, {integers(own, scalar)}")
-            for splat, own in zip(splats, steps)
+            self.code.value(
+                f"add {vector(scalar, len(own))} {splat}, {self._steps(value, own, scalar)}"
+            )
+            for splat, own in zip(splats, self.chunks)
         ]
+
+    def _steps(
+        self, index: Stepped, lanes: Array, scalar: str = "i64", first: int | None = None
+    ) -> str:
+        """As a vector; if `first` is given, from that lane."""
+        code, type_ = self.code, vector(scalar, len(lanes))
+
+        def constants(own: Array) -> str:
+            return integers((own[lanes] - (0 if first is None else own[first])).tolist(), scalar)
+
+        total = constants(index.steps)
+        for factors, stride in index.scaled:
+            own = code.value(
+                f"mul {type_} {code.splat(scalar, stride, len(lanes))}, {constants(factors)}"
+            )
+            total = code.value(f"add {type_} {own}, {total}")
+        return total
+
+    def near(self, at: Address, lane: int) -> Address:
+        """Without dynamic strides. It is right for the lanes that are a constant distance away."""
+        if not isinstance(at.offset, Stepped) or not at.offset.scaled:
+            return at
+        base = self.pointer(at.base, at.scalar, at.offset.ref)
+        for factors, stride in at.offset.scaled:
+            if factors[lane]:
+                base = self.pointer(
+                    base, at.scalar, self.code.value(f"mul i64 {stride}, {factors[lane]}")
+                )
+        return at._replace(
+            base=base, offset=Stepped("0", at.offset.steps), alignment=min(at.alignment, at.size)
+        )
+
+    def where(self, condition: Stepped) -> tuple[Band, Varying]:
+        """The band with only the lanes in which an index is not negative, and which those are."""
+        is_narrow = -condition.steps.min() < 1 << 30
+        scalar, first = "i32" if is_narrow else "i64", condition.ref
+        if is_narrow:
+            capped = self.code.value(f"call i64 @llvm.smin(i64 {first}, i64 {1 << 30})")
+            first = self.code.value(f"trunc i64 {capped} to i32")
+        holds = tuple(
+            self.code.value(
+                f"icmp sge {vector(scalar, len(own))} {self.code.splat(scalar, first, len(own))},"
+                f" {integers((-condition.steps[own]).tolist(), scalar)}"
+            )
+            for own in self.chunks
+        )
+        masks = (
+            holds
+            if self.masks is None
+            else tuple(
+                self.code.value(f"and {vector('i1', width)} {a}, {b}")
+                for a, b, width in zip(holds, self.masks, self.widths)
+            )
+        )
+        return replace(self, masks=masks), Varying(holds)
+
+    def _mask(self, n: int) -> str:
+        return (
+            f"{vector('i1', self.widths[n])} {self.masks[n] if self.masks else 'splat (i1 true)'}"
+        )
 
     def apply(
         self, template: str, operands: list[Spread], scalars: list[str], **fields: object
@@ -112,18 +180,31 @@ class Band:
         assert isinstance(expr, Binary)
         left, right = (self.index(side, dims, symbols) for side in (expr.left, expr.right))
         constant = expr.right.value if isinstance(expr.right, Const) else None
-        steps = [side.steps for side in (left, right) if isinstance(side, Stepped)]
-        is_linear = expr.kind is Kind.ADD or (expr.kind is Kind.MUL and constant is not None)
-        if steps and is_linear and not isinstance(left, Varying) and not isinstance(right, Varying):
-            base = self.code.value(
-                f"{'add' if expr.kind is Kind.ADD else 'mul'} i64 {left.ref}, {right.ref}"
-            )
-            return Stepped(
-                base, np.sum(steps, axis=0) if expr.kind is Kind.ADD else steps[0] * constant
-            )
+        if expr.kind in (Kind.ADD, Kind.MUL) and (
+            linear := self._linear(expr.kind, left, right, constant)
+        ):
+            return linear
         if constant is None and expr.kind not in (Kind.ADD, Kind.MUL):
             right = self.apply("call {t} @llvm.smax({t} {0}, {t} splat ({e} 1))", [right], ["i64"])
         return self.apply(_AFFINE[expr.kind], [left, right], ["i64"] * 2)
+
+    def _linear(
+        self, kind: Kind, left: Spread, right: Spread, constant: int | None
+    ) -> Stepped | None:
+        stepped = [side for side in (left, right) if isinstance(side, Stepped)]
+        if not stepped or isinstance(left, Varying) or isinstance(right, Varying):
+            return None
+        ref = self.code.value(f"{'add' if kind is Kind.ADD else 'mul'} i64 {left.ref}, {right.ref}")
+        steps, scaled = np.sum([x.steps for x in stepped], 0), sum((x.scaled for x in stepped), ())
+        if kind is Kind.ADD:
+            return Stepped(ref, steps, scaled)
+        if constant is not None:
+            return Stepped(ref, steps * constant, tuple((own * constant, x) for own, x in scaled))
+        if stepped[1:]:
+            return None
+        factor = right.ref if stepped[0] is left else left.ref
+        products = ((own, self.code.value(f"mul i64 {x}, {factor}")) for own, x in scaled)
+        return Stepped(ref, steps * 0, ((steps, factor), *products))
 
     def load(self, at: Address) -> Spread:
         if isinstance(at.offset, Uniform):
@@ -133,7 +214,7 @@ class Band:
 
     def _broadcasts(self, at: Address) -> list[str]:
         """If the vectors each repeat one of some consecutive elements, those can load together."""
-        if not isinstance(at.offset, Stepped):
+        if not isinstance(at.offset, Stepped) or at.offset.scaled or self.masks:
             return []
         first = int(at.offset.steps[0])
         if any((at.offset.steps[own] != first + n).any() for n, own in enumerate(self.chunks)):
@@ -142,37 +223,62 @@ class Band:
         return [self.code.splat(at.scalar, x, width) for x, width in zip(row, self.widths)]
 
     def _load(self, at: Address, n: int) -> str:
-        code, scalar, width = self.code, at.scalar, len(self.chunks[n])
-        if isinstance(at.offset, Stepped):
-            steps = at.offset.steps[self.chunks[n]]
+        code, scalar, lanes = self.code, at.scalar, self.chunks[n]
+        width, type_ = len(lanes), vector(scalar, len(lanes))
+        if isinstance(at.offset, Stepped) and at.offset.is_plain(lanes):
+            steps, own = at.offset.steps[lanes], self.near(at, lanes[0])
             low, span = int(steps.min()), int(np.ptp(steps)) + 1
             if span == 1:
-                only = code.load(f"load {scalar}, {self._operand(at, low)}")
+                pointer = self.stepped(own, low)
+                if self.masks and n:  # if all these lanes are off, the band's first stands in
+                    is_on = code.value(f"call i1 @llvm.vector.reduce.or({self._mask(n)})")
+                    first = self.stepped(self.near(at, 0), at.offset.steps[0])
+                    pointer = code.value(f"select i1 {is_on}, ptr {pointer}, ptr {first}")
+                alignment = at.size if self.masks else own.aligned(low)
+                only = code.load(
+                    f"load {scalar}, ptr {pointer}, align {min(alignment, at.alignment)}"
+                )
                 return code.splat(scalar, only, width)
-            if span <= _DENSE * width:  # all of it lies between two elements that are read
-                whole = code.load(f"load {vector(scalar, span)}, {self._operand(at, low, span)}")
+            # All of the span lies between two elements that are read.
+            if span <= _DENSE * width and not (self.masks and len(set(steps)) < width):
+                whole = self._span(own, n, steps - low, low)
                 is_in_order = span == width and (np.diff(steps) == 1).all()
                 return (
                     whole if is_in_order else code.shuffle(vector(scalar, span), whole, steps - low)
                 )
-        type_ = vector(scalar, width)
-        arguments = f"{self._pointers(at, n)}, {_all(width)}, {type_} poison"
+        arguments = f"{self._pointers(at, n)}, {self._mask(n)}, {type_} zeroinitializer"
         return code.load(f"call {type_} @llvm.masked.gather({arguments})")
+
+    def _span(self, at: Address, n: int, places: Array, low: int) -> str:
+        """Consecutive elements, among which each lane has a place."""
+        span = int(places.max()) + 1
+        type_ = vector(at.scalar, span)
+        if not self.masks:
+            return self.code.load(f"load {type_}, {self._operand(at, low, span)}")
+        lanes = np.full(span, len(places))
+        lanes[places] = range(len(places))
+        mask = self.code.shuffle(vector("i1", len(places)), self.masks[n], lanes, "zeroinitializer")
+        pointer = f"ptr align {at.aligned(0)} {self.stepped(at, low)}"
+        arguments = f"{pointer}, {vector('i1', span)} {mask}, {type_} zeroinitializer"
+        return self.code.load(f"call {type_} @llvm.masked.load({arguments})")
 
     def columns(self, at: Address, count: int) -> list[Spread]:
         """The loads at `count` addresses from `at` on; none if they are cheap one by one."""
-        if isinstance(at.offset, Varying):
+        if isinstance(at.offset, Varying) or self.masks:
             return []
         if isinstance(at.offset, Uniform):
             return list(map(Uniform, self._row(at, 0, count)))
-        rows = [at.offset.steps[chunk] for chunk in self.chunks]
-        if not any(np.ptp(own) for own in rows):
+        steps = at.offset.steps
+        if not at.offset.scaled and not any(np.ptp(steps[own]) for own in self.chunks):
             columns = [
-                [self.code.splat(at.scalar, x, len(own)) for x in self._row(at, own[0], count)]
-                for own in rows
+                [
+                    self.code.splat(at.scalar, x, len(own))
+                    for x in self._row(at, steps[own[0]], count)
+                ]
+                for own in self.chunks
             ]
         elif self.has_far_rows(at):
-            columns = [self._transposed(at, own, count) for own in rows]
+            columns = [self._transposed(at, own, count) for own in self.chunks]
         else:
             return []
         return [Varying(refs) for refs in zip(*columns)]
@@ -193,28 +299,47 @@ class Band:
             for n in range(width)
         ]
 
-    def _transposed(self, at: Address, rows: Array, count: int) -> list[str]:
-        code, scalar, side = self.code, at.scalar, 1 << (len(rows) - 1).bit_length()
-        type_, lanes, end = vector(scalar, side), np.arange(side), int(rows.max()) + count
+    def _transposed(self, at: Address, lanes: Array, count: int) -> list[str]:
+        offset = at.offset
+        assert isinstance(offset, Stepped)
+        code, scalar, side = self.code, at.scalar, 1 << (len(lanes) - 1).bit_length()
+        type_, places, end = (
+            vector(scalar, side),
+            np.arange(side),
+            int(offset.steps[lanes].max()) + count,
+        )
 
-        def row(start: int) -> str:
+        def row(lane: int, column: int) -> str:
+            start, own = int(offset.steps[lane]) + column, self.near(at, lane)
+            if offset.scaled:  # nothing is known of what lies past this row
+                wanted = min(side, count - column)
+                part = code.load(
+                    f"load {vector(scalar, wanted)}, {self._operand(own, start, wanted)}"
+                )
+                return code.resize(scalar, part, wanted, side)
             first = min(start, end - side)  # never past the last element that is wanted
             whole = code.load(f"load {type_}, {self._operand(at, first, side)}")
             if first == start:
                 return whole
-            return code.shuffle(type_, whole, (lanes + start - first) % side)
+            return code.shuffle(type_, whole, (places + start - first) % side)
 
         columns: list[str] = []
         for column in range(0, count, side):
-            square = [row(start + column) for start in rows.tolist()]
+            square = [row(lane, column) for lane in lanes.tolist()]
             wanted = _transpose(code, scalar, square, side)[: count - column]
-            columns += [code.resize(scalar, own, side, len(rows)) for own in wanted]
+            columns += [code.resize(scalar, own, side, len(lanes)) for own in wanted]
         return columns
 
     def has_far_rows(self, at: Address) -> bool:
         """Whether each vector's lanes are too far apart for one load or store to span them."""
-        steps = at.offset.steps if isinstance(at.offset, Stepped) else None
-        return steps is not None and all(np.ptp(steps[x]) >= _DENSE * len(x) for x in self.chunks)
+        return (
+            isinstance(offset := at.offset, Stepped)
+            and not self.masks
+            and all(
+                not offset.is_plain(x) or np.ptp(offset.steps[x]) >= _DENSE * len(x)
+                for x in self.chunks
+            )
+        )
 
     def store_columns(self, at: Address, columns: Sequence[Spread]) -> None:
         """The stores at consecutive addresses from `at` on, as a vector along each lane's row."""
@@ -227,11 +352,10 @@ class Band:
                     code.resize(scalar, x, len(chunk), side) for x in refs[first : first + side]
                 ]
                 count = len(square)
-                for start, row in zip(
-                    at.offset.steps[chunk], _transpose(code, scalar, square, side)
-                ):
+                for lane, row in zip(chunk, _transpose(code, scalar, square, side)):
                     typed = f"{vector(scalar, count)} {code.resize(scalar, row, side, count)}"
-                    stores.append(f"store {typed}, {self._operand(at, start + first, count)}")
+                    place = self._operand(self.near(at, lane), at.offset.steps[lane] + first, count)
+                    stores.append(f"store {typed}, {place}")
         for store in stores:
             code.run(store)
 
@@ -242,12 +366,22 @@ class Band:
             return
         for n, (chunk, ref) in enumerate(zip(self.chunks, self.vectors(value, at.scalar))):
             typed = f"{vector(at.scalar, len(chunk))} {ref}"
-            steps = at.offset.steps[chunk] if isinstance(at.offset, Stepped) else None
-            if steps is not None and (np.diff(steps) == 1).all():
-                self.code.run(f"store {typed}, {self._operand(at, steps[0], len(chunk))}")
-            else:
-                arguments = f"{typed}, {self._pointers(at, n)}, {_all(len(chunk))}"
+            steps = (
+                at.offset.steps[chunk]
+                if isinstance(at.offset, Stepped) and at.offset.is_plain(chunk)
+                else None
+            )
+            if steps is None or (np.diff(steps) != 1).any():
+                arguments = f"{typed}, {self._pointers(at, n)}, {self._mask(n)}"
                 self.code.run(f"call void @llvm.masked.scatter({arguments})")
+            elif self.masks:
+                pointer = (
+                    f"ptr align {at.aligned(0)} {self.stepped(self.near(at, chunk[0]), steps[0])}"
+                )
+                self.code.run(f"call void @llvm.masked.store({typed}, {pointer}, {self._mask(n)})")
+            else:
+                place = self._operand(self.near(at, chunk[0]), steps[0], len(chunk))
+                self.code.run(f"store {typed}, {place}")
 
     def pointer(self, base: str, scalar: str, offset: str) -> str:
         return (
@@ -256,21 +390,19 @@ class Band:
             else self.code.value(f"getelementptr {scalar}, ptr {base}, i64 {offset}")
         )
 
-    def _stepped(self, at: Address, step: int) -> str:
+    def stepped(self, at: Address, step: int) -> str:
         assert not isinstance(at.offset, Varying)
         return self.pointer(self.pointer(at.base, at.scalar, at.offset.ref), at.scalar, str(step))
 
     def _operand(self, at: Address, step: int, count: int = 1) -> str:
-        return f"ptr {self._stepped(at, step)}, align {at.aligned(step, count)}"
+        return f"ptr {self.stepped(at, step)}, align {at.aligned(step, count)}"
 
     def _pointers(self, at: Address, n: int) -> str:
         width = len(self.chunks[n])
         if isinstance(at.offset, Stepped):
-            steps = at.offset.steps[self.chunks[n]]
-            base, indices = (
-                self._stepped(at, steps[0]),
-                integers((steps - steps[0]).tolist(), "i64"),
-            )
+            lanes = self.chunks[n]
+            base = self.stepped(self.near(at, lanes[0]), at.offset.steps[lanes[0]])
+            indices = self._steps(at.offset, lanes, first=lanes[0])
         else:
             base, indices = at.base, self.vectors(at.offset, "i64")[n]
         pointers = self.code.value(
@@ -295,10 +427,6 @@ def _transpose(code: Code, scalar: str, rows: Sequence[str], side: int) -> list[
                 type_, a, np.where(is_high, lanes + side, lanes + gap), b
             )
     return square
-
-
-def _all(width: int) -> str:
-    return f"{vector('i1', width)} splat (i1 true)"
 
 
 # Divisors are positive. LLVM's division truncates, so it is corrected toward minus infinity.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 from splitred.ir import Block, For, Op
 from splitred.loops.ops import AffineFor, LaneBand, Tasks
+from splitred.sizes import most, product
 
 POLL_INTERVAL = 1 << 18  # instructions, so about 0.1 ms
 
@@ -35,7 +35,7 @@ def _with_polls(op: Op, vectors: int) -> tuple[Op, int]:
     if isinstance(op, Tasks):  # each task is a function, which gets its own
         return op, POLL_INTERVAL
     if isinstance(op, LaneBand):
-        vectors = -(-math.prod(op.extents) // op.width)
+        vectors = -(-most(product(op.extents)) // op.width)
     regions, counts = zip(*(with_polls(region, vectors) for region in op.regions))
     trip = 1 + max(counts)
     trips = op.most_trips if isinstance(op, AffineFor) else None if isinstance(op, For) else 1

@@ -26,7 +26,11 @@ def emit_scalar(f: Function, op: ScalarOp) -> list[Parts]:
     if op.name in ("complex.create", "complex.re", "complex.im"):
         parts = sum(operands, ())
         return [parts if op.name == "complex.create" else (parts[op.name == "complex.im"],)]
-    if op.name == "arith.index_cast" and isinstance(index := operands[0][0], Stepped):
+    if (
+        op.name == "arith.index_cast"
+        and isinstance(index := operands[0][0], Stepped)
+        and not index.scaled
+    ):
         return [(_narrowed(f, index, types[1]),)]
     template = f.module.templates.get((op.name, element(types[0]))) or op.definition.llvm
     if template is None and op.definition.libm:

@@ -122,6 +122,10 @@ class Rule:
     def state_types(self) -> tuple[ScalarType, ...]:
         return tuple(value.type for value in self.neutral)
 
+    @property
+    def is_float_sum(self) -> bool:
+        return self.name == "sum" and not self.is_exact and len(self.neutral) == 1
+
     def empty(self, beside: Traced) -> State:
         return tuple(value.beside(beside) for value in self.neutral)
 

@@ -6,8 +6,8 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 import numpy as np
 from dask.array.core import from_array
@@ -20,10 +20,11 @@ from splitred.affine import Dim
 from splitred.distributed.arrays import Classic, meta
 from splitred.distributed.links import summary_and_link
 from splitred.distributed.pieces import Chunkwise, as_text
-from splitred.distributed.preparation import Joining, Linked
-from splitred.distributed.worker import Run
+from splitred.distributed.preparation import Invariant, Joining, Linked
+from splitred.distributed.worker import Ruler, Run
 from splitred.errors import Refused
 from splitred.ir import GenericOp, TensorType, Value
+from splitred.plan.planner import Order
 from splitred.reference.arrays import is_lazy
 from splitred.reference.generic import run_time_extents
 from splitred.split.analysis import traces_of
@@ -50,11 +51,18 @@ def generic_arrays(
     edges = _edges(op, operands, extents)
     if isinstance(joining, Linked):  # chunks must follow each other as their elements do
         edges = [[0, own[-1]] if d in op.reduction_dims[1:] else own for d, own in enumerate(edges)]
+    if isinstance(joining, Invariant):
+        edges = [[0, own[-1]] if d in op.reduction_dims else own for d, own in enumerate(edges)]
     chunked = [dim for dim, own in enumerate(edges) if len(own) > 2]
     _require_chunkable(op, operands, captures, chunked)
     is_split = bool(set(chunked) - set(op.independent_dims))
     return _Graph(
-        op, operands, captures, edges, _usable(op, joining) if is_split else None
+        op,
+        operands,
+        captures,
+        edges,
+        _usable(op, joining) if is_split else None,
+        Order.BATCH_INVARIANT if isinstance(joining, Invariant) else Order.FASTEST,
     ).arrays()
 
 
@@ -98,8 +106,10 @@ def _require_chunkable(
 def _usable(op: GenericOp, joining: Joining | None) -> Merging | Linked:
     if isinstance(joining, Merging | Linked):
         return joining
-    cause = joining or Refused(
-        "output-misses-parallel", "a parallel loop does not index every output"
+    cause = (
+        joining
+        if isinstance(joining, Refused)
+        else Refused("output-misses-parallel", "a parallel loop does not index every output")
     )
     message = f"{op.name} cannot be chunked along its reduction: {cause.message}"
     raise Refused(cause.code, message, op.place)
@@ -113,6 +123,7 @@ class _Graph:
         captures: Sequence[tuple[Value, Held]],
         edges: Sequence[Sequence[int]],
         joining: Merging | Linked | None,
+        order: Order,
     ) -> None:
         self.op, self.edges = op, edges
         self.merging = joining if isinstance(joining, Merging) else None
@@ -140,19 +151,22 @@ class _Graph:
         self.captures = [
             _aligned(held, -1) if held.ndim and is_lazy(held) else held for _, held in captures
         ]
-        self.partial = cache(lambda own: as_text(self.pieces.chunk_block(own, self.merging)))
-        self.links = isinstance(joining, Linked) and cache(
-            lambda own: summary_and_link(self.pieces.chunk_block(own, None), joining.combiner)
+        sizes = [set(np.diff(own).tolist()) for own in edges]
+        self.extents = tuple(None if len(own) > 1 else min(own) for own in sizes)
+        self.partial = Run(as_text(self.pieces.chunk_block(self.extents, self.merging)), order)
+        self.links = isinstance(joining, Linked) and summary_and_link(
+            self.pieces.chunk_block(self.extents, None), joining.combiner
         )
-        self.merge = cache(self.pieces.merge_program)
-        first = self.extents((0,) * len(edges))
-        rest = self.merging and self.merge(first, self.merging, 1, from_init=True)
-        links = self.links and self.links(first)
-        self.token = tokenize(self.partial(first), rest, links, edges, self.operands, self.captures)
+        self.merge = cache(
+            partial(self.pieces.merge_program, self.extents, cast(Merging, self.merging))
+        )
+        rest = self.merging and self.merge(1, from_init=True)
+        self.token = tokenize(self.partial, rest, self.links, edges, self.operands, self.captures)
         self.layers: dict[str, dict[Key, Task]] = defaultdict(dict)
 
-    def extents(self, block: Block) -> tuple[int, ...]:
-        return tuple(own[n + 1] - own[n] for own, n in zip(self.edges, block))
+    def rulers(self, block: Block) -> list[Ruler]:
+        loops = zip(self.edges, block, self.extents)
+        return [Ruler(own[n + 1] - own[n]) for own, n, extent in loops if extent is None]
 
     def position(self, n: int, block: Block) -> Block:
         """Of the chunk of an operand."""
@@ -174,18 +188,17 @@ class _Graph:
         taken = range(self.op.num_inputs if self.merging else len(self.operands))
         captures = [TaskRef((x.name, *[0] * x.ndim)) if is_lazy(x) else x for x in self.captures]
         offsets = [self.edges[dim][block[dim]] for dim in self.pieces.offset_loops]
-        return [*(self.argument(n, block) for n in taken), *captures, *offsets]
+        return [*(self.argument(n, block) for n in taken), *captures, *offsets, *self.rulers(block)]
 
     def on_chunk(self, block: Block, arguments: Sequence[Any]) -> TaskRef:
-        run = Run(self.partial(self.extents(block)))
-        return self.task("partial" if self.merging else "chunk", block, run, *arguments)
+        return self.task("partial" if self.merging else "chunk", block, self.partial, *arguments)
 
     def linked(self, blocks: Sequence[Block]) -> list[TaskRef]:
         """A scan's chunks each run again, from the state that the links bring them."""
         assert self.links
+        summary, link = self.links
         ends, state = list[TaskRef](), dict[int, Task]()
         for block in blocks:
-            summary, link = self.links(self.extents(block))
             arguments = [state.get(n, own) for n, own in enumerate(self.arguments(block))]
             own = self.task("summary", block, summary.run, *summary.taken(arguments))
             after = self.task("link", block, link.run, *link.taken(arguments), own)
@@ -197,7 +210,7 @@ class _Graph:
 
     def merged(self, corner: Block, states: list[TaskRef]) -> TaskRef:
         """Neighbours merge with neighbours, level by level; the init joins once, at the root."""
-        extents = self.extents(corner)
+        rulers = self.rulers(corner)
         for level in itertools.count():
             if len(states) <= FAN_IN:
                 break
@@ -206,16 +219,17 @@ class _Graph:
                 self.task(
                     "merge",
                     (*corner, level, n),
-                    Run(self.merge(extents, self.merging, len(own) - 1, from_init=False)),
+                    Run(self.merge(len(own) - 1, from_init=False)),
                     *own,
+                    *rulers,
                 )
                 if own[1:]
                 else own[0]
                 for n, own in enumerate(groups)
             ]
         inits = [self.argument(n, corner) for n in range(self.op.num_inputs, len(self.operands))]
-        root = Run(self.merge(extents, self.merging, len(states), from_init=True))
-        return self.task("total", corner, root, *inits, *states)
+        root = Run(self.merge(len(states), from_init=True))
+        return self.task("total", corner, root, *inits, *states, *rulers)
 
     def arrays(self) -> list[Held]:
         op, counts = self.op, [len(own) - 1 for own in self.edges]

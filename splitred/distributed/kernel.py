@@ -48,9 +48,11 @@ class DaskKernel:
     The chunking fixes the bits: they do not depend on the workers, or on when tasks finish.
     """
 
-    def __init__(self, program: Program, combiner: Combiner | None) -> None:
-        self.program, self._combiner = program, combiner
-        self._prepared = prepare(program, combiner)
+    def __init__(
+        self, program: Program, combiner: Combiner | None, batch_invariant: bool = False
+    ) -> None:
+        self.program, self._combiner, self._is_invariant = program, combiner, batch_invariant
+        self._prepared = prepare(program, combiner, batch_invariant)
         self.libm_calls = libm_calls(legalise(self._prepared.body))
 
     def __call__(self, *arrays: Any) -> Results:
@@ -117,7 +119,7 @@ class DaskKernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A combiner's merge is often a lambda, which only cloudpickle can carry."""
-        return _unpickled, (self.program, cloudpickle.dumps(self._combiner))
+        return _unpickled, (self.program, cloudpickle.dumps(self._combiner), self._is_invariant)
 
     def __repr__(self) -> str:
         function = self.program.function
@@ -125,8 +127,8 @@ class DaskKernel:
         return f"<Dask kernel @{function.symbol}: {types}>"
 
 
-def _unpickled(program: Program, combiner: bytes) -> DaskKernel:
-    return DaskKernel(program, cloudpickle.loads(combiner))
+def _unpickled(program: Program, combiner: bytes, batch_invariant: bool) -> DaskKernel:
+    return DaskKernel(program, cloudpickle.loads(combiner), batch_invariant)
 
 
 def _stand_in(array: Held) -> Held:

@@ -17,6 +17,7 @@ from splitred.ir import Block, Builder, GenericOp, Names, Value
 from splitred.ir.draft import Draft, Operand
 from splitred.ir.traversal import captured, names_in, needed_for
 from splitred.plan.cpu_policy import CpuPolicy
+from splitred.plan.planner import Order
 from splitred.plan.policy import leave_whole
 from splitred.plan.splitting import Splitter
 from splitred.split.analysis import analyse, without_traces
@@ -51,6 +52,6 @@ def summary_and_link(chunk: Block, combiner: Combiner | None) -> tuple[Piece, Pi
         body = Block((), tuple(needed_for(b.ops, results)), tuple(results))
         positions = tuple(n for n, arg in enumerate(chunk.args) if arg in captured(body))
         args = *(chunk.args[n] for n in positions), *(value for value, _ in extra)
-        return Piece(Run(as_text(replace(body, args=args)), is_planned=True), positions)
+        return Piece(Run(as_text(replace(body, args=args)), Order.AS_WRITTEN), positions)
 
     return piece([value for value, _ in summaries]), piece(rules.concluded(b, given), given)

@@ -7,14 +7,26 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from splitred.affine import AffineMap, Dim
-from splitred.ir import INDEX, Block, Builder, GenericOp, Op, Program, TensorType, Type, Value
+from splitred.ir import (
+    I1,
+    INDEX,
+    Block,
+    Builder,
+    GenericOp,
+    Op,
+    Program,
+    Size,
+    TensorType,
+    Type,
+    Value,
+)
 from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.generic import indexed_loops
 from splitred.ir.tracing import traced
 from splitred.ir.traversal import captured
-from splitred.split.loop_split import Merging, filled
+from splitred.split.loop_split import Merging
 
-Extents = tuple[int, ...]
+Extents = tuple[int | None, ...]  # None where the chunks differ in size
 
 
 @dataclass(frozen=True)
@@ -22,7 +34,7 @@ class Chunkwise:
     """An op, as its operands turned out. A `uniform` one has one value, passed as a scalar."""
 
     op: GenericOp
-    shapes: tuple[Extents, ...]
+    shapes: tuple[tuple[int, ...], ...]
     uniform: tuple[bool, ...]
     captures: tuple[Type, ...]  # of the values that the body takes from outside
 
@@ -40,19 +52,26 @@ class Chunkwise:
         type_ = self.chunk_type(n, extents)
         return type_.element if self.uniform[n] else type_
 
-    def _init(self, b: Builder, n: int, extents: Extents, argument: Value) -> Operand:
+    def _filled(self, b: Builder, n: int, sizes: Sequence[Size], scalar: Value) -> Operand:
+        indexing = self.op.indexing_maps[n]
+        shape = [
+            sizes[r.position] if isinstance(r, Dim) else own
+            for r, own in zip(indexing.results, self.shapes[n])
+        ]
+        return Operand(b.fill(scalar, b.empty(shape, scalar.type.element)), indexing)
+
+    def _init(self, b: Builder, n: int, sizes: Sequence[Size], argument: Value) -> Operand:
         if self.uniform[n]:
-            type_ = self.chunk_type(n, extents)
-            argument = b.fill(argument, b.empty([size or 0 for size in type_.shape], type_.element))
+            return self._filled(b, n, sizes, argument)
         return Operand(argument, self.op.indexing_maps[n])
 
     def chunk_block(self, extents: Extents, merging: Merging | None) -> Block:
-        """It takes the operands, the captures and the offsets. A partial takes no inits."""
+        """It takes the operands, captures, offsets and rulers. A partial takes no inits."""
         op, outside = self.op, captured(self.op.body)
         taken = range(op.num_inputs if merging else len(op.operands))
 
         def build(b: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
-            rest = args[len(taken) :]
+            rest, sizes = args[len(taken) :], _measured(b, extents, args)
             renaming = dict(zip([value.name for value in outside], rest))
             offsets = dict(zip(self.offset_loops, rest[len(outside) :]))
             inputs = [
@@ -60,17 +79,12 @@ class Chunkwise:
                 for n, indexing in enumerate(op.input_maps)
             ]
             if merging:
-                shapes = (
-                    self.chunk_type(n, extents).shape
-                    for n in range(op.num_inputs, len(op.operands))
+                starts = enumerate(
+                    (b.constant(x.data, x.type) for x in merging.neutral), op.num_inputs
                 )
-                starts = [
-                    filled(b, [n or 0 for n in shape], x)
-                    for shape, x in zip(shapes, merging.neutral)
-                ]
-                outputs = list(map(Operand, starts, op.output_maps))
+                outputs = [self._filled(b, n, sizes, start) for n, start in starts]
             else:
-                outputs = [self._init(b, n, extents, args[n]) for n in taken[op.num_inputs :]]
+                outputs = [self._init(b, n, sizes, args[n]) for n in taken[op.num_inputs :]]
 
             def body(
                 inner: Builder, ins: Sequence[Value], accs: Sequence[Value], at: Indices
@@ -82,10 +96,10 @@ class Chunkwise:
 
                 return inner.inline(op.body, [*ins, *accs], index, renaming)
 
-            return Draft(tuple(inputs), tuple(outputs), op.iterator_types, extents, body).emit(b)
+            return Draft(tuple(inputs), tuple(outputs), op.iterator_types, sizes, body).emit(b)
 
         types = [*(self._argument_type(n, extents) for n in taken), *self.captures]
-        types += [INDEX] * len(self.offset_loops)
+        types += [INDEX] * len(self.offset_loops) + _ruler_types(extents)
         return Builder().block([("arg", t) for t in types], build)
 
     def merge_program(
@@ -103,18 +117,33 @@ class Chunkwise:
             return [x.value for x in reduce(merging.merge, later, traced(b, accs))]
 
         def build(b: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
+            sizes = _measured(b, extents, args)
             outputs = [
-                self._init(b, n, extents, arg) if from_init else Operand(arg, op.indexing_maps[n])
+                self._init(b, n, sizes, arg) if from_init else Operand(arg, op.indexing_maps[n])
                 for n, arg in zip(results, args)
             ]
             inputs = list(map(Operand, args[len(results) :], op.output_maps * count))
             return (
-                Draft((), (), op.iterator_types, extents, body)
+                Draft((), (), op.iterator_types, sizes, body)
                 .over_outputs(inputs, outputs, body)
                 .emit(b)
             )
 
-        return as_text(Builder().block([("state", t) for t in [*first, *states * count]], build))
+        return as_text(
+            Builder().block(
+                [("state", t) for t in [*first, *states * count, *_ruler_types(extents)]], build
+            )
+        )
+
+
+def _ruler_types(extents: Extents) -> list[Type]:
+    """A ruler is an unread vector, whose length is a chunk's along one loop."""
+    return [TensorType((None,), I1)] * extents.count(None)
+
+
+def _measured(b: Builder, extents: Extents, args: Sequence[Value]) -> tuple[Size, ...]:
+    rulers = iter(args[len(args) - extents.count(None) :])
+    return tuple(b.extent(next(rulers), 0) if n is None else n for n in extents)
 
 
 def scalar_program(op: Op) -> str:

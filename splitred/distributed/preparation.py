@@ -12,6 +12,7 @@ from splitred.ir import Block, Builder, GenericOp, Op, Program, Value
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
 from splitred.plan.fusion import fused
+from splitred.plan.multiply_add import contract_multiply_add
 from splitred.reference import flat_body
 from splitred.split.analysis import Analysis, analyse
 from splitred.split.loop_split import Merging, Results
@@ -25,7 +26,11 @@ class Linked:
     combiner: Combiner | None
 
 
-Joining = Merging | Linked | Refused  # how the chunks along a reduction are joined
+class Invariant:
+    """The order is that of `batch_invariant`, whatever the chunks."""
+
+
+Joining = Merging | Linked | Invariant | Refused  # how the chunks along a reduction are joined
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,15 @@ class Prepared:
     reductions: Mapping[str, Joining]  # by the name of the op's first result
 
 
-def prepare(program: Program, combiner: Combiner | None) -> Prepared:
+def prepare(program: Program, combiner: Combiner | None, batch_invariant: bool = False) -> Prepared:
     """A refusal is kept for later: it matters only if that reduction's loops are chunked."""
     reductions: dict[str, Joining] = {}
 
     def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
+            return None
+        if batch_invariant and not all(init.type.element.is_integer for init in op.inits):
+            reductions[op.results[0].name] = Invariant()
             return None
         if not isinstance(found := _analysed(op, combiner), Analysis):
             reductions[op.results[0].name] = found
@@ -55,6 +63,7 @@ def prepare(program: Program, combiner: Combiner | None) -> Prepared:
 
     block = flat_body(program)
     with compiling():
+        block = contract_multiply_add(block) if batch_invariant else block
         return Prepared(rebuild(fused(block), visit), reductions)
 
 

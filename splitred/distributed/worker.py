@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from splitred.compiler import pipeline
 from splitred.forking import NO_FORK
 from splitred.ir import Array
@@ -19,11 +21,19 @@ _CACHED_PROGRAMS = 256
 
 
 @lru_cache(_CACHED_PROGRAMS)
-def _kernel(text: str, is_planned: bool) -> Kernel:
+def _kernel(text: str, order: Order) -> Kernel:
     target = cpu_target(threads=1)
-    return target.runtime(
-        pipeline(parse(text), target, Order.AS_WRITTEN if is_planned else Order.FASTEST)
-    )
+    return target.runtime(pipeline(parse(text), target, order))
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """It tells a program a chunk's length, as an array that takes no memory."""
+
+    length: int
+
+    def __array__(self, *_: object, **__: object) -> Array:
+        return np.broadcast_to(False, self.length)
 
 
 @dataclass(frozen=True)
@@ -31,10 +41,10 @@ class Run:
     """Takes arrays, and tuples of them as other tasks return. Returns a tuple."""
 
     text: str
-    is_planned: bool = False
+    order: Order = Order.FASTEST
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         with NO_FORK:  # or each of a worker's threads would compile the first chunk's kernel
-            kernel = _kernel(self.text, self.is_planned)
+            kernel = _kernel(self.text, self.order)
         arrays = (x for own in arguments for x in (own if type(own) is tuple else [own]))
         return as_tuple(kernel(*arrays))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from splitred.affine import AffineMap, Const, Dim, Expr, Symbol, as_expr
 from splitred.errors import Place
@@ -137,6 +138,16 @@ class Builder:
         apply = AffineMap(len(dims), len(symbols), (expr,))
         result = self.value("i" if dims else "n", INDEX)
         return self.add(AffineApply((*dims, *symbols), (result,), apply))
+
+    def extreme(
+        self, kind: Literal["min", "max"], terms: Callable[[Expr], Sequence[Expr | int]], size: Size
+    ) -> Size:
+        """The least or the greatest of some functions of a size."""
+        if isinstance(size, int):
+            values = [int(as_expr(term).evaluate(())) for term in terms(Const(size))]
+            return min(values) if kind == "min" else max(values)
+        indexing = AffineMap(0, 1, tuple(map(as_expr, terms(Symbol(0)))))
+        return self.add(AffineApply((size,), (self.value("n", INDEX),), indexing, kind))
 
     def extent(self, tensor: Value, axis: int) -> Size:
         if (static := tensor.type.shape[axis]) is not None:

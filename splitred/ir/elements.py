@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from splitred.dtypes import as_dtype
 from splitred.errors import BadArgument
 from splitred.ir import F32, I1, ScalarType, Shape, scalar_type
-from splitred.ir.types import as_dtype, type_of_dtype
+from splitred.ir.types import type_of_dtype
 
 DType = Any  # an MLIR type's name, or anything that `np.dtype` takes
 _KINDS = {"int": 1, "index": 1, "float": 2, "complex": 3}

@@ -56,6 +56,9 @@ class Footprint:
     writes: tuple[Walk, ...]
     body: Block
     stands_alone: bool = False  # it updates a buffer in place, or reads one at computed indices
+    dynamic: frozenset[int] = frozenset()  # the loops whose extents are only estimates
+    folded: frozenset[int] = frozenset()  # the ordered loops of an inner reduction
+    is_limited: bool = False  # it skips the iterations that lie past some end
 
     @staticmethod
     def of(op: Draft) -> Footprint:
@@ -67,7 +70,8 @@ class Footprint:
         read = captured(body)
         reads = tuple(_tensor_walk(x) for x, arg in zip(op.inputs, args) if arg in read)
         extents, writes = tuple(map(assumed, op.extents)), tuple(map(_tensor_walk, op.outputs))
-        return Footprint(extents, op.dims("parallel"), reads, writes, writes, body)
+        dynamic = frozenset(dim for dim, n in enumerate(op.extents) if isinstance(n, Value))
+        return Footprint(extents, op.dims("parallel"), reads, writes, writes, body, dynamic=dynamic)
 
     @cached_property
     def independent(self) -> tuple[int, ...]:
@@ -76,6 +80,11 @@ class Footprint:
     @cached_property
     def ordered(self) -> tuple[int, ...]:
         return tuple(d for d, n in enumerate(self.extents) if n > 1 and d not in self.parallel)
+
+    @property
+    def resumable(self) -> list[int]:
+        """The ordered loops whose state is the outputs, so that they can stop and go on later."""
+        return [dim for dim in self.ordered if dim not in self.folded]
 
     @cached_property
     def cost(self) -> int:

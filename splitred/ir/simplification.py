@@ -20,6 +20,8 @@ def is_total(op: Op) -> bool:
         return all(is_total(inner) for branch in op.regions for inner in branch.ops)
     if isinstance(op, ScalarOp):
         return not op.definition.can_trap
+    if isinstance(op, AffineApply):
+        return all(result.is_pure_affine for result in op.map.results)
     return isinstance(op, Constant | LoopIndex) and isinstance(op.result.type, ScalarType)
 
 

@@ -340,3 +340,12 @@ def trace(function: Callable[..., Sequence[Traced]], *groups: Sequence[ScalarTyp
         return [x.value for x in function(*(tuple(next(rest) for _ in group) for group in groups))]
 
     return Builder().block([("x", type_) for group in groups for type_ in group], build)
+
+
+def by_parts(function: Callable[..., Traced], *operands: Traced) -> Traced:
+    """On real numbers; or on the real parts and on the imaginary parts of complex ones."""
+    if operands[0].type.kind != "complex":
+        return function(*operands)
+    return function(*(x.real for x in operands)).op(
+        "complex.create", function(*(x.imag for x in operands))
+    )

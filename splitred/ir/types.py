@@ -12,11 +12,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from splitred.dtypes import Array as Array
+from splitred.dtypes import as_dtype
 from splitred.errors import InvalidProgram
-from splitred.forking import NO_FORK, cached_property
+from splitred.forking import cached_property
 from splitred.limits import MAX_RANK
 
-Array = npt.NDArray[Any]
 Shape = tuple[int | None, ...]  # None is a dynamic extent
 TypeKind = Literal["int", "index", "float", "complex", "foreign"]
 
@@ -75,15 +76,6 @@ _OF_ML_DTYPES = {f"f8{name}": f"float8_{name.lower()}" for name in _F8_FORMATS} 
 _FLOATS = {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)} | _OF_ML_DTYPES
 _COMPLEXES = {"complex<f32>": "complex64", "complex<f64>": "complex128"}
 _BY_DTYPE = {dtype: name for name, dtype in (_FLOATS | _COMPLEXES | {"i1": "bool"}).items()}
-
-
-def as_dtype(given: Any) -> np.dtype[Any]:
-    """`np.dtype`, with the names of ml_dtypes too, whose import is slow enough to put off."""
-    if isinstance(given, str) and given in _OF_ML_DTYPES.values():
-        with NO_FORK:
-            import ml_dtypes  # noqa: F401
-    dtype: np.dtype[Any] = np.dtype(given)
-    return dtype
 
 
 @cache

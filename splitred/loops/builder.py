@@ -8,11 +8,14 @@ from typing import Any
 
 from splitred.affine import Const, Dim, Expr, Symbol, as_expr, simplify_within, value_range
 from splitred.bufferise.indexing import Indexing
-from splitred.bufferise.ops import Buffer, BufferProgram
+from splitred.bufferise.ops import Buffer, BufferProgram, Measure
+from splitred.errors import BadArgument
 from splitred.ir import INDEX, AffineApply, Block, Builder, Names, Op, Value
 from splitred.ir.rewriting import replace_ops
-from splitred.loops.ops import AffineFor, LaneBand, Prefetch, Tasks, Threads
+from splitred.ir.traversal import captured
+from splitred.loops.ops import AffineFor, AffineIf, LaneBand, Prefetch, Tasks, Threads
 from splitred.schedule.schedule import Schedule, StageOp
+from splitred.sizes import LARGEST, Extent, most
 
 Bound = Expr | int | Sequence[Expr | int]  # several stand for their maximum or minimum
 LoopBody = Callable[[Builder, Expr, tuple[Value, ...]], Sequence[Value] | None]
@@ -23,6 +26,33 @@ class LoopBuilder(Indexing):
         self.ranges[len(self.dims)] = low, max(low, high)
         self.dims.append(value)
         return Dim(len(self.dims) - 1)
+
+    def bounds(self, expr: Expr) -> tuple[int, int]:
+        if isinstance(expr, Const):
+            return expr.value, expr.value
+        symbols = {n: self.sizes[n].bounds for n in expr.used_symbols if n in self.sizes}
+        try:
+            return value_range(expr, self.ranges, symbols)
+        except BadArgument:
+            return -LARGEST, LARGEST
+
+    def only_where(
+        self,
+        b: Builder,
+        condition: Expr,
+        body: Callable[[Builder], Sequence[Value] | None],
+        otherwise: Sequence[Value] = (),
+    ) -> Sequence[Value]:
+        """An `affine.if`; or just its body, if the condition is never negative."""
+        if self.bounds(condition)[0] >= 0:
+            return body(b) or ()
+        block, (test, operands) = (
+            b.block((), lambda inner, _: body(inner) or ()),
+            self.applied(condition),
+        )
+        results = b.values("chosen", [value.type for value in otherwise]) if otherwise else ()
+        b.ops.append(AffineIf((*operands, *otherwise), results, test, regions=(block,)))
+        return results
 
     def value(self, b: Builder, expr: Expr) -> Value:
         indexing, operands = self.applied(expr)
@@ -40,7 +70,7 @@ class LoopBuilder(Indexing):
         kept = list(dict.fromkeys(simplify_within(as_expr(term), self.ranges) for term in terms))
         for term in list(kept):
             gaps = (term - other if is_upper else other - term for other in kept if other != term)
-            if any(value_range(gap, self.ranges)[0] >= 0 for gap in gaps):
+            if any(self.bounds(gap)[0] >= 0 for gap in gaps):
                 kept.remove(term)
         return kept
 
@@ -57,14 +87,14 @@ class LoopBuilder(Indexing):
     ) -> tuple[Value, ...]:
         """An `affine.for`; or just its body if it has one trip, or nothing if it has none."""
         starts, stops = self.canonical(lower, is_upper=False), self.canonical(upper, is_upper=True)
-        spans = [value_range(stop - start, self.ranges) for start in starts for stop in stops]
+        spans = [self.bounds(stop - start) for start in starts for stop in stops]
         longest = min(high for _, high in spans)
         if longest <= 0:
             return tuple(inits)
         if longest <= step and min(low for low, _ in spans) > 0 and len(starts) == 1:
             return tuple(body(b, starts[0], tuple(inits)) or ())
-        low = max(value_range(start, self.ranges)[0] for start in starts)
-        high = min(value_range(stop, self.ranges)[1] for stop in stops) - 1
+        low = max(self.bounds(start)[0] for start in starts)
+        high = min(self.bounds(stop)[1] for stop in stops) - 1
         if all(isinstance(start, Const) for start in starts):
             high -= (high - low) % step
 
@@ -84,11 +114,11 @@ class LoopBuilder(Indexing):
         self,
         b: Builder,
         hint: str,
-        extents: Sequence[int],
+        extents: Sequence[Extent],
         body: Callable[[Builder, list[Expr]], object],
     ) -> Block:
         def build(inner: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
-            body(inner, [self._dim(arg, 0, extent - 1) for arg, extent in zip(args, extents)])
+            body(inner, [self._dim(arg, 0, most(extent) - 1) for arg, extent in zip(args, extents)])
             return ()
 
         return b.block([(hint, INDEX)] * len(extents), build)
@@ -96,16 +126,16 @@ class LoopBuilder(Indexing):
     def tasks(
         self,
         b: Builder,
-        extents: Sequence[int],
+        extents: Sequence[Extent],
         body: Callable[[Builder, list[Expr]], object],
         private: Sequence[Buffer] = (),
-        threads: int = 1,
+        threads: Extent = 1,
     ) -> None:
         block = self._band(b, "task", extents, body)
         b.ops.append(Tasks((), (), tuple(extents), tuple(private), threads, regions=(block,)))
 
     def threads(
-        self, b: Builder, extent: int, body: Callable[[Builder, list[Expr]], object]
+        self, b: Builder, extent: Extent, body: Callable[[Builder, list[Expr]], object]
     ) -> None:
         b.ops.append(Threads((), (), (extent,), regions=(self._band(b, "thread", [extent], body),)))
 
@@ -129,7 +159,7 @@ def with_loops(
 ) -> BufferProgram:
     """The program with loops in place of each stage."""
     program = schedule.program
-    names, loops = Names(program.names), LoopBuilder(program.symbols)
+    names, loops = Names(program.names), LoopBuilder(program.symbols, program.sizes)
 
     def rewrite(op: Op) -> list[Op] | None:
         if not isinstance(op, StageOp):
@@ -138,4 +168,7 @@ def with_loops(
         return b.ops
 
     body = replace_ops(program.body, rewrite)
+    used = captured(body)
+    measures = (Measure((), (loops.symbols[n],), size) for n, size in loops.sizes.items())
+    body = replace(body, ops=(*(op for op in measures if op.result in used), *body.ops))
     return replace(program, body=body, names=frozenset(names))

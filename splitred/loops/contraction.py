@@ -7,16 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from splitred.affine import Dim, Expr, linear_form
+from splitred.affine import Dim, Expr
 from splitred.affine.row_major import flat_index
 from splitred.bufferise.nest import Nest, Slot
 from splitred.bufferise.ops import Buffer
 from splitred.ir import Block, Builder, Op, Value
 from splitred.ir.traversal import captured, needed_for
+from splitred.loops.accumulation import Point, Spans
 from splitred.loops.builder import LoopBuilder
-from splitred.loops.tiles import Point, Spans, Tiler
+from splitred.loops.tiles import Tiler
 from splitred.schedule.cpu.contraction import ContractionStage, ops_after
 from splitred.schedule.cpu.lanes import Lanes
+from splitred.sizes import ceildiv
 
 
 def _reading(
@@ -48,7 +50,7 @@ class _Packed:
             panel, row, lanes = 1, None, Lanes(((list(k)[-1], width),), 1, width)
         else:
             strip = 1 << (min(width, panel) - 1).bit_length()
-            row = _row(inputs.values(), dim, k)
+            row = _row(nest, inputs.values(), dim, k)
             lanes = Lanes(((dim, panel),), 1, width, strip=strip)
         at = [Dim(dim) % block // panel, *(Dim(d) % n for d, n in k.items()), Dim(dim) % panel]
         shape, name = [block // panel, *k.values(), panel], "packed_a" if is_a else "packed_b"
@@ -61,6 +63,8 @@ class _Packed:
             tuple(b.constant(0, value.type.element) for value in values),
             tuple(slots.values()),
             replace(body, args=(*inputs, *(b.value("unread", value.type) for value in values))),
+            sizes=nest.sizes,
+            limits=nest.limits,
         )
         return _Packed(slots, copy, lanes)
 
@@ -68,16 +72,16 @@ class _Packed:
         """It follows the source's layout, since the buffer is in cache and the source is not."""
         tiler, shape = Tiler(loops, self.copy), self.copy.footprint
         strides = shape.reads[0].strides if shape.reads else {}
-        steps = [(d, self.lanes.size(d)) for d in spans if d not in shape.ordered]
-        steps.sort(key=lambda step: -abs(strides.get(step[0], 0)))
-        copy = partial(tiler.box, self.lanes, {dim: spans[dim] for dim in shape.ordered})
-        tiler.boxes(b, steps, spans, copy, point)
+        dims = [dim for dim in spans if dim not in shape.ordered]
+        dims.sort(key=lambda dim: -abs(strides.get(dim, 0)))
+        ordered = {dim: spans[dim] for dim in shape.ordered}
+        tiler.boxes(b, dims, self.lanes, spans, ordered, point)
 
 
-def _row(inputs: Iterable[Slot], dim: int, k: Mapping[int, int]) -> int | None:
+def _row(nest: Nest, inputs: Iterable[Slot], dim: int, k: Mapping[int, int]) -> int | None:
     """If the source lies along K and across the panel, that loop: packing then transposes."""
-    forms = [linear_form(slot.offset) for slot in inputs]
-    strides = forms[0].coefficients if forms and forms[0] else {}
+    forms = [nest.strides(slot.offset) for slot in inputs]
+    strides = forms[0].strides if forms and forms[0] else {}
     return next((d for d in k if strides.get(d) == 1 and strides.get(dim) != 1), None)
 
 
@@ -109,11 +113,9 @@ def emit_contraction(b: Builder, loops: LoopBuilder, stage: ContractionStage) ->
         def row_block(columns: Spans, depth: Spans, inner: Builder, rows: Spans) -> None:
             if packed_a:
                 packed_a.fill(inner, loops, point, {**rows, **depth})
-            micro_kernel = partial(tiler.box, lanes, depth)
-            steps = [(n, tiles.nr), (m, tiles.mr)]
-            tiler.boxes(inner, steps, {**columns, **rows}, micro_kernel, point, hints=("jr", "ir"))
+            tiler.boxes(inner, [n, m], lanes, {**columns, **rows}, depth, point, ("jr", "ir"))
 
         tiler.blocks(outer, {n: tiles.nc}, spans, column_block, "jc")
 
-    counts = [-(-nest.extents[dim] // size) for dim, size in stage.tasks.items()]
+    counts = [ceildiv(nest.extents[dim], size) for dim, size in stage.tasks.items()]
     loops.tasks(b, counts, task, [slot.buffer for slot in slots.values()], stage.threads)

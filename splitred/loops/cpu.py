@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from splitred.affine import Const, Expr
-from splitred.bufferise.ops import BufferProgram
+from splitred.bufferise.ops import Buffer, BufferProgram
 from splitred.ir import Builder
 from splitred.loops.builder import LoopBuilder, with_loops
 from splitred.loops.contraction import emit_contraction
+from splitred.loops.ops import Tasks
 from splitred.loops.tiles import Tiler
+from splitred.loops.twins import fingerprint, on_buffers
 from splitred.schedule.cpu.contraction import ContractionStage
 from splitred.schedule.cpu.machine import Machine
 from splitred.schedule.cpu.stages import TaskStage
@@ -15,7 +19,26 @@ from splitred.schedule.schedule import Schedule
 
 
 def cpu_loops(schedule: Schedule, _: Machine) -> BufferProgram:
-    return with_loops(schedule, _emit_stage)
+    firsts: dict[object, tuple[Tasks, list[Buffer]]] = {}
+
+    def emit(b: Builder, loops: LoopBuilder, stage: TaskStage | ContractionStage) -> None:
+        nests, private = (
+            ([stage.nest], {})
+            if isinstance(stage, ContractionStage)
+            else ([x.nest for x in stage.members], stage.private)
+        )
+        pattern, buffers = fingerprint(nests) or (None, [])
+        key = pattern, type(stage), tuple(buffer in private for buffer in buffers)
+        if key in firsts:
+            first, theirs = firsts[key]
+            b.ops.append(on_buffers(first, dict(zip(theirs, buffers))))
+            return
+        _emit_stage(b, loops, stage)
+        if buffers and b.ops and isinstance(tasks := b.ops[-1], Tasks):
+            b.ops[-1] = tasks = replace(tasks, pattern=len(firsts))
+            firsts[key] = tasks, buffers
+
+    return with_loops(schedule, emit)
 
 
 def _emit_stage(b: Builder, loops: LoopBuilder, stage: TaskStage | ContractionStage) -> None:
@@ -24,9 +47,11 @@ def _emit_stage(b: Builder, loops: LoopBuilder, stage: TaskStage | ContractionSt
         return
 
     def task(inner: Builder, at: list[Expr]) -> None:
-        windows = {whole: (part, at[0] * part.size) for whole, part in stage.private.items()}
+        windows = {
+            whole: (part, at[0] * loops.expr(part.size)) for whole, part in stage.private.items()
+        }
         for member in stage.members:
-            spans = {dim: (at[0] * size, size) for dim, size in member.tile.items()}
+            spans = {dim: (at[0] * loops.expr(size), size) for dim, size in member.tile.items()}
             Tiler(loops, member.nest, windows, member.prefetches).emit(inner, member.lanes, spans)
 
     if stage.tasks == 1:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from splitred.affine import AffineMap
-from splitred.bufferise.ops import Buffer, BufferProgram, Load, Store
+from splitred.bufferise.ops import Buffer, BufferProgram, Load, Measure, Store
 from splitred.ir import INDEX, Assert, Block, Constant, If, Names, Op, Value
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import captured, walk
@@ -66,8 +66,8 @@ def _cut(names: Names, block: Block) -> Block:
             for op in run:
                 yield op if isinstance(op, Tasks) else replace(op, regions=(_cut(names, op.body),))
 
-    constants = [op for op in block.ops if isinstance(op, Constant)]
-    rest = (op for op in block.ops if not isinstance(op, Constant))
+    constants = [op for op in block.ops if isinstance(op, Constant | Measure)]
+    rest = (op for op in block.ops if not isinstance(op, Constant | Measure))
     return replace(block, ops=(*constants, *cut(rest)))
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate
 
 from splitred.bufferise.ops import ALIGNMENT, Access, Buffer, BufferProgram
-from splitred.errors import Unsupported
 from splitred.ir import Op
 from splitred.ir.traversal import walk
 from splitred.loops.ops import Tasks
+from splitred.sizes import Extent, estimate, maximum
 
 
 @dataclass(frozen=True)
@@ -17,24 +19,15 @@ class MemoryPlan:
     """Arguments, results and constants are passed in. The rest is carved from one workspace."""
 
     passed: tuple[Buffer, ...]
-    shared: Mapping[Buffer, int]  # offsets in the workspace
-    private: Mapping[Buffer, int]  # offsets in a thread's part, which follows the shared buffers
-    shared_bytes: int
-    private_bytes: int
+    shared: Mapping[Buffer, Extent]  # offsets in the workspace
+    private: Mapping[Buffer, Extent]  # offsets in a thread's part, which follows the shared buffers
+    shared_bytes: Extent
+    private_bytes: Extent
 
-    def workspace_bytes(self, threads: int) -> int:
+    def workspace_bytes(self, threads: int) -> Extent:
         """With room to align its start."""
         needed = self.shared_bytes + threads * self.private_bytes
         return needed and needed + ALIGNMENT
-
-
-def require_room(program: BufferProgram, workspace_bytes: int, limit: int) -> None:
-    needed = workspace_bytes + sum(result.buffer.nbytes for result in program.results)
-    if needed > limit:
-        raise Unsupported(
-            f"the kernel would need {needed / 2**30:.3g} GiB,"
-            f" above the limit of {limit / 2**30:g} GiB"
-        )
 
 
 def buffers_in(ops: Iterable[Op]) -> list[Buffer]:
@@ -44,27 +37,37 @@ def buffers_in(ops: Iterable[Op]) -> list[Buffer]:
 def plan_memory(program: BufferProgram) -> MemoryPlan:
     passed = [tensor.buffer for tensor in program.arguments + program.results]
     passed += [buffer for buffer in buffers_in(program.body.ops) if buffer.space == "constant"]
-    private, private_bytes = dict[Buffer, int](), 0
+    private = dict[Buffer, Extent]()
+    private_bytes: Extent = 0
     for band in (op for op in walk(program.body.ops) if isinstance(op, Tasks)):
-        offset = 0
-        for buffer in band.private:
-            private[buffer], offset = offset, offset + buffer.padded_bytes
-        private_bytes = max(private_bytes, offset)
+        *offsets, end = _end_to_end(buffer.padded_bytes for buffer in band.private)
+        private.update(zip(band.private, offsets))
+        private_bytes = maximum(private_bytes, end)
     placed = {*passed, *private}
     steps = [[x for x in buffers_in([op]) if x not in placed] for op in program.body.ops]
     last_step = {buffer: n for n, buffers in enumerate(steps) for buffer in buffers}
-    shared, alive = dict[Buffer, int](), list[Buffer]()
+    # Static buffers take the first gap that fits. Dynamic ones take turns in slots after those.
+    static, slots, alive = dict[Buffer, int](), list[list[Buffer]](), list[Buffer]()
     for n, buffers in enumerate(steps):
         alive = [buffer for buffer in alive if last_step[buffer] >= n]
-        for buffer in (x for x in buffers if x not in shared):
-            shared[buffer] = _first_gap(
-                sorted((shared[x], x.padded_bytes) for x in alive), buffer.padded_bytes
-            )
+        for buffer in (x for x in buffers if x not in alive):
+            if isinstance(size := buffer.padded_bytes, int):
+                taken = ((static[x], estimate(x.padded_bytes)) for x in alive if x in static)
+                static[buffer] = _first_gap(sorted(taken), size)
+            elif free := next((slot for slot in slots if slot[-1] not in alive), None):
+                free.append(buffer)
+            else:
+                slots.append([buffer])
             alive.append(buffer)
-    shared_bytes = max(
-        (offset + buffer.padded_bytes for buffer, offset in shared.items()), default=0
-    )
-    return MemoryPlan(tuple(passed), shared, private, shared_bytes, private_bytes)
+    static_bytes = max((at + estimate(x.padded_bytes) for x, at in static.items()), default=0)
+    sizes = (reduce(maximum, (buffer.padded_bytes for buffer in slot)) for slot in slots)
+    _, *offsets, end = _end_to_end([static_bytes, *sizes])
+    shared = {**static, **{buffer: at for slot, at in zip(slots, offsets) for buffer in slot}}
+    return MemoryPlan(tuple(passed), shared, private, end, private_bytes)
+
+
+def _end_to_end(sizes: Iterable[Extent]) -> list[Extent]:
+    return list(accumulate(sizes, initial=0))
 
 
 def _first_gap(taken: Iterable[tuple[int, int]], size: int) -> int:

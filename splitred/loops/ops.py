@@ -1,4 +1,4 @@
-"""The ops that only loops have: `affine.for`, bands of `affine.parallel`, and prefetches."""
+"""The ops that only loops have: `affine.for`, `affine.if`, `affine.parallel` and prefetches."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from splitred.affine import AffineMap
 from splitred.bufferise.ops import Access, Applied, Buffer
 from splitred.ir import INDEX, Op, Value
 from splitred.ir.core import require, require_indices, require_types, types_of
+from splitred.sizes import Extent
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +51,31 @@ class AffineFor(Op):
 
 
 @dataclass(frozen=True, slots=True)
+class AffineIf(Op):
+    """Its body runs where `condition` is not negative. Elsewhere the results are the last operands.
+
+    Within a band, the condition never rises from the first lane to another, and lanes may differ.
+    """
+
+    condition: AffineMap
+
+    @property
+    def test(self) -> Applied:
+        return Applied(self.condition, self.operands[: self.condition.num_inputs])
+
+    @property
+    def otherwise(self) -> tuple[Value, ...]:
+        return self.operands[self.condition.num_inputs :]
+
+
+@dataclass(frozen=True, slots=True)
 class AffineParallel(Op):
     """A band of indices from 0 whose iterations touch different elements.
 
     It has no reductions: their order would be unspecified, and a kernel's bits are not.
     """
 
-    extents: tuple[int, ...]
+    extents: tuple[Extent, ...]  # only those of tasks may be dynamic
 
     def __post_init__(self) -> None:
         require_indices("a band's arguments", self.body.args, len(self.extents))
@@ -68,7 +87,8 @@ class Tasks(AffineParallel):
     """Iterations go to a CPU's threads or a GPU's blocks. Each has its own `private` buffers."""
 
     private: tuple[Buffer, ...] = ()
-    threads: int = 1  # on a CPU, the most that share them
+    threads: Extent = 1  # on a CPU, the most that share them
+    pattern: int | None = None  # bands with the same one differ only in their buffers
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,6 @@ from splitred.ir.draft import Draft
 from splitred.ir.tracing import Traced, call, trace
 from splitred.ir.traversal import captured, depending_on, needed_for
 from splitred.plan.fusion import absorbed, emit_tidily, is_elementwise
-from splitred.plan.reindexing import is_filled
 from splitred.split.loop_split import Merging
 
 _REACH = 4  # ops between one reduction and the next
@@ -55,7 +54,7 @@ class PlainReduction:
         last = next(
             (x for x in op.body.ops if isinstance(x, ScalarOp) and x.result == result), None
         )
-        is_plain = is_filled(op.extents) and op.independent_dims == op.parallel_dims
+        is_plain = 0 not in op.extents and op.independent_dims == op.parallel_dims
         if (
             not is_plain
             or last is None

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from splitred.errors import InvalidProgram, Refused
 from splitred.ir import Builder, GenericOp, Program, scalar_type
 from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.splitting import Splitter
 from splitred.split.analysis import require_splittable
-from splitred.split.loop_split import Form, Layout, Results
+from splitred.split.loop_split import Layout, Results
 from splitred.split.rewriting import Constants, rewrite_reductions
 from splitred.split.transform import Split, for_op, longest_reduction, split_op
+from splitred.split.tree import BLOCKS, LANES, Tree
 
 _MODEST_RATIOS = (4, 3, 2)
-_WORDS = {Form.SCALING: "blocks (chunk {})", Form.INNER_PARALLEL: "lanes (inner-parallel ratio {})"}
 
 
 def split_by_plan(
@@ -57,14 +55,15 @@ def _planned(
         results = splitter.split(b, op, constants)
     except InvalidProgram:  # the stack of splits is past a limit that a single one may be within
         return None
-    return (results, _described(splitter.log)) if results and splitter.log else None
+    return (results, _described(splitter.log[0])) if results and splitter.log else None
 
 
-def _described(applied: Sequence[tuple[str, Layout]]) -> str:
-    """The first split and those of its partial op; the rest are of merges and tails."""
-    own = [applied[0], *takewhile(lambda entry: entry[0] == "partial", applied[1:])]
-    splits = " of ".join(_WORDS[layout.form].format(layout.factor) for _, layout in own)
-    return f"the planner's choice is {splits}"
+def _described(first: Layout | Tree) -> str:
+    if isinstance(first, Layout):
+        return f"the planner's choice is blocks (chunk {first.factor})"
+    blocks = [f"blocks (chunk {x.stride})" for x in first.digits if x.level == BLOCKS]
+    lanes = [f"lanes (inner-parallel ratio {x.radix})" for x in first.digits if x.level == LANES]
+    return f"the planner's choice is {' of '.join(blocks + lanes) or f'chains of {first.chain}'}"
 
 
 def _modest(b: Builder, op: GenericOp, constants: Constants, options: Split) -> tuple[Results, str]:

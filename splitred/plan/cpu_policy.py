@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
-from splitred.ir import Builder, GenericOp, Value
+from splitred.ir import Builder, GenericOp
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.ir.printer import op_name
-from splitred.plan.policy import Chooser, Step, in_runs
+from splitred.layouts import NO_HINTS, Hints
+from splitred.plan.policy import Step, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
+from splitred.split.tree import BLOCKS, CHAINS, LANES, STEPS, Digit, Tree
 
-_DYNAMIC_LEVELS = 4  # of blocks; the tree stays shallow enough up to some millions of steps
 _ENOUGH_BLOCKS = 32  # for threads to share
 _ENOUGH_OUTPUTS = 64  # for lanes and threads, if each must run in order
 _LEAST_ROWS = 64  # in a block of a column reduction, whose partials take one row each
@@ -23,36 +23,73 @@ _LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams in
 
 
 @dataclass(frozen=True)
-class _Allowance:
-    """What may still be done to an op, so that no split is applied to its own result."""
-
-    steps: int
-    blocks: int = _DYNAMIC_LEVELS  # a static extent shrinks to nothing; a dynamic one never does
-    lanes: bool = True
-
-    def inside(self, layout: Layout) -> _Allowance:
-        """For the partial op and the tail."""
-        return replace(self, blocks=0, lanes=self.lanes and layout.form is not Form.INNER_PARALLEL)
-
-    def above(self, op: Draft, layout: Layout, steps: int) -> _Allowance:
-        """For the merge."""
-        if layout.form is Form.INNER_PARALLEL:
-            return self.inside(layout)
-        return _Allowance(steps, self.blocks - isinstance(op.extents[layout.dim], Value))
-
-
-@dataclass(frozen=True)
 class CpuPolicy:
     vector_bytes: int = 64  # the widest vectors; narrower CPUs use several registers
-    steps: int = 512  # in one accumulator's chain: it bounds the rounding error and a task's size
-    merge_steps: int = 16  # the same among partials, which makes their merge a tree
+    steps: int = 512  # of one lane in a block
+    chain: int = 8  # steps of a float sum in its own type: it bounds the rounding error
+    merge_steps: int = 16  # among the partials of another merge that rounds
+    product_steps: int = 64  # in a chain of a batch-invariant sum of products
+    product_chains: int = 256  # in one of its blocks
     chain_bytes: int = 1 << 17  # a shorter row is still in cache when a second reduction reads it
     run_steps: int = 528  # of a lane in order: whole vectors, at a stride that spreads over a cache
     scan_bytes: int = 1 << 20  # of a block's inputs, which the cores' caches hold between them
     block_runs: int = 64  # the fewest in such a block, to fill the lanes of a few threads
+    hints: Hints = NO_HINTS
 
-    def split(self, op: Draft) -> Step | None:
-        return self._chooser(self._fastest, _Allowance(self.steps))(op)
+    def split(self, op: Draft) -> Step | Tree | None:
+        shape = self._footprint(op)
+        if not shape.ordered:
+            return None
+        if _is_tiled(shape):
+            return self._split_k(op, shape)
+        if (
+            not shape.dynamic.intersection(shape.ordered)
+            and shape.count(shape.ordered) <= 2 * self.chain
+        ):
+            return None
+        lanes, steps = self._lanes(shape), self.steps
+        if lanes == 1 and shape.inner_to_outer[-1] in shape.ordered:
+            # Blocks of whole rows are the only tasks that read memory in order, so have enough.
+            rows = floor_power_of_two(shape.count(shape.ordered) // _ENOUGH_BLOCKS)
+            steps = min(steps, max(_LEAST_ROWS, rows))
+        dims = [dim for dim in shape.inner_to_outer if dim in shape.ordered]
+        digits = self._digits(shape, dims, lanes, steps, unknown=shape.dynamic)
+        has_long_chains = shape.dynamic.intersection(dims) or shape.count(dims) > self.chain * lanes
+        chain = self.chain if has_long_chains and not shape.contractions else None
+        return Tree(
+            _placed(op, shape, digits), not shape.contractions, chain, top=self._split_merge
+        )
+
+    def invariant_split(self, op: Draft, *, is_product: bool) -> Tree:
+        """A choice that no extent and no layout can sway.
+
+        A sum of products may be a matmul in a larger batch, so it has no lanes and keeps its type.
+        """
+        shape, dims = Footprint.of(op), op.dims("reduction")[::-1]
+        if not is_product:
+            lanes = self._lane_count(shape)
+            digits = self._digits(shape, dims, lanes, self.steps, unknown=frozenset(dims))
+            return Tree(_placed(op, shape, digits), True, self.chain, is_kept=True)
+        # In a convolution, the inner loops belong to the filter, and go whole into a chain.
+        *inner, dim = dims
+        steps = self.steps * _LEAST_TILE if inner else self.product_steps
+        chain, chains = max(1, steps // shape.count(inner)), 1 if inner else self.product_chains
+        own = [
+            *(Digit(d, 1, None, STEPS) for d in inner),
+            Digit(dim, 1, chain, STEPS),
+            Digit(dim, chain, chains, CHAINS),
+            Digit(dim, chain * chains, None, BLOCKS),
+        ]
+        return Tree(_placed(op, shape, own), is_kept=True)
+
+    def _split_merge(self, op: Draft) -> Tree | None:
+        """Of many blocks, if it rounds and is not a plain sum."""
+        shape = Footprint.of(op)
+        if shape.count(shape.ordered) < 2 * self.merge_steps:
+            return None
+        digits = self._digits(shape, shape.ordered[::-1], 1, self.merge_steps, shape.dynamic)
+        is_dynamic = shape.dynamic.intersection(shape.ordered)  # and so it would never end
+        return Tree(_placed(op, shape, digits), top=None if is_dynamic else self._split_merge)
 
     def split_in_order(self, op: Draft) -> Step | None:
         return in_runs(op, self.run_steps, _ENOUGH_OUTPUTS)
@@ -67,83 +104,78 @@ class CpuPolicy:
         )
         return max(1, min(size // self.scan_bytes, runs // self.block_runs))
 
-    def invariant_split(self, op: Draft, *, is_product: bool) -> Step | None:
-        choose = partial(self._invariant, is_product=is_product)
-        return self._chooser(choose, _Allowance(self.steps))(op)
-
     def chain_block(self, first: GenericOp) -> int | None:
         """Only where the rows outgrow the cache."""
         shape, (dim,) = Footprint.of(Draft.of(Builder(), first)), first.reduction_dims
         extent, itemsize = shape.extents[dim], first.result.type.element.dtype.itemsize
-        if extent * itemsize < self.chain_bytes or shape.inner_to_outer[0] != dim:
+        is_long = (
+            self.hints.has_long_rows
+            if dim in shape.dynamic
+            else extent * itemsize >= self.chain_bytes
+        )
+        if not is_long or shape.inner_to_outer[0] != dim:
             return None
         # A variance does so little for each element that its second pass must come from L1.
         is_sum = any(op_name(last) == "arith.addf" for last in first.body.ops[-1:])
         longest = self.steps * self._lane_count(shape) // (4 if is_sum else 1)
-        return min(longest, floor_power_of_two(extent // _ENOUGH_BLOCKS))
+        shared = extent // 2 if dim in shape.dynamic else extent // _ENOUGH_BLOCKS
+        return min(longest, floor_power_of_two(shared))
 
-    def _chooser(
-        self, choose: Callable[[Draft, _Allowance], Layout | None], allowance: _Allowance
-    ) -> Chooser:
-        def step(op: Draft) -> Step | None:
-            if (layout := choose(op, allowance)) is None:
-                return None
-            inside = self._chooser(choose, allowance.inside(layout))
-            above = self._chooser(choose, allowance.above(op, layout, self.merge_steps))
-            return Step(layout, partial=inside, merge=above, tail=inside)
-
-        return step
+    def _footprint(self, op: Draft) -> Footprint:
+        shape = Footprint.of(op)
+        (dim,), row = shape.inner_to_outer[:1] or [0], self.hints.row
+        if row is None or dim not in shape.dynamic:
+            return shape
+        extents = (*shape.extents[:dim], row, *shape.extents[dim + 1 :])
+        return replace(shape, extents=extents, dynamic=shape.dynamic - {dim})
 
     def _lane_count(self, shape: Footprint) -> int:
         return self.vector_bytes // max(walk.itemsize for walk in shape.writes)
 
-    def _fastest(self, op: Draft, allowance: _Allowance) -> Layout | None:
-        shape = Footprint.of(op)
-        if not shape.ordered:
-            return None
-        rank = min(len(value.type.shape) for value, _ in op.outputs)
-        is_tiled = _is_tiled(shape)
-        lanes = None if is_tiled or not allowance.lanes else self._lanes(shape, rank)
-        if not allowance.blocks:
-            return lanes
-        if is_tiled:
-            length, outputs = shape.count(shape.ordered), shape.count(shape.independent)
-            is_starved = outputs <= _SMALL_OUTPUT and length >= 64 * math.isqrt(outputs)
-            chunk = max(2 * self.steps, length // 64)
-            return _blocks(op, shape, chunk, rank) if is_starved else None
-        length = allowance.steps * (lanes.factor if lanes else 1)
-        if lanes is None and shape.inner_to_outer[-1] in shape.ordered:
-            # Blocks of whole rows are the only tasks that read memory in order, so have enough.
-            length = min(length, max(_LEAST_ROWS, shape.count(shape.ordered) // _ENOUGH_BLOCKS))
-        return _blocks(op, shape, length, rank) or lanes
-
-    def _invariant(self, op: Draft, allowance: _Allowance, *, is_product: bool) -> Layout | None:
-        """A choice that no parallel extent and no layout can sway.
-
-        A sum of products gets no lanes, because in a larger batch it may be a matmul.
-        """
-        dims, rank = op.dims("reduction"), min(len(value.type.shape) for value, _ in op.outputs)
-        shape = Footprint.of(op)
-        extents, lanes = [shape.extents[dim] for dim in dims], self._lane_count(shape)
-        length = allowance.steps * (_LEAST_TILE if is_product else lanes)
-        chunk = max(1, length // math.prod(extents[1:]))
-        if allowance.blocks and (isinstance(op.extents[dims[0]], Value) or extents[0] >= 2 * chunk):
-            return Layout(Form.SCALING, chunk, dims[0], 0)
-        if allowance.lanes and not is_product and extents[-1] >= 2 * lanes:
-            index = rank if shape.inner_to_outer[0] in dims else max(0, rank - 1)
-            return Layout(Form.INNER_PARALLEL, lanes, dims[-1], index)
-        return None
-
-    def _lanes(self, shape: Footprint, rank: int) -> Layout | None:
-        """Make the elements that are adjacent in memory go to different accumulators."""
-        order = shape.inner_to_outer
+    def _lanes(self, shape: Footprint) -> int:
+        """So many that elements which are adjacent in memory go to different accumulators."""
+        order, lanes = shape.inner_to_outer, self._lane_count(shape)
         dim = next(d for d in order if d in shape.ordered)
         columns = shape.count(order[: order.index(dim)])
-        lanes = self._lane_count(shape)
         factor = lanes // math.gcd(lanes, columns)
-        if columns >= lanes or shape.extents[dim] < 2 * factor:
+        return 1 if columns >= lanes or shape.extents[dim] < 2 * factor else factor
+
+    def _digits(
+        self, shape: Footprint, dims: Sequence[int], lanes: int, steps: int, unknown: frozenset[int]
+    ) -> Iterator[Digit]:
+        """Innermost first. Loops go whole into a block while it has room for their steps."""
+        if lanes > 1:
+            yield Digit(dims[0], 1, lanes, LANES)
+        for dim in dims:
+            stride = lanes if dim == dims[0] else 1
+            needed = -(-shape.extents[dim] // stride)
+            if steps == 1:
+                yield Digit(dim, 1, None, BLOCKS)
+            elif dim not in unknown and needed < 2 * steps:
+                yield Digit(dim, stride, None, STEPS)
+                steps = floor_power_of_two(steps // needed)
+            else:
+                yield Digit(dim, stride, steps, STEPS)
+                yield Digit(dim, stride * steps, None, BLOCKS)
+                # The innermost may turn out to be short, so the block takes some rows of it.
+                steps = self.merge_steps if dim in unknown and dim == dims[0] else 1
+
+    def _split_k(self, op: Draft, shape: Footprint) -> Step | None:
+        """Cut the outermost long loop, if the results alone would leave threads without work."""
+        dims = [d for d in reversed(shape.inner_to_outer) if d in shape.ordered]
+        length, outputs = shape.count(dims), shape.count(shape.independent)
+        is_long = length >= 64 * math.isqrt(outputs) or shape.dynamic.intersection(dims)
+        if not self.hints.splits_k and not (outputs <= _SMALL_OUTPUT and is_long):
             return None
-        return Layout(Form.INNER_PARALLEL, factor, dim, max(0, rank - order.index(dim)))
+        block = max(2 * self.steps, length // 64) * (4 if shape.dynamic.intersection(dims) else 1)
+        for n, dim in enumerate(dims):
+            chunk = max(1, block // shape.count(dims[n + 1 :]))
+            blocks = shape.extents[dim] // chunk
+            if dim in shape.dynamic or (blocks >= 2 and (blocks >= 8 or chunk > 1)):
+                return Step(
+                    Layout(Form.SCALING, chunk, dim, 0), leave_whole, self.split, leave_whole
+                )
+        return None
 
 
 def _is_tiled(shape: Footprint) -> bool:
@@ -153,15 +185,15 @@ def _is_tiled(shape: Footprint) -> bool:
     return bool(shape.contractions) and (reuse >= _LEAST_TILE or not streams_along_k)
 
 
-def _blocks(op: Draft, shape: Footprint, length: int, rank: int) -> Layout | None:
-    """Cut the outermost long reduction loop so that a block has about `length` elements."""
-    outer_to_inner = [d for d in reversed(shape.inner_to_outer) if d in shape.ordered]
-    for n, dim in enumerate(outer_to_inner):
-        chunk = max(1, length // shape.count(outer_to_inner[n + 1 :]))
-        blocks = shape.extents[dim] // chunk
-        if isinstance(op.extents[dim], Value) or (blocks >= 2 and (blocks >= 8 or chunk > 1)):
-            rows = max((assumed(n) for n in op.outputs[0].value.type.shape[:1]), default=1)
-            is_outermost = blocks > rows or shape.inner_to_outer[-1] == dim or _is_tiled(shape)
-            inside = shape.inner_to_outer.index(dim) - (len(outer_to_inner) - 1 - n)
-            return Layout(Form.SCALING, chunk, dim, 0 if is_outermost else max(0, rank - inside))
-    return None
+def _placed(op: Draft, shape: Footprint, digits: Iterable[Digit]) -> tuple[Digit, ...]:
+    """Partials are laid out as the input is, unless there are more blocks than rows."""
+    rank, order = min(len(value.type.shape) for value, _ in op.outputs), shape.inner_to_outer
+    rows = max((assumed(n) for n in op.outputs[0].value.type.shape[:1]), default=1)
+
+    def placed(digit: Digit) -> Digit:
+        inside = order[: order.index(digit.dim)] if digit.dim in order else ()
+        axis = max(0, rank - sum(dim in shape.independent for dim in inside))
+        has_many = digit.level == BLOCKS and shape.extents[digit.dim] // digit.stride > rows
+        return digit._replace(axis=0 if has_many else axis)
+
+    return tuple(map(placed, digits))[::-1]

@@ -9,7 +9,6 @@ from dataclasses import replace
 from splitred.affine import AffineMap, Const, Dim, Expr
 from splitred.affine.row_major import flat_index, loop_dims, unflatten
 from splitred.ir import (
-    AffineApply,
     Block,
     Builder,
     CollapseShape,
@@ -46,15 +45,7 @@ def is_elementwise(op: Op | None) -> bool:
     # Composed with another map, a compound index may become a lone loop, which needs `trimmed`.
     is_plain = all(isinstance(r, Dim | Const) for m in op.input_maps for r in m.results)
     is_static = all(None not in value.type.shape for value in op.operands)
-    return (
-        is_permutation
-        and (is_plain or is_static)
-        and all(is_total(o) or _is_pure_affine(o) for o in op.body.ops)
-    )
-
-
-def _is_pure_affine(op: Op) -> bool:
-    return isinstance(op, AffineApply) and all(result.is_pure_affine for result in op.map.results)
+    return is_permutation and (is_plain or is_static) and all(map(is_total, op.body.ops))
 
 
 def fused(block: Block) -> Block:

@@ -9,6 +9,7 @@ from functools import partial
 from splitred.ir import Builder, GenericOp, Value
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
+from splitred.layouts import NO_HINTS, Hints
 from splitred.plan.policy import Step, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
 
@@ -48,6 +49,7 @@ class GpuPolicy:
     dynamic_reach: int = 1 << 24  # a dynamic extent never runs out, so blocks stop at this product
     # The most partials of a dynamic extent, and then of its remainder. It may turn out to be short.
     dynamic_partials: tuple[int, ...] = (128, 8)
+    hints: Hints = NO_HINTS
 
     def split(self, op: Draft, divided: int = 1, first: int = 0) -> Step | None:
         """Cut the outermost long loop into contiguous chunks. Each is one block's work.

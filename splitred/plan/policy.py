@@ -13,11 +13,13 @@ from typing import Protocol
 from splitred.ir import GenericOp, Value
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint
+from splitred.layouts import Hints
 from splitred.split.loop_split import Form, Layout
+from splitred.split.tree import Tree
 
 _LEAST_RUNS = 8
 _MERGE_STEPS = 16
-Chooser = Callable[[Draft], "Step | None"]  # None leaves the op whole
+Chooser = Callable[[Draft], "Step | Tree | None"]  # None leaves the op whole
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,10 @@ class Step:
 
 
 class Policy(Protocol):
-    def split(self, op: Draft) -> Step | None: ...
+    @property
+    def hints(self) -> Hints: ...
+
+    def split(self, op: Draft) -> Step | Tree | None: ...
 
     def split_in_order(self, op: Draft) -> Step | None:
         """For a scan, or a merge that does not commute."""

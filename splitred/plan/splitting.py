@@ -9,17 +9,19 @@ from functools import partial
 
 from splitred.combiners.user import Combiner
 from splitred.errors import Refused
-from splitred.ir import Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
+from splitred.ir import I32, Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
+from splitred.ir.traversal import depending_on
 from splitred.plan.coalescing import coalesced
 from splitred.plan.cpu_policy import CpuPolicy
-from splitred.plan.policy import Chooser, Policy, in_runs
+from splitred.plan.policy import Chooser, Policy, Step, in_runs
 from splitred.split.analysis import Analysis, analyse, traces_of
 from splitred.split.loop_split import Layout, Merging, Results, split_loop
 from splitred.split.rewriting import Constants
 from splitred.split.scans import split_scan
 from splitred.split.states import Reduce, reduce_by_rules
+from splitred.split.tree import Tree, split_as_tree
 
 
 def split_for_speed(block: Block, splitter: Splitter) -> Block:
@@ -43,9 +45,7 @@ class Splitter:
     batch_invariant: bool = False
     partial_type: ScalarType | None = None
     combiner: Combiner | None = None
-    log: list[tuple[str, Layout]] = field(
-        default_factory=list
-    )  # the role of each op split, and how
+    log: list[Layout | Tree] = field(default_factory=list)  # each split that was made
 
     def split(self, b: Builder, op: GenericOp, constants: Constants) -> Results | None:
         """None if the op is better left whole."""
@@ -55,9 +55,9 @@ class Splitter:
         draft = Draft.of(b, op)
         if not found.traces:
             return reduce_by_rules(b, draft, found, self.reducing(b, op, choose))
-        if (step := choose(draft)) is None:
+        if not isinstance(step := choose(draft), Step):
             return None
-        self.log.append(("merged", step.layout))
+        self.log.append(step.layout)
         blocks = 1 if self._is_invariant(op) else self.policy.scan_blocks(draft, step.layout)
         return split_scan(b, draft, found, step.layout, blocks)
 
@@ -67,34 +67,44 @@ class Splitter:
         """In any order if the merge commutes, or else in runs. A short op is not even analysed."""
         if 0 in op.extents:
             return None
-        any_order, in_order = self.policy.split, self.policy.split_in_order
+        any_order: Chooser = self.policy.split
+        in_order: Chooser = self.policy.split_in_order
         if self._is_invariant(op):  # one choice serves every target, so they all give the same bits
             any_order = partial(CpuPolicy().invariant_split, is_product=_is_product(op))
             in_order = partial(in_runs, steps=CpuPolicy.run_steps, most_outputs=math.inf)
         draft = Draft.of(b, op) if traces_of(op) else self._preparing(b, op)(Draft.of(b, op))
+        is_dynamic = not all(op.extents[dim] for dim in op.reduction_dims)
         analysed = partial(
             analyse,
             op,
             constants,
-            may_be_empty=not all(op.extents[dim] for dim in op.reduction_dims),
             partial_type=self.partial_type,
             combiner=self.combiner,
+            places=I32 if self.policy.hints.is_small else None,
         )
         if not traces_of(op):
-            if any_order(draft) is None:
+            if (first := any_order(draft)) is None:
                 return None
             try:
-                return analysed(keeps_order=False), any_order
+                is_ragged = isinstance(first, Tree) and not first.divides(draft.extents)
+                return analysed(keeps_order=False, may_be_empty=is_dynamic or is_ragged), any_order
             except Refused as refusal:
                 if refusal.code not in ("order-dependent", "order-sensitive"):
                     raise
-        return (analysed(keeps_order=True), in_order) if in_order(draft) else None
+        return (
+            (analysed(keeps_order=True, may_be_empty=is_dynamic), in_order)
+            if in_order(draft)
+            else None
+        )
 
     def reducing(self, b: Builder, op: GenericOp, first: Chooser) -> Reduce:
         def split(states: Draft, merging: Merging, choose: Chooser, hint: str) -> Results:
             if (step := choose(states)) is None:
                 return states.emit(b, hint)
-            self.log.append((hint, step.layout))
+            if isinstance(step, Tree):
+                self.log.extend([step] * step.cuts(states.extents, merging))
+                return split_as_tree(b, states, merging, step)
+            self.log.append(step.layout)
             in_any_order = replace(merging, steps_in_order=False)
             return split_loop(
                 b,
@@ -115,10 +125,15 @@ class Splitter:
         return self.batch_invariant and not all(x.type.element.is_integer for x in op.inits)
 
     def _preparing(self, b: Builder, op: GenericOp) -> Callable[[Draft], Draft]:
-        return (lambda draft: draft) if self._is_invariant(op) else partial(coalesced, b)
+        return (
+            (lambda draft: draft)
+            if self._is_invariant(op) or not self.policy.hints.joins_loops
+            else partial(coalesced, b)
+        )
 
 
 def _is_product(op: GenericOp) -> bool:
-    """Of two different values; a sum of squares is never a matmul."""
+    """Of two different values that vary; a sum of squares is never a matmul."""
+    varying = depending_on(op.body.ops, op.body.args)
     fused = (x for x in op.body.ops if isinstance(x, ScalarOp) and x.name == "math.fma")
-    return any(inner.operands[0] != inner.operands[1] for inner in fused)
+    return any(len(varying.intersection(x.name for x in own.operands[:2])) == 2 for own in fused)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from splitred.affine.row_major import row_major_strides
+from splitred.dtypes import as_dtype
 from splitred.ir import Array
-from splitred.ir.types import as_dtype, type_of_dtype
+from splitred.ir.types import type_of_dtype
 
 NO_WAIT = -1  # in place of a stream
 _ON_HOST = 1, 3  # kDLCPU, and kDLCUDAHost, which is pinned memory

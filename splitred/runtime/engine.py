@@ -1,15 +1,21 @@
-"""LLVM itself: from IR text to machine code in this process, or to assembly."""
+"""LLVM itself: from IR text to an object file or to assembly, and from that into this process."""
 
 from __future__ import annotations
 
 import ctypes
+import sys
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import llvmlite
 import llvmlite.binding as llvm
+import numpy as np
 
-from splitred.codegen.processors import Processor
 from splitred.forking import hold_while_forking
+from splitred.runtime.cpu.cores import cache_levels
+
+if TYPE_CHECKING:
+    from splitred.codegen.processors import Processor
 
 hold_while_forking(llvm.ffi.lib._lock)  # every call into LLVM takes it, a finaliser's too
 
@@ -34,7 +40,6 @@ def _initialise() -> None:
 
 
 def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
-    """An engine takes its target machine with it when it dies, so each gets its own."""
     _initialise()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, jit=True
@@ -44,6 +49,7 @@ def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
     module.verify()
     # No more than the canonical form, which is what LLVM's back ends are tested on.
     passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
@@ -51,10 +57,31 @@ def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
     return module, machine
 
 
-def load(text: str, target: Processor) -> Loaded:
-    engine = llvm.create_mcjit_compiler(*_prepared(text, target))
+def object_code(text: str, target: Processor) -> bytes:
+    module, machine = _prepared(text, target)
+    return bytes(machine.emit_object(module))
+
+
+def load(code: bytes) -> Loaded:
+    """An engine takes its target machine with it when it dies, so each gets its own."""
+    _initialise()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return Loaded(engine)
+
+
+def host_processor() -> tuple[str, str, str]:
+    """The triple, the CPU and its features."""
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def compiler_identity() -> str:
+    """All that decides machine code besides splitred itself. Python's objects are read directly."""
+    versions = llvmlite.__version__, llvm.llvm_version_info, np.__version__, sys.version
+    return repr((versions, host_processor(), cache_levels()))
 
 
 def assembly(text: str, target: Processor) -> str:

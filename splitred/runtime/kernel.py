@@ -1,4 +1,4 @@
-"""What the kernels of all targets share: a planned program, compiled for each shape as it comes."""
+"""What all kernels share: a planned program, compiled when a layout is first seen."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from splitred.legalise import libm_calls
 from splitred.reference.arguments import Results
 from splitred.schedule.schedule import Schedule
 
-CACHED_SHAPES = 32  # of a program with dynamic extents
-
 
 @dataclass(frozen=True)
 class Specialised:
@@ -30,20 +28,25 @@ class Specialised:
 
 @dataclass(frozen=True)
 class Compiled:
-    """What the compiler hands to a runtime."""
+    """What the compiler hands to a runtime. A runtime that has the code already never plans."""
 
-    program: Program
+    source: Program  # with no calls
     machine: Any
+    planned: Callable[[], Program]
     specialise: Callable[[Instance], Specialised]
+
+    @property
+    def program(self) -> Program:
+        return self.planned()
 
     @cached_property
     def sizing(self) -> tuple[int, ...]:
-        return sizing_arguments(self.program.function.body)
+        return sizing_arguments(self.source.function.body)
 
     @property
     def only_instance(self) -> Instance | None:
         """None if the arguments decide."""
-        types = self.program.function.arg_types
+        types = self.source.function.arg_types
         shapes = tuple(shape for type_ in types if (shape := static_shape(type_)) is not None)
         return Instance(shapes) if len(shapes) == len(types) and not self.sizing else None
 
@@ -57,8 +60,14 @@ class Kernel(ABC):
 
     def __init__(self, compiled: Compiled, recompile: Callable[[], object] | None = None) -> None:
         self._compiled, self._recompile = compiled, recompile
-        self.program = compiled.program
-        self.libm_calls = libm_calls(compiled.program.function.body)
+
+    @property
+    def program(self) -> Program:
+        return self._compiled.program
+
+    @cached_property
+    def libm_calls(self) -> tuple[str, ...]:
+        return libm_calls(self.program.function.body)
 
     @abstractmethod
     def __call__(self, *arrays: Any) -> Results: ...

@@ -12,6 +12,7 @@ from splitred.bufferise.ops import Access, Buffer, BufferProgram
 from splitred.ir import Block, Op
 from splitred.ir.rewriting import map_blocks
 from splitred.ir.traversal import walk
+from splitred.sizes import Extent
 
 
 class Stage(Protocol):
@@ -84,7 +85,7 @@ def count_users(program: BufferProgram) -> Counter[Buffer]:
 
 
 def private_parts(
-    nests: Sequence[Nest], shares: Mapping[Hashable, int], users: Counter[Buffer]
+    nests: Sequence[Nest], shares: Mapping[Hashable, Extent], users: Counter[Buffer]
 ) -> dict[Buffer, Buffer]:
     """For each buffer that only these nests use, one that holds a single task's share of it."""
     inside = Counter(buffer for nest in nests for buffer in nest.touched)

@@ -40,6 +40,7 @@ def analyse(
     may_be_empty: bool,
     partial_type: ScalarType | None = None,
     combiner: Combiner | None = None,
+    places: ScalarType | None = None,
 ) -> Analysis:
     try:
         require_splittable(op)
@@ -49,7 +50,7 @@ def analyse(
                 "order-dependent",
                 "this is a scan, so split its first reduction loop contiguously, or by scaling",
             )
-        places = position_type(op.extents[dim] for dim in op.reduction_dims)
+        places = places or position_type(op.extents[dim] for dim in op.reduction_dims)
         body = tidy(_state_body(op), constants)
         body = with_selects(body, body.args[op.num_inputs :])
         states = (init for n, init in enumerate(op.inits) if n not in traces)

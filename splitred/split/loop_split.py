@@ -43,6 +43,8 @@ class Merging:
     neutral: tuple[Literal, ...]
     merge: Callable[[State, State], State]
     steps_in_order: bool  # the body takes each element to be later than all that it has seen
+    sums: tuple[int, ...] = ()  # the parts of the state that are plain float sums
+    is_exact: bool = False
 
     @property
     def body(self) -> Body:

@@ -82,7 +82,9 @@ class Rules:
             return joined([part.rule.merge(ours, theirs) for part, ours, theirs in pairs])
 
         in_order = any(part.rule.steps_in_order for part in parts)
-        merging = Merging(tuple(neutral[n][1] for n in order), merge, in_order)
+        sums = tuple(at for at, n in enumerate(order) if neutral[n][0].rule.is_float_sum)
+        is_exact = all(part.rule.is_exact for part in parts)
+        merging = Merging(tuple(neutral[n][1] for n in order), merge, in_order, sums, is_exact)
         states = reduce(
             replace(op, inputs=(*op.inputs, *barriers), outputs=tuple(starts), body=step), merging
         )
@@ -175,7 +177,8 @@ class Rules:
 
         start = self.like_result(b, part, none)
         (found,) = reduce(
-            replace(self.op, outputs=(start,), body=step), Merging((none,), merge, False)
+            replace(self.op, outputs=(start,), body=step),
+            Merging((none,), merge, False, is_exact=True),
         )
         return Operand(found, start.map)
 

@@ -16,13 +16,14 @@ from splitred.errors import Unsupported
 from splitred.ir import Array, GenericOp, Program, Shape, Type
 from splitred.ir.traversal import walk
 from splitred.ir.types import shapes_agree
+from splitred.progress import progress
 from splitred.reference.arguments import as_tuple
 from splitred.runtime.cpu.cores import thread_count
 from splitred.runtime.cpu.kernel import CpuKernel
 from splitred.tuning.arguments import generated_arguments, given_arguments
 from splitred.tuning.proposals import proposals, tunable
 from splitred.tuning.results import Candidate, Tuning
-from splitred.tuning.timing import median_times, progress
+from splitred.tuning.timing import median_times
 from splitred.verify import errors_in_ulps
 from splitred.verify.comparison import distance
 from splitred.verify.facts import Facts
@@ -58,7 +59,7 @@ def measured(
             factor=proposal.factor,
             time=time,
             error=error,
-            workspace=kernel._executable(arguments).workspace_bytes,
+            workspace=kernel.site(tuple(arguments)).bound.workspace_bytes,
             changes_bits=_differ(own, results[0], program.function.result_types),
         )
         for proposal, kernel, time, error, own in zip(tried, kernels, times, errors, results)
@@ -79,7 +80,9 @@ def _with_extents(
 
     def extents(op: GenericOp) -> Shape:
         own = [
-            x.extents for x in runs if x.place is op.place and shapes_agree(op.extents, x.extents)
+            x.footprint.extents
+            for x in runs
+            if x.place is op.place and shapes_agree(op.extents, x.footprint.extents)
         ]
         largest = max(own, key=math.prod, default=None)
         return op.extents if largest is None else largest

@@ -1,22 +1,19 @@
-"""Timing several calls against each other on a noisy machine, and showing the progress."""
+"""Timing several calls against each other on a noisy machine."""
 
 from __future__ import annotations
 
 import math
 import random
 import statistics
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
-from tqdm import tqdm
+from splitred.progress import progress
 
 _SAMPLE = 2e-3  # seconds; in so long a run of quick calls, most find caches warm and threads awake
 _BUDGET = 1.0  # seconds for all rounds together, unless the fewest take longer
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 15
-_T = TypeVar("_T")
 
 
 def median_times(
@@ -41,11 +38,3 @@ def median_times(
     for _ in progress(range(1, min(_MOST_ROUNDS, max(_FEWEST_ROUNDS, affordable))), "timing"):
         one_round()
     return [statistics.median(own) for own in times]
-
-
-def progress(steps: Sequence[_T], label: str) -> Iterator[_T]:
-    """With a bar on standard error, if that is a terminal or a notebook."""
-    stream = sys.stderr
-    is_notebook = type(stream).__module__.startswith("ipykernel.")
-    is_watched = stream is not None and (is_notebook or stream.isatty())
-    return iter(tqdm(steps, label, leave=False, file=stream) if is_watched else steps)

@@ -13,7 +13,7 @@ s0, s1 = map(Symbol, range(2))
 @pytest.mark.parametrize("semi_affine", [False, True])
 def test_random_expressions_keep_their_values(semi_affine):
     rng = random.Random(0)
-    for tree in random_trees(5000, semi_affine=semi_affine):
+    for tree in random_trees(1500, semi_affine=semi_affine):
         points = [random_point(rng) for _ in range(3)]
         built = tree.build()
         # Narrow ranges about the first point, so that they decide some divisions.

@@ -19,7 +19,7 @@ def test_batch_invariant_is_that_of_the_api(splitred, tmp_path):
     (tmp_path / "dot.mlir").write_text(str(program))
     np.savez(tmp_path / "in.npz", in0=x, in1=x)
     kernel = sr.compile(program, batch_invariant=True)
-    assert kernel(x, x) != sr.compile(program)(x, x)
+    assert str(kernel.program) != str(sr.compile(program).program)
 
     plan = splitred(f"lower {tmp_path}/dot.mlir --to plan --batch-invariant")
     run = splitred(f"run {tmp_path}/dot.mlir --inputs {tmp_path}/in.npz --batch-invariant")

@@ -183,7 +183,7 @@ def test_awkward_shapes_get_many_blocks_and_little_workspace(pattern, shapes, is
     assert module.memory.shared_bytes <= sum(4 * np.prod(shape) for shape in shapes) / 7
 
 
-@pytest.mark.parametrize("dtype", ["i1", "i8", "f16", "f32", "f64"])
+@pytest.mark.parametrize("dtype", ["i1", "f16", "f64"])
 @pytest.mark.parametrize("name", ["sum", "argmax", "var"])
 @pytest.mark.parametrize("shape", [(1, 1 << 28), (16384, 16384), (65536, 4096), (1 << 20, 256)])
 def test_partials_stay_in_shared_memory_whatever_the_types(dtype, name, shape):

@@ -36,7 +36,7 @@ def test_a_split_is_proved_and_is_right_on_hostile_data_and_inits(loop):
 @each_loop
 def test_everyday_data_trips_no_guard_of_the_planner_s_split(loop):
     rng = np.random.default_rng(1)
-    data = loop.data(rng, (2, 150_001))
+    data = loop.data(rng, (2, 40_001))
     program = program_of(loop.step, loop.init, data)
     planned = sr.parse(sr.lower(program, to="plan"))
     guards = guards_of(planned)

@@ -16,7 +16,8 @@ from splitred.combiners.families.monoids import MONOIDS
 from splitred.combiners.families.reading import Task
 from splitred.combiners.families.replay import guarded, own_state
 from splitred.combiners.proof.laws import Variables
-from splitred.combiners.proof.prover import Prover, are_proved
+from splitred.combiners.proof.prover import Prover
+from splitred.combiners.proof.solver import Solver
 from splitred.combiners.rule import Literal
 from splitred.combiners.update import Update
 from splitred.ir import F32, F64, I1, I32, scalar_type
@@ -94,10 +95,12 @@ ON_INTEGERS = "add subtract multiply maximum minimum bitwise_and bitwise_xor les
 def test_the_solver_computes_as_the_reference_does(ufunc, type_, values):
     update = update_of(lambda a, b: [apply(ufunc, a, b)], [type_], [type_])
 
+    solver = Solver(23)
+
     def is_proved(pair, result):
         v = Variables(update, None, I32)
         (got,) = update([v.true.like(pair[0], type_)], [v.true.like(pair[1], type_)])
-        return are_proved((v.law(True, [(got, got.like(result))]),), 23)
+        return solver.proves(v.law(True, [(got, got.like(result))]))
 
     for pair in itertools.product(values, repeat=2):
         if ufunc == "copysign" and pair[1] != pair[1]:
@@ -145,3 +148,10 @@ def test_explain_writes_out_the_summary_and_the_merge():
 def test_every_family_has_formulas(loop):
     program = program_of(loop.step, loop.init, loop.data(np.random.default_rng(0), (1, 8)))
     assert "merges with" in sr.explain(program, formulas=True)[0].formulas
+
+
+def test_a_state_that_only_passes_through_a_narrow_type_is_refused():
+    with pytest.warns(RuntimeWarning, match="runs in order"):
+        last = sr.fold(lambda s, x: s.astype("float16").astype("float64"), 0.1, np.ones(9))
+
+    assert last == np.float16(0.1)

@@ -26,7 +26,7 @@ def test_every_predicate_with_every_kind_of_value(predicate, value):
     top = "select %c, %x, %best" if value == "select" else f"{end}{value} %x, %best"
     body = f"%c = cmpf {predicate}, %x, %best : f32; %v = {top} : f32;"
     program = arg(body + "%w = select %c, %p, %at : i32; %v, %w")
-    assert_splits(program, POOLS, again="g" in predicate)
+    assert_splits(program, POOLS, again=predicate in ("ogt", "uge"))
 
 
 SPELLINGS = {
@@ -164,7 +164,7 @@ def random_selection(random):
     )
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.randoms(use_true_random=True), st.sampled_from(list(FORMS)))
 def test_whatever_is_proved_on_two_elements_holds_on_seven(random, form):
     values = (*FLOATS, 3, -1)

@@ -169,7 +169,7 @@ SOFTMAXES = {
 @pytest.mark.parametrize("name", SOFTMAXES)
 def test_softmax_spellings_give_nan_where_the_op_does(name):
     program = reduction("x: f32", "peak: f32, sum: f32", SOFTMAXES[name])
-    assert_splits(program, SOFTMAX_POOLS, tolerance=1e-4)
+    assert_splits(program, SOFTMAX_POOLS, tolerance=1e-4, again=name == "select")
 
 
 def test_masked_attention():
@@ -179,7 +179,9 @@ def test_masked_attention():
         "%s2 = select %ok, %s, %sum : f32; %u2, %top2, %s2"
     )
     program = reduction("x: f32, v: f32, ok: i1", "out: f32, peak: f32, sum: f32", body)
-    assert_splits(program, [LOGITS, DATA, (0, 1), (0, -1), *SOFTMAX_POOLS[1:]], tolerance=1e-4)
+    assert_splits(
+        program, [LOGITS, DATA, (0, 1), (0, -1), *SOFTMAX_POOLS[1:]], tolerance=1e-4, again=False
+    )
 
 
 def test_a_peak_that_keeps_its_first_zero_does_so_across_lanes():

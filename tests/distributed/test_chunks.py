@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import splitred as sr
+from splitred.runtime import engine
 from splitred.verify import random_arguments
 from tests.support.native import runs
 from tests.support.random_ops import assert_same, random_ops
@@ -35,7 +36,7 @@ def chunked(random, x, cuts=2):
     return da.from_array(x, tuple(map(sizes, x.shape))) if x.size else x
 
 
-@runs(15)
+@runs(10)
 @given(random_ops(), st.randoms(use_true_random=True))
 def test_a_random_op_on_operands_that_are_chunked_differently(op, random):
     program, arguments = sr.parse(op.text), op.inputs[0]
@@ -213,3 +214,16 @@ def test_a_terabyte_is_only_a_graph():
 
     # Each chunk has a check, which Dask fuses with the chunk's producer, and a partial.
     assert len(total.dask) - len(x.dask) < 1024 + 1024 * 8 / 7 + 10
+
+
+def test_chunks_of_any_sizes_share_one_compiled_program(monkeypatch):
+    seen, compile_ = [], engine.object_code
+    x = np.arange(2100, dtype="i2").reshape(700, 3)
+    lazy = sr.reduce(
+        da.from_array(x, ((1, 50, 99, 200, 350), 3)), "n c -> c", "prod", dtype="int16"
+    )
+    sr.compile(sr.from_einsum("k->", (1,)))  # the code that all kernels share
+    monkeypatch.setattr(engine, "object_code", lambda *own: seen.append(own) or compile_(*own))
+
+    np.testing.assert_array_equal(lazy.compute(scheduler="sync"), x.prod(0, "i2"))
+    assert len(seen) == 2  # for the chunks, and for their merge

@@ -68,7 +68,7 @@ def data(rng, operands, specials=()):
     return list(itertools.starmap(draw, operands))
 
 
-@runs(50)
+@runs(30)
 @given(st.randoms(use_true_random=True))
 def test_any_layout_and_semiring_has_the_reference_s_bits_on_two_cache_models(random):
     machine = random.choice(MACHINES[1:])

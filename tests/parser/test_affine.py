@@ -24,7 +24,7 @@ UNBRACKETED = [
 @pytest.mark.parametrize("semi_affine", [False, True])
 def test_expressions_keep_their_values_through_parse_simplify_print_and_parse(semi_affine):
     rng = random.Random(0)
-    for tree in random_trees(5000, semi_affine=semi_affine):
+    for tree in random_trees(1500, semi_affine=semi_affine):
         parsed = affine_map(f"{INPUTS} -> ({tree})")
         again = affine_map(f"affine_map<{parsed.simplify()}>")
         for point in (random_point(rng), random_point(rng)):

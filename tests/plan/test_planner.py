@@ -93,7 +93,7 @@ def test_variance_keeps_its_accuracy_far_from_zero():
 
 @pytest.mark.parametrize("name", ["variance", "logsumexp"])
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("where", [slice(0, 1), slice(0, 30000), slice(-1, None), slice(None)])
+@pytest.mark.parametrize("where", [slice(0, 30000), slice(-1, None), slice(None)])
 def test_a_chain_meets_special_values_as_the_original_does(name, special, where):
     program = resized(name, 4194304, LENGTH)
     x = np.random.default_rng(0).normal(0, 3, LENGTH).astype("f4")

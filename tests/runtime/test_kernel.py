@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import splitred as sr
-from splitred.runtime.kernel import CACHED_SHAPES
 
 
 def row_sums(shape, element="f32"):
@@ -97,7 +96,6 @@ def test_dynamic_extents_are_compiled_for_each_shape_and_must_agree():
         np.testing.assert_array_equal(kernel(x, y), x.sum(1, dtype=int) + y)
     with pytest.raises(sr.BadArgument, match="extent"):
         kernel(counting(3, 4), counting(2))
-    assert kernel._loaded.cache_info().maxsize == CACHED_SHAPES
 
 
 def test_bits_do_not_follow_the_thread_count():

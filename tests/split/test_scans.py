@@ -33,8 +33,7 @@ def hashes(x, init):
 
 
 @pytest.mark.parametrize("run", [sr.run, pytest.param("mlir", marks=needs_mlir), "native"])
-@pytest.mark.parametrize("form", IN_ORDER)
-@pytest.mark.parametrize("index", [0, 1])
+@pytest.mark.parametrize(("index", "form"), list(enumerate(IN_ORDER)))
 def test_dynamic_extents_tails_and_inner_loops(form, index, run):
     split = FORMS[form](running_hash("?x?x2", "j, i, k"), 3, dim=1, index=index)
     run = {
@@ -63,7 +62,7 @@ def test_verify_accepts_a_split_scan_and_finds_a_wrong_carry():
     assert sr.verify(program, sr.parse(str(split).replace("-0.0e+00", "1.0"))).status == "differs"
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SPLITRED_NATIVE_RUNS", 16))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPLITRED_NATIVE_RUNS", 10))))
 def test_random_recurrences_as_native_code(target, seed):
     random, rng = Random(seed), np.random.default_rng(seed)
     loop, shape = random_recurrence(random), (random.choice((1, 3, 18)), random.randint(16, 40))

@@ -27,8 +27,11 @@ MACHINES = (
 )
 SMALL_CPU_POLICY = CpuPolicy(
     vector_bytes=16,
-    steps=2,
+    steps=4,
+    chain=2,
     merge_steps=2,
+    product_steps=4,
+    product_chains=3,
     chain_bytes=256,
     run_steps=2,
     scan_bytes=64,

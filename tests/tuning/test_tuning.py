@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splitred as sr
+from splitred.progress import progress
 from splitred.tuning import timing
 from splitred.tuning.arguments import generated_arguments
 from splitred.tuning.proposals import proposals, tunable
@@ -265,7 +266,7 @@ def test_a_periodic_disturbance_does_not_single_out_some_calls(monkeypatch):
 )
 def test_progress_shows_only_where_someone_watches(monkeypatch, members, is_shown):
     monkeypatch.setattr(sys, "stderr", stream := type("Stream", (io.StringIO,), members)())
-    assert list(timing.progress([1, 2], "timing")) == [1, 2]
+    assert list(progress([1, 2], "timing")) == [1, 2]
     assert ("timing" in stream.getvalue()) == is_shown
 
 

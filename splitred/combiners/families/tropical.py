@@ -64,7 +64,8 @@ def tropical(task: Task) -> Iterator[Summary]:
         yield system.on_integers()
         return
     for test in (is_moderate_or_low, lambda x: is_moderate_or_low(-x), is_moderate):
-        yield system.on_floats(test)
+        if (summary := system.on_floats(test)).fields[1:]:  # more than the guard's flag
+            yield summary
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,12 @@ def remembered(build: _Build) -> _Build:
     return cast(_Build, once)
 
 
+def forget(context: Any) -> None:
+    """Terms hold their context, so until this is called only the cycle collector could free it."""
+    for name in ("remembered", "shared"):
+        vars(context).pop(name, None)
+
+
 _and, _or, _not = remembered(z3.And), remembered(z3.Or), remembered(z3.Not)
 
 

@@ -6,6 +6,7 @@ values are plain quotients of polynomials.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -16,7 +17,7 @@ import z3
 
 from splitred.combiners.proof.floats import Float, Floats, OrderedFloats
 from splitred.combiners.proof.laws import Law
-from splitred.combiners.proof.logic import Truth, both, multiplied_out, negated, remembered
+from splitred.combiners.proof.logic import Truth, both, forget, multiplied_out, negated, remembered
 from splitred.combiners.proof.terms import ON_BITS, Term, Terms
 from splitred.forking import cached_property
 from splitred.ir import I1, Array, Constant, Op, ScalarOp, Value
@@ -47,6 +48,7 @@ class Solver:
     def __init__(self, precision: int, *, with_signs: bool = False) -> None:
         self.context, self.precision, self.with_signs = z3.Context(), precision, with_signs
         self._paths_left = _MAX_PATHS
+        weakref.finalize(self, forget, self.context)
 
     def proves(self, law: Law) -> bool:
         return all(self.verdicts(law))

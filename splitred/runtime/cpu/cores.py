@@ -1,4 +1,4 @@
-"""How many threads a kernel gets."""
+"""How many threads a kernel gets, and the caches that they have."""
 
 from __future__ import annotations
 
@@ -53,3 +53,17 @@ def _quota_files(root: Path) -> Iterator[list[Path]]:
                 for own in (group, *group.parents):
                     folder = root / "sys/fs/cgroup" / controller / own
                     yield [folder / name for name in _QUOTA_FILES[controller]]
+
+
+def cache_levels() -> list[tuple[int, int, int]]:
+    """The level, the bytes and the ways of each data cache, as Linux reports them."""
+    found = []
+    for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+        with suppress(OSError, ValueError):
+            level, kind, size, ways = (
+                (folder / name).read_text().strip()
+                for name in ("level", "type", "size", "ways_of_associativity")
+            )
+            if kind != "Instruction" and int(ways) > 2:
+                found.append((int(level), int(size.removesuffix("K")) << 10, int(ways)))
+    return found

@@ -1,63 +1,70 @@
-"""An LLVM module as a function on NumPy arrays."""
+"""Machine code in this process, as a function on NumPy arrays."""
 
 from __future__ import annotations
 
-import ctypes
+from collections.abc import Sequence
 from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from splitred import limits
-from splitred.bufferise.ops import BufferProgram
-from splitred.codegen.cpu import PARALLEL, POLL
-from splitred.codegen.function import Module
-from splitred.codegen.processors import Cpu
-from splitred.errors import Trap
-from splitred.loops.memory import require_room
-from splitred.reference.arguments import Results
+from splitred.dtypes import Array, as_dtype
+from splitred.errors import require_room
 from splitred.runtime import engine
-from splitred.runtime.cpu import pool
-from splitred.runtime.cpu.entry import MISMATCH, entry_function
+from splitred.runtime.cpu.binary import Binary
+from splitred.runtime.cpu.pool import MISMATCH, native_call
+
+_GROWN_BYTES = 1 << 26
+
+
+class FailedCheck(Exception):
+    """Its argument is the position of one of a binary's checks."""
 
 
 class Executable:
-    """Machine code for one set of argument shapes."""
+    def __init__(self, binary: Binary) -> None:
+        self.binary, self.call = binary, native_call()
+        self._code = engine.load(binary.code)
+        self.address = self._code.address("kernel")
+        self.constants = tuple(np.frombuffer(data, np.uint8) for data in binary.constants)
+        self.results = [(as_dtype(name), shape) for name, shape in binary.results]
+        self.evaluate = binary.formulas.evaluator()
+        self.idle_workspaces: list[Array] = []  # one for each concurrent call
 
-    def __init__(self, program: BufferProgram, module: Module, cpu: Cpu) -> None:
-        text, memory = module.text, module.memory
-        self.workspace_bytes = memory.workspace_bytes(cpu.threads)
-        require_room(program, self.workspace_bytes, limits.MAX_RUN_BYTES)
-        if POLL in text or PARALLEL in text:
-            pool.install()
-        entry = entry_function(program.arguments, len(memory.passed) + 1, cpu.float_mode)
-        self._code = engine.load(text + entry, cpu.processor)
-        # PYFUNCTYPE raises the exception that a signal handler left, such as KeyboardInterrupt.
-        self._entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)(
-            self._code.address("entry")
-        )
-        self._results = [(type_.shape, type_.element.dtype) for _, type_ in program.results]
-        self._constants = tuple(
-            buffer.data for buffer in memory.passed if buffer.space == "constant"
-        )
-        self._arity = len(program.arguments)
-        self._checks = module.checks
-        self._idle_workspaces: list[tuple[Any, ...]] = []  # one for each concurrent call
 
-    def run(self, arguments: tuple[Any, ...]) -> Results | None:
-        """None, unless the arguments are C-contiguous arrays of exactly the kernel's types."""
+class Bound:
+    """An executable, with its sizes for arrays of just these types, shapes and strides."""
+
+    def __init__(
+        self, executable: Executable, values: Sequence[int], arrays: Sequence[Array]
+    ) -> None:
+        self.executable, self._arity, binary = executable, len(arrays), executable.binary
+        self._results = [([values[n] for n in shape], own) for own, shape in executable.results]
+        self.workspace_bytes = values[binary.workspace]
+        require_room(values[binary.memory], limits.MAX_RUN_BYTES)
+        self._dtypes, words = [x.dtype for x in arrays], [executable.address, len(arrays)]
+        for x in arrays:
+            words += id(np.ndarray), id(x.dtype), x.ndim, *x.shape, *x.strides
+        self._last = np.array([values[n] for n in binary.sizes], "i8"), np.array(words, "i8")
+
+    def run(self, arguments: tuple[Any, ...]) -> Any:
+        """One array or a tuple; or None, unless the arguments are as it expects."""
         if len(arguments) != self._arity:
             return None
-        results = tuple(starmap(np.empty, self._results))
+        own, results = self.executable, tuple(starmap(np.empty, self._results))
         try:
-            workspace = self._idle_workspaces.pop()
+            workspace = own.idle_workspaces.pop()
         except IndexError:
-            workspace = (*self._constants, np.empty(self.workspace_bytes, np.uint8))
-        failed = self._entry(arguments + results + workspace)
-        self._idle_workspaces.append(workspace)
+            workspace = np.empty(0, np.uint8)
+        if len(workspace) < self.workspace_bytes:
+            # With room to grow, since the pages of a new one are slow to touch.
+            size = max(self.workspace_bytes, min(2 * len(workspace), _GROWN_BYTES))
+            workspace = np.empty(size, np.uint8)
+        failed = own.call((*arguments, *results, *own.constants, workspace, *self._last))
+        own.idle_workspaces.append(workspace)
         if not failed:
             return results[0] if len(results) == 1 else results
         if failed == MISMATCH:
             return None
-        check = self._checks[failed - 1]
-        raise Trap(check.message, check.place)
+        raise FailedCheck(failed - 1)

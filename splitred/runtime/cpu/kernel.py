@@ -2,50 +2,112 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any
+import time
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import Any, cast
 
 import numpy as np
 
-from splitred.bufferise.instance import Instance
-from splitred.errors import Unsupported
-from splitred.float_mode import generating_code
-from splitred.ir import Array
+from splitred import limits
+from splitred.bufferise.instance import Instance, conditions_of
+from splitred.bufferise.ops import BufferProgram
+from splitred.bufferise.views import known
+from splitred.codegen.function import Module
+from splitred.codegen.processors import Cpu
+from splitred.errors import require_room
+from splitred.ir import Array, Type
+from splitred.layouts import Layout
+from splitred.progress import progress
 from splitred.reference.arguments import Results, checked_arguments
-from splitred.runtime.cpu.executable import Executable
-from splitred.runtime.kernel import CACHED_SHAPES, Compiled, Kernel
+from splitred.runtime import engine
+from splitred.runtime.cpu.binary import Binary
+from splitred.runtime.cpu.routine import Layouts, Routine, Site, Source
+from splitred.runtime.formulas import Formulas
+from splitred.runtime.kernel import Compiled, Kernel
+from splitred.sizes import Extent, Flattened, least
+
+_SITES = 64
+_COPIED_BYTES = 1 << 16  # a smaller view is copied, which is quicker than compiling for its strides
 
 
 class CpuKernel(Kernel):
-    def __init__(self, compiled: Compiled, recompile: Callable[[], object] | None = None) -> None:
-        if os.name != "posix":
-            raise Unsupported("native kernels need POSIX threads; sr.run works everywhere")
+    def __init__(
+        self,
+        compiled: Compiled,
+        recompile: Callable[[], object] | None = None,
+        request: str | None = None,
+    ) -> None:
         super().__init__(compiled, recompile)
-        self._loaded = lru_cache(CACHED_SHAPES)(partial(_load, compiled))
-        only = compiled.only_instance
-        # Tried first, since it checks its own arguments.
-        self._latest = self._loaded(only) if only else None
+        shapes = [type_.shape for type_ in compiled.source.function.arg_types]
+        self._routine = Routine(Source(partial(build, compiled), shapes, request, compiled.sizing))
+        self._sites: dict[object, Site] = {}
+        self._latest: Site | None = None  # tried first, since it checks its own arguments
+        # So that what cannot be compiled is reported now.
+        if only := compiled.only_instance:
+            self._routine.loaded(tuple(Layout(known(x) or ()) for x in only.shapes))
+        else:
+            _ = compiled.program
 
     def __call__(self, *arrays: Any) -> Results:
         latest = self._latest
         if latest is not None and (results := latest.run(arrays)) is not None:
             return results
-        function = self.program.function
-        checked = tuple(
-            np.asarray(x, order="C").view(type_.element.dtype)
-            for x, type_ in zip(checked_arguments(function, arrays), function.arg_types)
-        )
-        executable = self._executable(checked)
-        self._latest = None if self._compiled.sizing else executable
-        return executable.run(checked)
+        function = self._compiled.source.function
+        checked = tuple(map(_readable, checked_arguments(function, arrays), function.arg_types))
+        return self.site(checked).run(checked)
 
-    def _executable(self, arguments: Sequence[Array]) -> Executable:
-        return self._loaded(Instance.of(arguments, self._compiled.sizing))
+    def site(self, arrays: tuple[Array, ...]) -> Site:
+        if self._compiled.sizing:
+            return self._routine.site(arrays)
+        key = tuple((x.shape, x.strides) for x in arrays)
+        if (site := self._sites.get(key)) is None:
+            if len(self._sites) >= _SITES:
+                self._sites.clear()
+            self._sites[key] = site = self._routine.site(arrays)
+        self._latest = site
+        return site
 
 
-@generating_code()
-def _load(compiled: Compiled, instance: Instance) -> Executable:
-    specialised = compiled.specialise(instance)
-    return Executable(specialised.loops, specialised.emit(), compiled.machine)
+def _readable(x: Array, type_: Type) -> Array:
+    is_kept = x.nbytes >= _COPIED_BYTES and not any(n % x.itemsize for n in x.strides)
+    return (x if is_kept else np.asarray(x, order="C")).view(type_.element.dtype)
+
+
+def build(compiled: Compiled, layouts: Layouts) -> Binary:
+    start = time.perf_counter()
+    steps: list[Callable[[Any], Any]] = [
+        lambda _: compiled.program,
+        lambda _: compiled.specialise(Instance.for_layouts(layouts)),
+        lambda specialised: (specialised.loops, specialised.emit()),
+        lambda emitted: _binary(emitted[0], emitted[1], compiled.machine, layouts),
+    ]
+    shown = progress(steps, "compiling", delay=1, notebook=False)
+    binary: Binary = reduce(lambda result, step: step(result), shown, cast(Any, None))
+    return binary._replace(seconds=time.perf_counter() - start)
+
+
+def _binary(program: BufferProgram, module: Module, cpu: Cpu, layouts: Layouts) -> Binary:
+    workspace = module.memory.workspace_bytes(cpu.threads)
+    needed = sum((result.buffer.nbytes for result in program.results), workspace)
+    require_room(least(needed), limits.MAX_RUN_BYTES)
+    extents = [extent for result in program.results for extent in result.shape]
+    conditions = [*program.conditions, *conditions_of(layouts)]
+    flat = Flattened(
+        [needed, workspace, *extents, *module.sizes, *conditions],
+        sum(2 * len(x.shape) for x in layouts),
+    )
+
+    def positions(sizes: Iterable[Extent]) -> list[int]:
+        return [flat.positions[size] for size in sizes]
+
+    return Binary(
+        engine.object_code(module.text, cpu.processor),
+        [x.data.tobytes() for x in module.memory.passed if x.data is not None],
+        Formulas(flat.constants, flat.steps, positions(conditions)),
+        [(result.type.element.dtype_name, positions(result.shape)) for result in program.results],
+        flat.positions[workspace],
+        flat.positions[needed],
+        positions(module.sizes),
+        checks=module.checks,
+    )

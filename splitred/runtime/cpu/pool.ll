@@ -1,4 +1,4 @@
-; The thread pool, and the check for Ctrl-C. `pool.py` fills in the constants and the spin hint.
+; The thread pool, and the check for Ctrl-C. `support.py` fills in the constants and the spin hint.
 ;
 ; The caller of a job works on it too, and never waits for a worker that has not joined, so a
 ; sleeping or descheduled worker costs only its help. Each participant starts on its own range of

@@ -18,6 +18,11 @@ from splitred.schedule.cpu.machine import Machine
 from splitred.schedule.cpu.prefetch import AHEAD, Prefetching
 from splitred.schedule.cpu.tile_model import Tiles, cache_tiles, long_tiles, register_tile
 from splitred.schedule.schedule import described
+from splitred.sizes import Extent, most
+
+_LEAST_DYNAMIC = 16  # rows; a smaller estimate says that there are few
+_WITHOUT_EDGES = 720
+_DYNAMIC_TASK = 32, 4  # register tiles, down and across
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class ContractionStage:
     width: int
     blocks: dict[int, int]  # the size of a block of K along each ordered loop
     tasks: dict[int, int]  # the size of a task along each independent loop
-    threads: int
+    threads: Extent
     packed_a: tuple[Value, ...]  # the values of the body that are computed into a packed block
     packed_b: tuple[Value, ...]
     a_in_rows: bool  # packed A keeps its rows, since a broadcast reads any layout as fast
@@ -67,7 +72,12 @@ def tile_contraction(whole: Nest, machine: Machine) -> ContractionStage | None:
     computed = [any(value not in whole.body.args for value in side) for side in (a, b)]
     kernel_cost = cost(Block((), tuple(ops_after(whole.body, a + b)), ()))
     rows, columns, width = nest.extents[m], nest.extents[n], machine.width(size)
-    mr, nr = register_tile(machine, width, rows, columns, len(nest.writes), max(1, kernel_cost))
+    # Edges of any size may come, so a dynamic extent is taken to have none.
+    rows = rows if m not in nest.dynamic or rows < _LEAST_DYNAMIC else _WITHOUT_EDGES
+    columns = columns if n not in nest.dynamic else -(-columns // (4 * width)) * 4 * width
+    mr, nr = register_tile(
+        machine, width, rows, columns, len(whole.accumulators), max(1, kernel_cost)
+    )
     a_walks, b_walks = ([w for w in nest.streamed if dim in w.strides] for dim in (m, n))
     last = nest.ordered[-1]
     lies_along_k = all(0 < walk.strides.get(last, 0) * walk.itemsize <= size for walk in a_walks)
@@ -76,7 +86,7 @@ def tile_contraction(whole: Nest, machine: Machine) -> ContractionStage | None:
     is_compact = all(abs(walk.strides.get(last, 0)) <= 2 * nr for walk in b_walks)
     packs_b = rows > mr and (computed[1] or not is_dense or rows >= (12 if is_compact else 4) * mr)
     model = (cache_tiles if packs_a and not lies_along_k else long_tiles)(machine, size, mr, nr)
-    blocks, tasks = _k_blocks(nest, model.kc, width), _tasks(nest, m, n, machine, mr, nr)
+    blocks, tasks = _k_blocks(whole, model.kc, width), _tasks(nest, m, n, machine, mr, nr)
     kc = math.prod(blocks.values())
     nc = model.nc * max(1, model.kc // kc)  # a short K leaves room for more columns
     tiles = Tiles(mr, nr, kc, _even(tasks[m], model.mc, mr), _even(tasks[n], nc, nr))
@@ -90,7 +100,7 @@ def tile_contraction(whole: Nest, machine: Machine) -> ContractionStage | None:
         if not (packs_b if n in walk.strides else packs_a)
     ]
     a_in_rows = lies_along_k and nest.extents[last] >= width
-    threads, packed = machine.threads_for(nest.work), (a * packs_a, b * packs_b)
+    threads, packed = machine.threads_for(whole.work), (a * packs_a, b * packs_b)
     return ContractionStage(
         whole, m, n, tiles, width, blocks, tasks, threads, *packed, a_in_rows, tuple(streams)
     )
@@ -120,12 +130,13 @@ def _even(extent: int, limit: int, multiple: int) -> int:
     return -(-extent // (count * multiple)) * multiple
 
 
-def _k_blocks(nest: Footprint, length: int, width: int) -> dict[int, int]:
+def _k_blocks(whole: Nest, length: int, width: int) -> dict[int, int]:
     """Inner loops go whole into a block while they fit. The last is cut at whole vectors."""
-    blocks: dict[int, int] = {}
+    blocks, nest = dict[int, int](), whole.footprint
     for dim in reversed(nest.ordered):
-        extent = nest.extents[dim]
-        blocks[dim] = min(extent, _even(extent, length, 1 if blocks else width))
+        extent = most(whole.extents[dim]) if dim in nest.folded else nest.extents[dim]
+        cut = min(extent, _even(extent, length, 1 if blocks else width))
+        blocks[dim] = extent if dim in nest.folded else cut
         length = max(1, length // extent) if blocks[dim] == extent else 1
     return dict(reversed(blocks.items()))
 
@@ -141,6 +152,11 @@ def _tasks(nest: Footprint, m: int, n: int, machine: Machine, mr: int, nr: int) 
         rows, columns = nest.extents[m], nest.extents[n]
         return -(-rows // (down * mr)) * mr, -(-columns // (pieces // down * nr)) * nr
 
+    if nest.dynamic & {m, n}:  # any extents may come, so tasks are of a moderate size
+        rows, columns = cut(pieces)
+        sizes[m] = _DYNAMIC_TASK[0] * mr if m in nest.dynamic else rows
+        sizes[n] = _DYNAMIC_TASK[1] * nr if n in nest.dynamic else columns
+        return sizes
     options = [cut(down) for down in range(1, pieces + 1) if pieces % down == 0]
     sizes[m], sizes[n] = min(options, key=lambda tile: (tile[0] + 32) * (tile[1] + 16))
     return sizes

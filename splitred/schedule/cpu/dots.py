@@ -15,6 +15,7 @@ from splitred.affine import Dim
 from splitred.affine.row_major import flat_index, loop_dims
 from splitred.bufferise.nest import Nest, NestOp, Slot
 from splitred.bufferise.ops import Buffer, BufferProgram
+from splitred.bufferise.views import known
 from splitred.ir import I8, I16, I32, Builder, Names, Op, ScalarOp, Value, integer_type
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.tracing import Traced, traced
@@ -69,12 +70,13 @@ def _in_dots(b: Builder, nest: Nest, machine: Machine) -> list[Nest]:
     """Nests that compute the same: just this one, unless it is `acc + ext(x) * ext(y)` in i32."""
     found = tiled_loops(nest.footprint, machine)
     factors = _factors(nest) if found and machine.dot_parts else None
-    if found is None or factors is None:
+    extents = known(nest.extents)
+    if found is None or factors is None or extents is None or nest.limits:
         return [nest]
     rows, columns = sorted(factors, key=lambda factor: found[1] in factor.slot.offset.used_dims)
     parts = machine.dot_parts if rows.is_signed_byte and columns.is_signed_byte else 2
     dim = nest.footprint.ordered[-1]
-    steps, rest = divmod(nest.extents[dim], parts)
+    steps, rest = divmod(extents[dim], parts)
     if steps < 2:
         return [nest]
 
@@ -140,7 +142,7 @@ def _unbiased(
 ) -> list[Nest]:
     """Start each column of the result lower, by what the bias will add to it."""
     kept = [d for d in whole.independent if d in columns.offset.used_dims]
-    shape = [whole.extents[d] for d in kept]
+    shape = [whole.footprint.extents[d] for d in kept]
     buffer = Buffer(b.names.fresh("bias"), I32, whole.footprint.count(kept))
     starts = Slot(buffer, flat_index([Dim(d) for d in kept], shape))
     (init,) = whole.inits
@@ -161,9 +163,10 @@ def _unbiased(
         (starts,),
         b.block([("x", I8), ("acc", I32)], lowered),
     )
+    sums = replace(sums, sizes=whole.sizes)
     if isinstance(init, Value):
         return [sums, replace(main, inits=(starts,))]
     outputs = tuple(n if d in whole.independent else 1 for d, n in enumerate(extents))
     body = b.block([("x", I32)] * 3, added)
     prepared = Nest(outputs, whole.independent, (init, starts), sums.inits, whole.outputs, body)
-    return [sums, prepared, _resumed(main)]
+    return [sums, replace(prepared, sizes=whole.sizes), _resumed(main)]

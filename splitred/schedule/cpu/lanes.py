@@ -26,6 +26,10 @@ class Lanes:
     steps: int | None = None  # of the first ordered loop, before the next box gets its turn
     strip: int | None = None  # steps of the last ordered loop to unroll, so that loads transpose
 
+    @property
+    def along_vectors(self) -> list[int]:
+        return [dim for dim, _ in self.sizes[len(self.sizes) - self.vector_rank :]]
+
     def size(self, dim: int) -> int:
         return dict(self.sizes).get(dim, 1)
 
@@ -37,14 +41,18 @@ def choose_lanes(
     if nest.has_branches or not nest.independent:
         return Lanes()
     width, tiles, strides = machine.width(nest.itemsize), tiles or {}, nest.dominant.strides
-    vectors = max(
-        1, (4 if nest.cost < _HEAVY else 2) // (1 if machine.registers > 16 else len(nest.writes))
-    )
-    if nest.ordered and nest.cost <= 2 and len(nest.writes) == 1:
+    states = len(nest.body.yields)
+    vectors = max(1, (4 if nest.cost < _HEAVY else 2) // (1 if machine.registers > 16 else states))
+    if nest.ordered and nest.cost <= 2 and states == 1:
         vectors = max(
             vectors, machine.fma_latency * machine.fma_throughput * 256 // machine.vector_bits
         )
-    first, *rest = sorted(nest.independent, key=lambda dim: abs(strides.get(dim, math.inf)))
+    first, *rest = by_stride(nest)
+    # Each dynamic loop of a box doubles the code, since it needs an edge.
+    longest = max(nest.dynamic.intersection(rest), key=nest.extents.__getitem__, default=None)
+    rest = [dim for dim in rest if dim not in nest.dynamic or dim == longest]
+    if nest.dynamic and nest.work < _WORTH_UNROLLING:
+        vectors = 1
     # Vectors along a loop that one operand ignores share its loads, so such loops come next.
     streamed = [x.strides for x in nest.reads if {first, *nest.ordered[-1:]} <= x.strides.keys()]
     rest.sort(key=lambda dim: not nest.ordered or all(dim in own for own in streamed))
@@ -55,6 +63,9 @@ def choose_lanes(
     budget = width * (1 if is_strided else vectors)
 
     def fitted(dim: int, wanted: int) -> int:
+        if dim in nest.dynamic:
+            wanted = min(wanted, max(floor_power_of_two(nest.extents[dim]), width * (dim == first)))
+            return math.gcd(tiles.get(dim, wanted), wanted)
         if dim in tiles:
             return tiles[dim] if tiles[dim] <= wanted else math.gcd(tiles[dim], wanted)
         return nest.extents[dim] if nest.extents[dim] < 2 * wanted else wanted
@@ -65,6 +76,7 @@ def choose_lanes(
         # Short rows that lie end to end fill vectors together, which no one of them would.
         is_joined = (
             vector_rank == len(sizes)
+            and first not in nest.dynamic
             and count % width != 0
             and (strides.get(dim) == count * strides.get(first, 0) or 2 * count <= width)
         )
@@ -77,6 +89,11 @@ def choose_lanes(
     return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]), strip)
 
 
+def by_stride(nest: Footprint) -> list[int]:
+    """The independent loops, from the one that vectors should run along."""
+    return sorted(nest.independent, key=lambda dim: abs(nest.dominant.strides.get(dim, math.inf)))
+
+
 def _is_worth_unrolling(nest: Footprint) -> bool:
     """A heavy body makes much code, so it needs more work to win back the time to compile it."""
     least = _WORTH_UNROLLING * max(1, 64 * (nest.cost // _HEAVY))
@@ -86,8 +103,9 @@ def _is_worth_unrolling(nest: Footprint) -> bool:
 def _steps(nest: Footprint, column: int, columns: int) -> int | None:
     """Down the columns of a wide matrix, take a few rows at a time, to read memory in order."""
     strides = nest.dominant.strides
-    if len(nest.ordered) != 1 or columns == nest.extents[column]:
+    if len(nest.resumable) != 1 or columns >= nest.extents[column]:
         return None
-    (row,) = nest.ordered
+    (row,), inner = nest.resumable, nest.count(nest.folded)
     is_wide = abs(strides.get(row, 0)) > abs(strides.get(column, 0))
-    return _ROWS_AT_ONCE if is_wide and nest.extents[row] >= 4 * _ROWS_AT_ONCE else None
+    is_tall = nest.extents[row] * inner >= 4 * _ROWS_AT_ONCE
+    return max(1, _ROWS_AT_ONCE // inner) if is_wide and is_tall else None

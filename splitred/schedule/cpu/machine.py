@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from splitred.sizes import Extent, maximum, minimum
+
 
 @dataclass(frozen=True)
 class Cache:
@@ -28,6 +30,6 @@ class Machine:
         """Elements in one vector register."""
         return max(1, self.vector_bits // (8 * itemsize))
 
-    def threads_for(self, work: int) -> int:
+    def threads_for(self, work: Extent) -> Extent:
         """A small job wakes only as many workers as it can keep busy."""
-        return max(1, min(self.threads, 2 * work // self.threaded_work))
+        return maximum(1, minimum(self.threads, 2 * work // self.threaded_work))

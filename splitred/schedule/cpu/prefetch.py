@@ -9,6 +9,7 @@ from splitred.bufferise.nest import Nest, Slot
 from splitred.ir.footprint import Walk
 from splitred.schedule.cpu.lanes import Lanes
 from splitred.schedule.cpu.machine import Machine
+from splitred.sizes import estimate
 
 AHEAD = 1024  # bytes; it covers the pause that a CPU's own prefetcher makes at each page
 _BOX_BYTES = 1 << 16  # in a larger box, each row is long enough to be a stream of its own
@@ -38,7 +39,7 @@ def plan_prefetches(
             is_large = size > machine.l2.size and walk.start is not None
             span = (
                 _box_span(walk, lanes)
-                if lanes.strip and slot.buffer.nbytes > machine.l2.size
+                if lanes.strip and estimate(slot.buffer.nbytes) > machine.l2.size
                 else 0
             )
             if walk.buffer in fetched_for_next:

@@ -22,7 +22,7 @@ class Gpu:
         """The rest stay in global memory, which a barrier orders just as well."""
         fitting, room = list[Buffer](), self.shared_bytes
         for buffer in buffers:
-            if buffer.padded_bytes <= room:
+            if isinstance(size := buffer.padded_bytes, int) and size <= room:
                 fitting.append(buffer)
-                room -= buffer.padded_bytes
+                room -= size
         return fitting

@@ -26,6 +26,7 @@ from splitred.schedule.gpu.machine import Gpu
 from splitred.schedule.gpu.threads import ThreadMap, loop_order, map_threads
 from splitred.schedule.grouping import grouped
 from splitred.schedule.schedule import Schedule, StageOp, count_users, described, private_parts
+from splitred.sizes import Extent, ceildiv, most
 
 _ROUNDS = 4  # a nest may give up this factor of its blocks, to join a stage
 _BUSY = 256  # blocks that keep any card busy, however many a nest could have alone
@@ -35,13 +36,13 @@ _BUSY = 256  # blocks that keep any card busy, however many a nest could have al
 class GridMember:
     nest: Nest
     threads: ThreadMap
-    tile: int  # its points in one block
+    tile: Extent  # its points in one block
 
 
 @dataclass(frozen=True)
 class GridStage:
     members: tuple[GridMember, ...]
-    blocks: int = 1
+    blocks: Extent = 1
     shared: dict[Buffer, Buffer] = field(default_factory=dict)  # a block's part of each
 
     def lines(self) -> Iterator[str]:
@@ -63,15 +64,32 @@ def schedule_for_gpu(program: BufferProgram, gpu: Gpu) -> Schedule:
     def stages(nests: Sequence[Nest], enclosing: Sequence[Op]) -> list[GridStage]:
         if nests and not all(map(may_hold_grids, enclosing)):
             return [_in_one_block(nests, gpu)]  # only the device knows how often these run
-        groups = grouped(nests, partial(_Group.starting_with, gpu), gpu.large_input)
-        return [group.sized(users) for group in groups]
+        alone = {nest for nest in nests if nest.is_dynamic}
+        groups = grouped(nests, partial(_Group.starting_with, gpu), gpu.large_input, solo=alone)
+        return [
+            _alone(next(iter(own.rates)), gpu) if alone & own.rates.keys() else own.sized(users)
+            for own in groups
+        ]
 
     return Schedule.of(program, stages)
 
 
 def _in_one_block(nests: Sequence[Nest], gpu: Gpu) -> GridStage:
-    members = (GridMember(n, map_threads(n.footprint, gpu), _points(n.footprint)) for n in nests)
-    return GridStage(tuple(members))
+    return GridStage(tuple(GridMember(n, _threads(n, gpu), n.points) for n in nests))
+
+
+def _alone(nest: Nest, gpu: Gpu) -> GridStage:
+    """A nest with dynamic sizes gets a thread for each point, in a grid of its own."""
+    if most(nest.points) <= gpu.threads:
+        return _in_one_block([nest], gpu)
+    return GridStage(
+        (GridMember(nest, _threads(nest, gpu), gpu.threads),), ceildiv(nest.points, gpu.threads)
+    )
+
+
+def _threads(nest: Nest, gpu: Gpu) -> ThreadMap:
+    """Wide loads need alignments, which dynamic sizes hide."""
+    return map_threads(nest.footprint, gpu, in_lanes=not nest.is_dynamic)
 
 
 def _points(nest: Footprint) -> int:
@@ -138,8 +156,8 @@ class _Group:
         """A block gets as many granules as its threads can take at once, and its memory hold."""
         gpu, nests = self.gpu, list(self.rates)
         threads = max(self.rates[n] / map_threads(n.footprint, gpu).lanes for n in nests)
-        most = min(gpu.threads // threads, self.room) if nests[1:] else gpu.threads // threads
-        size = self.granule * floor_power_of_two(most // self.granule)
+        widest = min(gpu.threads // threads, self.room) if nests[1:] else gpu.threads // threads
+        size = self.granule * floor_power_of_two(widest // self.granule)
         if size >= self.points or sum(nest.footprint.work for nest in nests) < gpu.grid_work:
             return _in_one_block(nests, gpu)
         members = tuple(

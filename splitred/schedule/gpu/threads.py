@@ -51,12 +51,14 @@ def loop_order(nest: Footprint) -> tuple[int, ...]:
     return tuple(order)
 
 
-def map_threads(nest: Footprint, gpu: Gpu, tile: int | None = None) -> ThreadMap:
+def map_threads(
+    nest: Footprint, gpu: Gpu, tile: int | None = None, *, in_lanes: bool = True
+) -> ThreadMap:
     """For blocks that each take `tile` consecutive points; by default, for the whole nest."""
     order = loop_order(nest)
     is_in_place = any(init.buffer is output.buffer for init, output in zip(nest.inits, nest.writes))
     # Lanes would diverge at a branch, and their wide loads would race with an update in place.
-    if not order or nest.has_branches or is_in_place:
+    if not order or not in_lanes or nest.has_branches or is_in_place:
         return _unrolled(nest, ThreadMap(order))
     along = [walk for walk in nest.reads if order[-1] in walk.strides]
     loaded = max(along, key=nest.bytes_touched, default=nest.writes[0])
@@ -77,6 +79,8 @@ def _widened(
     jumps += [tile, nest.count(order[dense:]), 1 if loaded.start is None else loaded.start]
     width = math.gcd(LOAD_BYTES // loaded.itemsize, *jumps)
     width = min(width, floor_power_of_two(min(tile // gpu.warp, _CODE // (1 + nest.cost))))
+    if nest.is_limited:  # a limit must not rise from one lane to the next
+        width = math.gcd(width, nest.extents[order[-1]])
     joined = next(n for n in range(1, len(order) + 1) if nest.count(order[-n:]) % width == 0)
     return ThreadMap(order, width, joined)
 

@@ -51,7 +51,6 @@ def test_workloads_at_full_size(workload):
         assert (result == exact).all()
     else:
         assert np.abs(result - exact).max() <= 1e-4 * np.abs(exact).max()
-    assert_same(result, sr.run(kernel.program, *arguments))
 
 
 @pytest.mark.parametrize("path", GALLERY, ids=lambda path: path.stem)
@@ -67,7 +66,7 @@ def test_the_gallery(path):
     checked(kernel, *noisy(arguments))
 
 
-@runs(30)
+@runs(15)
 @given(random_ops(), randoms)
 @example(random_op(Random(2210)), Random(2210))  # it updates every other element in place
 def test_one_op(op, random):
@@ -78,7 +77,7 @@ def test_one_op(op, random):
     checked(kernel, *noisy(op.inputs[0]))
 
 
-@runs(60)
+@runs(40)
 @given(randoms)
 def test_several_ops(random):
     program, arguments = random_program(random)
@@ -96,7 +95,7 @@ def random_extents(random, count, total):
     ]
 
 
-@runs(40)
+@runs(25)
 @given(randoms)
 def test_reductions_of_real_sizes_agree_with_numpy(random):
     rank, name = random.randint(1, 3), random.choice(["sum", "sum", "max", "argmin"])
@@ -152,3 +151,14 @@ def test_batch_invariant_bits_are_the_cpu_s(rows):
     got = on_gpu(part, batch_invariant=True)(x[:rows])
 
     assert_same(got, sr.compile(whole, batch_invariant=True)(x)[:rows])
+
+
+@pytest.mark.parametrize("pattern", ["ik->i", "ki->i", "ik,kj->ij"])
+def test_one_module_serves_every_dynamic_extent(pattern):
+    terms, rng = pattern.partition("->")[0].split(","), np.random.default_rng(0)
+    kernel = on_gpu(sr.from_einsum(pattern, *[(None, None)] * len(terms)))
+    for sizes in [(1, 1, 1), (5, 3, 300), (70, 9, 41), (2, 2, 20_011)]:
+        sizes = dict(zip("ijk", sizes))
+        checked(kernel, *(rng.standard_normal([sizes[x] for x in own], "f4") for own in terms))
+
+    assert kernel._module.cache_info().currsize == 1

@@ -1,0 +1,84 @@
+"""The program for a request of `einsum` or `reduce`, and its kernel. A cache hit skips this."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from splitred.arrays.calls import argument, cached_kernel, program_of, with_sign
+from splitred.arrays.requests import Request
+from splitred.builders.einsum import contracted
+from splitred.builders.labelled import Labelled, narrowed
+from splitred.builders.reductions import Reduction
+from splitred.compiler import pipeline
+from splitred.errors import BadArgument
+from splitred.ir import Builder, Program
+from splitred.ir.elements import Element
+from splitred.limits import CACHED_CALLS
+from splitred.plan.cpu_policy import CpuPolicy
+from splitred.plan.planner import Order
+from splitred.runtime.cpu.binary import Binary
+from splitred.runtime.cpu.kernel import build
+from splitred.runtime.cpu.routine import Layouts
+from splitred.runtime.kernel import Compiled
+from splitred.targets import cpu_target
+
+
+def program_for(request: Request) -> tuple[Program, Element]:
+    """With the type of its result."""
+    b, dtype = Builder(), request.options.dtype
+    args = [argument(b, *operand) for operand in request.operands]
+    requested = None if dtype is None else Element.of(dtype)
+    if isinstance(request.how, str):
+        result = _reduced(b, args[0], request, Reduction.named(request.how), requested)
+    else:
+        element = requested or _promoted([x.element for x in args])
+        result = contracted(b, args, request.output, element, element.widened, request.how)
+    return program_of(b, args, [result]), result.element
+
+
+def _reduced(
+    b: Builder, x: Labelled, request: Request, how: Reduction, requested: Element | None
+) -> Labelled:
+    element = how.working_type(x.element, requested, len(x.labels) - len(request.output))
+    bounds = 1, 2**31 - 2 if request.hints.is_small else math.inf  # an empty axis is static
+    result = how.emit(b, x, request.output, [element, element.widened], bounds)
+    return narrowed(b, result, element) if result.element == element.widened else result
+
+
+def _promoted(elements: Sequence[Element]) -> Element:
+    dtypes = [element.dtype for element in elements]
+    try:
+        return Element.of(np.result_type(*dtypes))
+    except TypeError:
+        names = ", ".join(map(str, dtypes))
+        raise BadArgument(f"NumPy has no common type for {names}; give a dtype") from None
+
+
+def binary_for(request: Request, layouts: Layouts) -> Binary:
+    compiled, element = _compiled(request)
+    binary = build(compiled, layouts)
+    return binary._replace(results=[(element.dtype.name, shape) for _, shape in binary.results])
+
+
+@lru_cache(CACHED_CALLS)
+def _compiled(request: Request) -> tuple[Compiled, Element]:
+    (program, element), (_, threads, is_invariant) = program_for(request), request.options
+    target = replace(cpu_target(threads), policy=CpuPolicy(hints=request.hints))
+    return pipeline(
+        program, target, Order.BATCH_INVARIANT if is_invariant else Order.FASTEST
+    ), element
+
+
+def kernel_elsewhere(request: Request, target: str) -> Callable[[tuple[Any, ...]], Any]:
+    """On a GPU or on Dask."""
+    (program, element), (_, threads, is_invariant) = program_for(request), request.options
+    kernel = cached_kernel(program, target=target, threads=threads, batch_invariant=is_invariant)
+    if element.is_unsigned:
+        return lambda arrays: with_sign(kernel(*arrays), element)
+    return lambda arrays: kernel(*arrays)

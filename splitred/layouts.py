@@ -1,0 +1,101 @@
+"""What a kernel is compiled for: of each argument, the extents and strides that are fixed.
+
+The others vary from call to call. Nothing here needs the compiler, so a cached kernel can be found
+without importing it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Extents = tuple[int, ...]
+FEW = 8  # iterations of a loop, which are too few to share between threads
+LARGE = 1 << 16  # elements; on fewer, a poor schedule costs less than compiling another
+
+
+class Hints(NamedTuple):
+    """What a planner is told of dynamic extents. Only `is_small` has to be true."""
+
+    is_small: bool = False  # no reduction has 2**31 elements
+    row: int | None = None  # if the innermost axis is short, about how long it may be
+    has_long_rows: bool = True  # they may outgrow the cache
+    splits_k: bool = False  # a contraction has few results, and a long reduction
+    joins_loops: bool = True  # neighbouring reduction axes adjoin in memory
+
+
+NO_HINTS = Hints()
+
+
+class Varies(NamedTuple):
+    typical: int
+
+
+class Layout(NamedTuple):
+    shape: tuple[int | Varies, ...]
+    strides: tuple[int | Varies, ...] | None = None  # in elements; None if it is row-major
+    contents: bytes | None = None  # of an argument whose values decide sizes
+
+
+def dense_strides(shape: Extents) -> Extents:
+    return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+def element_strides(shape: Extents, strides: Extents, itemsize: int) -> Extents:
+    """An axis of one element may have any stride, so it gets the one that a dense array has."""
+    if 1 not in shape:
+        return tuple([stride // itemsize for stride in strides])
+    found, span = list[int](), 1
+    for extent, stride in zip(shape[::-1], strides[::-1]):
+        found.append(span if extent == 1 else stride // itemsize)
+        span = abs(found[-1]) * extent
+    return tuple(found[::-1])
+
+
+def exact_layout(shape: Extents, strides: Extents) -> Layout:
+    return Layout(shape, None if strides == dense_strides(shape) else strides)
+
+
+def rough_class(shapes: Sequence[Extents], strides: Sequence[Extents]) -> object:
+    """Arrays that agree in this are about as quick in each other's code, if they fit it."""
+    is_large = max(map(math.prod, shapes), default=0) >= LARGE
+    few = [n for n, extent in enumerate(sum(shapes, ())) if extent < FEW] if is_large else []
+    return tuple(few), tuple([own.index(1) if 1 in own else -1 for own in strides])
+
+
+def general_layouts(
+    declared: Sequence[Sequence[int | None]],
+    shapes: Sequence[Extents],
+    strides: Sequence[Extents],
+    *,
+    always_strided: bool,
+) -> tuple[Layout, ...]:
+    """The class that some arrays belong to. An extent varies where `declared` has None."""
+    few = FEW if max(map(math.prod, shapes), default=0) >= LARGE else 0
+    varying = [[n for n, own in zip(*pair) if own is None] for pair in zip(shapes, declared)]
+    usual = (1 << max(5, 22 // max([1, *(sum(n >= few for n in own) for own in varying)]))) - 1
+    layouts = []
+    for types, shape, steps in zip(declared, shapes, strides):
+        typical = [own or (usual if n >= few else 3) for n, own in zip(shape, types)]
+        extents = tuple(Varies(n) if own is None else own for n, own in zip(typical, types))
+        is_dense = not always_strided and steps == dense_strides(shape)
+        layouts.append(Layout(extents, None if is_dense else _general_strides(typical, steps)))
+    return tuple(layouts)
+
+
+def dense_layouts(declared: Sequence[Sequence[int | None]]) -> tuple[Layout, ...]:
+    """The class of contiguous arrays whose dynamic extents are all large."""
+    shapes = [tuple(LARGE if n is None else n for n in shape) for shape in declared]
+    return general_layouts(declared, shapes, list(map(dense_strides, shapes)), always_strided=False)
+
+
+def _general_strides(typical: Sequence[int], strides: Extents) -> tuple[int | Varies, ...]:
+    """They keep their order, and the least stays fixed if it is 1 or -1."""
+    inner_to_outer = sorted(range(len(strides)), key=lambda n: (abs(strides[n]) or math.inf, -n))
+    general, span = dict[int, int | Varies](), 1
+    for axis in inner_to_outer:
+        is_unit = not general and abs(strides[axis]) == 1
+        span = span if is_unit else max(span, 5)
+        general[axis], span = strides[axis] if is_unit else Varies(span), span * typical[axis]
+    return tuple(general[axis] for axis in range(len(strides)))

@@ -1,0 +1,36 @@
+"""A compiled kernel as plain data: machine code, and what a call must allocate and pass to it."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from splitred.runtime.formulas import Formulas
+
+
+class Binary(NamedTuple):
+    """Sizes are positions among the values of `formulas`."""
+
+    code: bytes  # an object file
+    constants: Sequence[bytes]
+    formulas: Formulas
+    results: Sequence[tuple[str, Sequence[int]]]  # the name of each one's dtype, and its shape
+    workspace: int  # bytes
+    memory: int  # bytes, with the results
+    sizes: Sequence[int]  # those that the code reads
+    seconds: float = 0  # that it took to compile
+    checks: Sequence[Any] = ()  # the `Assert` ops, which are not stored
+
+    def to_bytes(self) -> bytes:
+        blobs = [self.code, *self.constants]
+        header = json.dumps([list(map(len, blobs)), *self[2:-1]])
+        return b"".join([header.encode(), b"\n", *blobs])
+
+    @staticmethod
+    def from_bytes(data: bytes) -> Binary:
+        stream = io.BytesIO(data)
+        lengths, formulas, *rest = json.loads(stream.readline())
+        code, *constants = map(stream.read, lengths)
+        return Binary(code, constants, Formulas(*formulas), *rest)

@@ -1,0 +1,173 @@
+"""One kernel serves every shape and layout of a class, and reads nothing outside its arrays."""
+
+import ctypes
+import mmap
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+
+import splitred as sr
+from splitred.compiler import pipeline
+from splitred.plan.planner import Order
+from splitred.runtime import engine
+from tests.support import oracle
+from tests.support.mlir import needs_mlir
+from tests.support.native import MACHINES, checked, runs, small_cpu
+
+PATTERNS = "k-> ik->i ki->i abc->b abc->ac ik,k->i k,kj->j ik,kj->ij ki,jk->ij bik,bjk->bij ij,ij->"
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """Grows by one for each kernel that is compiled. No shape counts as hot."""
+    sr.compile(sr.from_einsum("k->", (1,)))  # the code that all kernels share
+    seen, compile_ = [], engine.object_code
+    monkeypatch.setattr(engine, "object_code", lambda *own: seen.append(own) or compile_(*own))
+    monkeypatch.setattr("splitred.runtime.cpu.routine.perf_counter", lambda: 0)
+    return seen
+
+
+def before_a_guard_page(x):
+    """A copy, past whose end any read is a segmentation fault."""
+    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+def dynamic(pattern, random=None, **options):
+    """With the static extent of each label, or None."""
+    terms = pattern.partition("->")[0].split(",")
+    fixed = {x: random and random.choice([None, None, 3, 8]) for x in sorted(set("".join(terms)))}
+    return (
+        sr.from_einsum(pattern, *([fixed[x] for x in own] for own in terms), **options),
+        terms,
+        fixed,
+    )
+
+
+@runs(22)
+@given(st.sampled_from(PATTERNS.split()), st.randoms(use_true_random=True))
+def test_general_code_has_the_reference_s_bits_at_any_extents(pattern, random):
+    dtype, order = random.choice(["f4", "f4", "f8", "i2"]), random.choice(list(Order))
+    program, terms, fixed = dynamic(pattern, random, dtype=np.dtype(dtype))
+    target = small_cpu(random.choice(MACHINES), random.randint(1, 3))
+    kernel, rng = target.runtime(pipeline(program, target, order)), np.random.default_rng(0)
+    for _ in range(6):
+        sizes = {x: n or random.choice([1, 2, 5, 16, 17, 33, 70]) for x, n in fixed.items()}
+        drawn = (rng.normal(0, 9, [sizes[x] for x in own]).astype(dtype) for own in terms)
+        arrays = list(map(before_a_guard_page, drawn))
+        want = np.einsum(pattern, *(x.astype("f8") for x in arrays)).astype(
+            "i8" if dtype == "i2" else "f8"
+        )
+        np.testing.assert_allclose(checked(kernel, *arrays), want.astype(dtype), 1e-4, 0.05)
+
+
+@pytest.mark.parametrize("pattern", ["ik->i", "ik,kj->ij"])
+def test_a_dynamic_program_compiles_once(pattern, compiles):
+    program, terms, _ = dynamic(pattern)
+    kernel, rng = sr.compile(program), np.random.default_rng(0)
+    for _ in range(20):
+        sizes = dict(zip("ijk", rng.integers(1, 200, 3)))
+        arrays = [rng.integers(0, 9, [sizes[x] for x in own]).astype("f4") for own in terms]
+        np.testing.assert_array_equal(kernel(*arrays), np.einsum(pattern, *arrays))
+
+    assert len(compiles) == 1
+
+
+def test_a_growing_slice_compiles_once(compiles):
+    keys = np.random.default_rng(0).integers(0, 9, (9, 300, 40)).astype("f8")
+    for length in range(1, 301, 13):
+        pair = keys[:, 0], keys[:, :length]
+        np.testing.assert_array_equal(
+            sr.einsum("hd,hkd->hk", *pair), np.einsum("hd,hkd->hk", *pair)
+        )
+
+    assert len(compiles) == 1
+
+
+def test_a_hot_shape_gets_code_of_its_own_with_the_same_bits(compiles, monkeypatch):
+    kernel, x = sr.compile(dynamic("ik->i")[0]), np.random.default_rng(0).random((9, 9001), "f4")
+    want, clock = kernel(x).tobytes(), iter(range(0, 1000, 100))
+    monkeypatch.setattr("splitred.runtime.cpu.routine.perf_counter", clock.__next__)
+
+    assert {kernel(x).tobytes() for _ in range(4)} == {want}
+    assert len(compiles) == 2
+
+
+VIEWS = {
+    "sliced": lambda x: x[3:, 1:-2],
+    "stepped and reversed": lambda x: x[::-2, ::3],
+    "reversed": lambda x: x[:, ::-1],
+    "transposed": lambda x: x[5:, 7:].T,
+    "broadcast": lambda x: np.broadcast_to(x[:, :1], x.shape),
+    "windows": lambda x: sliding_window_view(x.ravel()[:9000], 100),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_a_view_is_read_in_place(view):
+    x = view(before_a_guard_page(np.random.default_rng(0).integers(0, 99, (700, 903)).astype("f4")))
+    kernel = sr.compile(sr.from_einsum("ik->k", x.shape))
+    for call, want in [(kernel, x.sum(0)), (lambda x: sr.reduce(x, "i k ->", "max"), x.max())]:
+        call(x)
+        tracemalloc.start()
+        got, (_, peak) = call(x), tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        np.testing.assert_array_equal(got, want)
+        assert peak < x.nbytes / 8
+
+
+def test_extents_that_disagree_are_refused_after_some_that_agree():
+    kernel = sr.compile(dynamic("ik,k->i")[0])
+    kernel(np.ones((3, 4), "f4"), np.ones(4, "f4"))
+    sr.einsum("ik,k->i", np.ones((3, 4)), np.ones(4))
+
+    with pytest.raises(sr.BadArgument, match="extent 4, but operand 1 gives it 5"):
+        kernel(np.ones((3, 4), "f4"), np.ones(5, "f4"))
+    with pytest.raises(sr.BadArgument, match="extent 4, but operand 1 gives it 5"):
+        sr.einsum("ik,k->i", np.ones((3, 4)), np.ones(5))
+
+
+def test_a_result_too_large_for_any_memory_is_refused():
+    x = np.broadcast_to(np.float32(1), 2**40)
+    with pytest.raises(sr.Unsupported):
+        sr.einsum("i,j->ij", x, x)
+
+
+def test_dtypes_that_are_equal_but_not_the_same_object_take_turns():
+    for code in "lqlq":
+        assert sr.reduce(np.arange(5, dtype=code), "k ->", "sum") == 10
+
+
+@needs_mlir
+@pytest.mark.parametrize("pattern", ["ik->i", "ik,kj->ij"])
+@pytest.mark.parametrize("stage", ["plan", "affine"])
+def test_mlir_runs_what_lower_prints_for_dynamic_shapes(pattern, stage):
+    program, terms, _ = dynamic(pattern)
+    sizes, rng = {"i": 7, "j": 70, "k": 141}, np.random.default_rng(0)
+    arrays = [rng.standard_normal([sizes[x] for x in own], "f4") for own in terms]
+
+    (got,) = oracle.run(sr.lower(program, to=stage), arrays)
+
+    np.testing.assert_array_equal(got, sr.compile(program)(*arrays))
+
+
+def test_like_layers_share_their_code():
+    def tasks(layers):
+        pattern = ",".join(f"{chr(97 + n)}{chr(98 + n)}" for n in range(layers + 1))
+        program = sr.from_einsum(f"{pattern}->a{chr(98 + layers)}", *[(96, 96)] * (layers + 1))
+        arrays = np.random.default_rng(0).integers(-1, 2, (layers + 1, 96, 96)).astype("f4")
+        np.testing.assert_allclose(
+            sr.compile(program)(*arrays), np.linalg.multi_dot(arrays), 1e-4, 9
+        )
+        return sr.lower(program, to="llvm").count("define internal void @task")
+
+    assert tasks(6) <= 4
