@@ -19,7 +19,6 @@ from splitred.bufferise.ops import (
     Tensor,
 )
 from splitred.ir import (
-    INDEX,
     Block,
     Builder,
     CollapseShape,
@@ -108,7 +107,7 @@ def _sizes(program: BufferProgram) -> Iterator[str]:
     values += [f"{_ARITHMETIC[name]} %n.{left}, %n.{right}" for name, left, right in flat.steps]
     yield from (f"%n.{at} = arith.{value} : index" for at, value in enumerate(values, len(axes)))
     for size, at in flat.positions.items():
-        yield f"{_size(size)} = affine.apply affine_map<()[s0] -> (s0)>()[%n.{at}]"
+        yield f"{_size(size)} = {_copy_of(f'%n.{at}')}"
 
 
 def _size(size: Extent) -> str:
@@ -139,15 +138,31 @@ def _to_buffer(buffer: Buffer) -> str:
     return f"{name} = bufferization.to_buffer {name}.flat read_only : {types}"
 
 
-def _reshape(source: Value, result: Value, shape: Sequence[Extent] = ()) -> str:
+def _reshape(source: Value, result: Value) -> str:
     """Between a flat tensor and any other."""
     ranks = len(source.type.shape), len(result.type.shape)
     groups = (tuple(range(max(ranks))),) if min(ranks) else ()
     kind = ExpandShape if ranks[0] < ranks[1] else CollapseShape
-    sizes = (
-        Value(_size(n)[1:], INDEX) for n in shape if isinstance(n, Dynamic) and kind is ExpandShape
-    )
-    return text.op_text(kind((source, *sizes), (result,), groups))
+    return text.op_text(kind((source,), (result,), groups))
+
+
+def _dynamic_reshape(source: Value, result: Value, shape: Sequence[Extent]) -> Iterator[str]:
+    """MLIR 22 crashes as it lowers an `expand_shape` into two dynamic extents."""
+    names, type_ = [f"{result}.{axis}" for axis in range(len(shape))], f"tensor<{len(shape)}xindex>"
+    yield from map(_named, names, shape)
+    yield f"{result}.shape = tensor.from_elements {commas(names)} : {type_}"
+    types = f"({source.type}, {type_}) -> {result.type}"
+    yield f"{result} = tensor.reshape {source}({result}.shape) : {types}"
+
+
+def _named(name: str, size: Extent) -> str:
+    if isinstance(size, int):
+        return f"{name} = arith.constant {size} : index"
+    return f"{name} = {_copy_of(_size(size))}"
+
+
+def _copy_of(symbol: str) -> str:
+    return f"affine.apply affine_map<()[s0] -> (s0)>()[{symbol}]"
 
 
 def _table(buffer: Buffer) -> Iterator[str]:
@@ -176,7 +191,11 @@ def _result(tensor: Tensor) -> Iterator[str]:
     else:
         types = f"{_memref(buffer)} to {flat.type}"
         yield f"{flat} = bufferization.to_tensor %{buffer.name} restrict : {types}"
-        yield _reshape(flat, given, tensor.shape)
+        yield from (
+            _dynamic_reshape(flat, given, tensor.shape)
+            if None in type_.shape
+            else [_reshape(flat, given)]
+        )
 
 
 def _applied(applied: Applied) -> str:
@@ -254,7 +273,7 @@ _SYNTAX: dict[Any, Callable[[Any], str]] = {
     Prefetch: lambda op: _access(op, "prefetch", f", read, locality<{op.locality}>, data"),
     AffineFor: _for,
     AffineIf: _if,
-    Measure: lambda op: f"affine.apply affine_map<()[s0] -> (s0)>()[{_size(op.size)}]",
+    Measure: lambda op: _copy_of(_size(op.size)),
     Tasks: lambda op: _band(op, "task", op.private),
     Threads: lambda op: _band(op, "thread"),
     LaneBand: lambda op: _band(op, "lane"),
