@@ -7,7 +7,9 @@ without importing it.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 Extents = tuple[int, ...]
@@ -39,7 +41,7 @@ class Layout(NamedTuple):
 
 
 def dense_strides(shape: Extents) -> Extents:
-    return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return tuple(accumulate(shape[:0:-1], operator.mul, initial=1))[::-1] if shape else ()
 
 
 def element_strides(shape: Extents, strides: Extents, itemsize: int) -> Extents:

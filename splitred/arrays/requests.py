@@ -6,7 +6,8 @@ A request follows from the call alone, so a result's bits never depend on earlie
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,15 @@ import numpy as np
 from splitred.arrays.stored import Stored
 from splitred.builders.labels import BROADCAST, Labels, Shape
 from splitred.builders.subscripts import Path
-from splitred.layouts import FEW, LARGE, Hints
+from splitred.layouts import FEW, LARGE, Extents, Hints
+from splitred.limits import CACHED_CALLS
 
 _TWO_VECTORS = 32  # elements
 _NARROW = 3  # stands for any row that leaves vectors mostly empty
 _SHORT_ROW = 128  # elements, which the lanes sum in one chain each
 _LONG_ROW = 1 << 17  # bytes
-_FEW_RESULTS = 1 << 15
+_FEW_RESULTS, _LONG_K = 1 << 15, 1 << 13
+_IN_TWO_PASSES = "var", "logsumexp"
 
 
 class Operand(NamedTuple):
@@ -48,50 +51,76 @@ def request_for(
     output: Labels,
     how: str | Path,
     options: Options,
-    fixed: Collection[int] = (),
+    fixed: frozenset[int] = frozenset(),
 ) -> Request:
-    """Extents are dynamic on a CPU, but those of the `fixed` labels and those that sway a plan."""
-    extents = {label: n for x in stored for label, n in zip(x.labels, x.shape)}
+    """On a CPU extents are dynamic, but for those of the `fixed` labels and some short ones."""
+    if any(x.target != "cpu" or 0 in x.shape for x in stored):
+        fixed = frozenset(label for x in stored for label in x.labels)
+    rounded = tuple([_rounded(x, fixed) for x in stored])
+    return _request(rounded, output, how, options, fixed, all(x.is_dense for x in stored))
+
+
+class _Rounded(NamedTuple):
+    """An operand whose longer dynamic extents are rounded up to a power of two."""
+
+    labels: Labels
+    shape: Extents
+    dtype: np.dtype[Any]
+
+
+def _rounded(x: Stored, fixed: frozenset[int]) -> _Rounded:
+    axes = zip(x.labels, x.shape)
+    shape = [n if n < FEW or label in fixed else 1 << (n - 1).bit_length() for label, n in axes]
+    return _Rounded(x.labels, tuple(shape), x.dtype)
+
+
+@lru_cache(CACHED_CALLS)
+def _request(
+    operands: tuple[_Rounded, ...],
+    output: Labels,
+    how: str | Path,
+    options: Options,
+    fixed: frozenset[int],
+    is_dense: bool,
+) -> Request:
+    extents = {label: n for x in operands for label, n in zip(x.labels, x.shape)}
     reduced = extents.keys() - {*output, BROADCAST}
-    largest = max(stored, key=lambda x: math.prod(x.shape))
-    is_large, length = math.prod(largest.shape) >= LARGE, math.prod([extents[n] for n in reduced])
-    # A contraction has, in two operands, an axis that the other lacks.
-    own = [
-        set(x.labels).difference(reduced, *(y.labels for y in stored if y is not x)) for x in stored
-    ]
-    is_contraction = sum(map(bool, own)) > 1
-    static = {BROADCAST, *fixed}
-    if is_large:
-        static.update(label for label, n in extents.items() if n == 1)
-        static.update(
-            label for labels in own for label in labels if is_contraction and extents[label] < FEW
-        )
-    if 0 in extents.values() or any(x.target != "cpu" for x in stored):
-        static.update(extents)
-    inner = next((n for n in largest.labels[::-1] if n not in static or extents[n] > 1), BROADCAST)
-    results, row = math.prod([extents[n] for n in output]), extents.get(inner, 1)
-    is_narrow = is_large and row < (_TWO_VECTORS if inner in reduced else FEW)
+    results, length = (math.prod(extents[n] for n in own) for own in (output, reduced))
+    is_large = max(math.prod(x.shape) for x in operands) >= LARGE
+    free = _free_labels(operands, output)
+    thin = {label for label, n in extents.items() if n == 1 or (n < FEW and label in free)}
+    static = {BROADCAST, *fixed, *(thin if is_large else ())}
+    inner = _innermost(operands, {label for label in static if extents.get(label) == 1})
+    row, is_summed = 0 if inner is None else extents[inner], inner in reduced
+    is_narrow = is_large and 0 < row < (_TWO_VECTORS if is_summed else FEW)
+    is_long = is_summed and row * operands[0].dtype.itemsize >= _LONG_ROW
+    is_deep = length >= max(_LONG_K, 64 * math.isqrt(results))
     hints = Hints(
         is_small=length < 2**31 - 1,
-        row=_NARROW
-        if is_narrow
-        else _SHORT_ROW
-        if inner in reduced and row <= _SHORT_ROW
-        else None,
-        has_long_rows=inner in reduced
-        and row * largest.dtype.itemsize >= _LONG_ROW
-        and how in ("var", "logsumexp"),
-        splits_k=is_contraction
-        and results <= _FEW_RESULTS
-        and length >= max(1 << 13, 64 * math.isqrt(results)),
-        joins_loops=len(reduced) > 1 and all(x.is_dense for x in stored),
+        row=_NARROW if is_narrow else _SHORT_ROW if is_summed and row <= _SHORT_ROW else None,
+        has_long_rows=is_long
+        and how in _IN_TWO_PASSES
+        and (how, operands[0].dtype.name) != ("var", "float32"),
+        splits_k=bool(free) and results <= _FEW_RESULTS and is_deep,
+        joins_loops=len(reduced) > 1 and is_dense,
     )
-    operands = (
-        Operand(
-            x.labels,
-            tuple([n if label in static else None for label, n in zip(x.labels, x.shape)]),
-            x.dtype,
-        )
-        for x in stored
-    )
-    return Request(tuple(operands), output, how, options, hints)
+
+    def declared(x: _Rounded) -> Operand:
+        shape = (n if label in static else None for label, n in zip(x.labels, x.shape))
+        return Operand(x.labels, tuple(shape), x.dtype)
+
+    return Request(tuple(map(declared, operands)), output, how, options, hints)
+
+
+def _free_labels(operands: Sequence[_Rounded], output: Labels) -> set[int]:
+    """A contraction's M and N: the kept axes that only one operand has. Otherwise none."""
+    owners = {n: [x for x in operands if n in x.labels] for n in output}
+    free = {label: own[0] for label, own in owners.items() if len(own) == 1}
+    return set(free) if len(set(free.values())) > 1 else set()
+
+
+def _innermost(operands: Sequence[_Rounded], ignored: set[int]) -> int | None:
+    """The label that is innermost in the operands of the highest rank, if one op reads them all."""
+    kept = [[label for label in x.labels if label not in ignored] for x in operands]
+    inner = {own[-1] for own in kept if own and len(own) == max(map(len, kept))}
+    return inner.pop() if len(inner) == 1 and len(operands) <= 2 else None

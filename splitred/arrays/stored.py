@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -39,11 +39,13 @@ class Stored(NamedTuple):
         if not dtype.isnative or math.gcd(size, *given) < size:
             return Stored(order, shape, labels, native, None, target)
         moved = _memory_order(shape, given) if follows_memory else order
-        extents = tuple([shape[n] for n in moved])
-        strides = element_strides(extents, tuple([given[n] for n in moved]), size)
-        if not (any_strides and target == "cpu") and strides != dense_strides(extents):
+        seen = shape, given, labels
+        if moved != order:
+            seen = cast(Any, [tuple([own[n] for n in moved]) for own in seen])
+        strides = element_strides(seen[0], seen[1], size)
+        if not (any_strides and target == "cpu") and strides != dense_strides(seen[0]):
             return Stored(order, shape, labels, native, None, target)
-        return Stored(moved, extents, tuple([labels[n] for n in moved]), native, strides, target)
+        return Stored(moved, seen[0], seen[2], native, strides, target)
 
     @property
     def is_dense(self) -> bool:

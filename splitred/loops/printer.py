@@ -18,6 +18,7 @@ from splitred.bufferise.ops import (
     Store,
     Tensor,
 )
+from splitred.bufferise.views import dense_strides
 from splitred.ir import (
     Block,
     Builder,
@@ -92,7 +93,9 @@ def _sizes(program: BufferProgram) -> Iterator[str]:
     ops = list(walk(program.body.ops))
     wanted = [x.size for x in buffers_in(ops)] + [op.size for op in ops if isinstance(op, Measure)]
     wanted += [n for op in ops if isinstance(op, Tasks) for n in op.extents]
-    wanted += [n for x in program.results for n in (x.buffer.size, *x.shape)]
+    wanted += [
+        n for x in program.results for n in (x.buffer.size, *x.shape, *dense_strides(x.shape))
+    ]
     axes = [
         (x, n) for x in program.arguments for n in [*range(len(x.shape)), *[None] * len(x.shape)]
     ]
@@ -146,19 +149,14 @@ def _reshape(source: Value, result: Value) -> str:
     return text.op_text(kind((source,), (result,), groups))
 
 
-def _dynamic_reshape(source: Value, result: Value, shape: Sequence[Extent]) -> Iterator[str]:
+def _dynamic_result(tensor: Tensor) -> Iterator[str]:
     """MLIR 22 crashes as it lowers an `expand_shape` into two dynamic extents."""
-    names, type_ = [f"{result}.{axis}" for axis in range(len(shape))], f"tensor<{len(shape)}xindex>"
-    yield from map(_named, names, shape)
-    yield f"{result}.shape = tensor.from_elements {commas(names)} : {type_}"
-    types = f"({source.type}, {type_}) -> {result.type}"
-    yield f"{result} = tensor.reshape {source}({result}.shape) : {types}"
-
-
-def _named(name: str, size: Extent) -> str:
-    if isinstance(size, int):
-        return f"{name} = arith.constant {size} : index"
-    return f"{name} = {_copy_of(_size(size))}"
+    buffer, type_, shape = tensor
+    name, shaped = f"%{buffer.name}", str(type_).replace("tensor", "memref")
+    sizes, strides = (commas(map(_size, own)) for own in (shape, dense_strides(shape)))
+    view = f"{name} to offset: [0], sizes: [{sizes}], strides: [{strides}]"
+    yield f"{name}.shaped = memref.reinterpret_cast {view} : {_memref(buffer)} to {shaped}"
+    yield f"{name}.value = bufferization.to_tensor {name}.shaped restrict : {shaped} to {type_}"
 
 
 def _copy_of(symbol: str) -> str:
@@ -188,14 +186,12 @@ def _result(tensor: Tensor) -> Iterator[str]:
     given, flat = Value(f"{buffer.name}.value", type_), Value(f"{buffer.name}.flat", _flat(buffer))
     if isinstance(type_, ScalarType):
         yield f"{given} = affine.load %{buffer.name}[0] : {_memref(buffer)}"
+    elif None in type_.shape:
+        yield from _dynamic_result(tensor)
     else:
         types = f"{_memref(buffer)} to {flat.type}"
         yield f"{flat} = bufferization.to_tensor %{buffer.name} restrict : {types}"
-        yield from (
-            _dynamic_reshape(flat, given, tensor.shape)
-            if None in type_.shape
-            else [_reshape(flat, given)]
-        )
+        yield _reshape(flat, given)
 
 
 def _applied(applied: Applied) -> str:
