@@ -18,7 +18,8 @@ from splitred.builders.subscripts import Path
 from splitred.layouts import FEW, LARGE, Extents, Hints
 from splitred.limits import CACHED_CALLS
 
-_TWO_VECTORS = 32  # elements
+_ONE_CHAIN = 16  # elements, which are summed in order
+_HALF_VECTOR = 32  # bytes
 _NARROW = 3  # stands for any row that leaves vectors mostly empty
 _SHORT_ROW = 128  # elements, which the lanes sum in one chain each
 _LONG_ROW = 1 << 17  # bytes
@@ -87,13 +88,14 @@ def _request(
     reduced = extents.keys() - {*output, BROADCAST}
     results, length = (math.prod(extents[n] for n in own) for own in (output, reduced))
     is_large = max(math.prod(x.shape) for x in operands) >= LARGE
-    free = _free_labels(operands, output)
-    thin = {label for label, n in extents.items() if n == 1 or (n < FEW and label in free)}
+    is_contraction = _is_contraction(operands, output)
+    thin = {label for label, n in extents.items() if n == 1 or (n < FEW and is_contraction)}
     static = {BROADCAST, *fixed, *(thin if is_large else ())}
     inner = _innermost(operands, {label for label in static if extents.get(label) == 1})
     row, is_summed = 0 if inner is None else extents[inner], inner in reduced
-    is_narrow = is_large and 0 < row < (_TWO_VECTORS if is_summed else FEW)
-    is_long = is_summed and row * operands[0].dtype.itemsize >= _LONG_ROW
+    itemsize = max(1, operands[0].dtype.itemsize)
+    is_narrow = is_large and 0 < row <= (_ONE_CHAIN if is_summed else _HALF_VECTOR // itemsize)
+    is_long = is_summed and row * itemsize >= _LONG_ROW
     is_deep = length >= max(_LONG_K, 64 * math.isqrt(results))
     hints = Hints(
         is_small=length < 2**31 - 1,
@@ -101,7 +103,7 @@ def _request(
         has_long_rows=is_long
         and how in _IN_TWO_PASSES
         and (how, operands[0].dtype.name) != ("var", "float32"),
-        splits_k=bool(free) and results <= _FEW_RESULTS and is_deep,
+        splits_k=is_contraction and results <= _FEW_RESULTS and is_deep,
         joins_loops=len(reduced) > 1 and is_dense,
     )
 
@@ -112,11 +114,10 @@ def _request(
     return Request(tuple(map(declared, operands)), output, how, options, hints)
 
 
-def _free_labels(operands: Sequence[_Rounded], output: Labels) -> set[int]:
-    """A contraction's M and N: the kept axes that only one operand has. Otherwise none."""
-    owners = {n: [x for x in operands if n in x.labels] for n in output}
-    free = {label: own[0] for label, own in owners.items() if len(own) == 1}
-    return set(free) if len(set(free.values())) > 1 else set()
+def _is_contraction(operands: Sequence[_Rounded], output: Labels) -> bool:
+    """Whether two operands each have a kept axis that no other has."""
+    owners = ([n for n, x in enumerate(operands) if label in x.labels] for label in output)
+    return len({own[0] for own in owners if len(own) == 1}) > 1
 
 
 def _innermost(operands: Sequence[_Rounded], ignored: set[int]) -> int | None:
