@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from splitred.arrays.operands import as_operand, as_result, axis_of
 from splitred.arrays.stored import Signature, Stored, adapted, target_of
 from splitred.builders.labelled import Labelled
 from splitred.builders.labels import BROADCAST, Labels
-from splitred.builders.loops import Pack, Step, looped
+from splitred.builders.loops import Pack, Step, looped, merged_as_numpy
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, Refused, blame_unhashable
 from splitred.float_mode import ieee_mode
@@ -133,6 +133,10 @@ def _init(given: Any, dtypes: Sequence[np.dtype[Any]]) -> Array:
             f"the init {given} needs a type, as in np.int64({given}): {error}"
         ) from None
     array = as_array(given, "init")
+    if array.dtype.kind in "OSU":
+        raise BadArgument(
+            f"the init should be a number, an array or a tuple of those, not {given!r}"
+        )
     return np.asarray(array, _native(array.dtype))
 
 
@@ -146,6 +150,9 @@ def _loop(
     axis: int,
     options: Options,
 ) -> _Loop:
+    if isinstance(options.combiner, Combiner) and callable(options.combiner.merge):
+        merge = partial(merged_as_numpy, options.combiner.merge, step.states)
+        options = replace(options, combiner=replace(options.combiner, merge=merge))
     shape, axis = _broadcast([own for own, *_ in signatures], init_shapes, axis)
     stored = [_stored(signature, shape) for signature in signatures]
     states = list(map(Element.of, step.states))

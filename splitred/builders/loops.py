@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,14 +48,25 @@ class Step(NamedTuple):
             results = tuple(map(_next, before, parts))
         except (TypeError, IndexError, AttributeError, OverflowError, ValueError) as error:
             raise BadArgument(
-                f"cannot trace step(state, {len(arrays)} element(s)): {error}. It may use"
-                " operators, NumPy's ufuncs, np.where, np.clip and .astype, and no table"
+                f"cannot trace step(state, {len(arrays)} element(s)): {error}. The state is one"
+                " scalar unless the init is a tuple, and a step may use operators, NumPy's ufuncs,"
+                " np.where, np.clip and .astype"
             ) from error
         return Step(tuple(recording[len(arguments) :]), results, tuple(states))
 
     def replay(self, *elements_and_state: Traced) -> list[Traced]:
         values = replayed(self.records, elements_and_state)
         return [values[n] for n in self.results]
+
+
+def merged_as_numpy(
+    merge: Callable[[Any, Any], Any], dtypes: Sequence[np.dtype[Any]], earlier: Any, later: Any
+) -> Any:
+    """A user's merge on traced states, with NumPy's types, as the step has them."""
+    is_tuple = isinstance(earlier, tuple)
+    pack: Pack = tuple if is_tuple else itemgetter(0)
+    step = Step.of(lambda state, *other: merge(state, pack(other)), pack, dtypes, dtypes)
+    return pack(step.replay(*((*later, *earlier) if is_tuple else (later, earlier))))
 
 
 def _next(old: Scalar, new: Any) -> int:

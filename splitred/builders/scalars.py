@@ -29,6 +29,7 @@ _UNSIGNED = {
     "greater_equal": "arith.cmpi:uge",
 }
 _OF_MAGNITUDES = {"absolute": lambda x: x, "sign": lambda x: x != 0}  # for unsigned integers
+_DIVISIONS = "floor_divide", "remainder", "fmod"
 _WEAK = int, float, complex  # these take the type of the array that they meet
 
 
@@ -134,6 +135,15 @@ def _dtype(x: Any) -> np.dtype[Any]:
 
 def _ufunc(*given: Any) -> Traced:
     first, *rest, name, dtype, result = given
+    if dtype.kind in "iu" and name in _DIVISIONS:  # by zero, NumPy's give 0
+        is_zero = rest[0] == 0
+        return where(is_zero, 0, _applied(first, [where(is_zero, 1, rest[0])], name, dtype, result))
+    return _applied(first, rest, name, dtype, result)
+
+
+def _applied(
+    first: Traced, rest: Sequence[Traced], name: str, dtype: np.dtype[Any], result: np.dtype[Any]
+) -> Traced:
     if dtype.kind == "u" and name in _OF_MAGNITUDES:
         new: Traced = _OF_MAGNITUDES[name](first)
     elif dtype.kind == "u" and name in _UNSIGNED:

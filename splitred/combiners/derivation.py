@@ -34,6 +34,8 @@ CONSTRUCTIONS = masked, restarting, forgetful, finite
 @lru_cache(maxsize=1024)
 def derive(update: Update, places: ScalarType) -> Summary | None:
     """A summary that is proved right for splits that keep order."""
+    if update.is_scalar_code and overflow_test(update):
+        return None
     prover = Prover(update, places)
     for family, own in _proposals(prover):
         if not isinstance(own, Summary) or not prover.is_plausible(own):

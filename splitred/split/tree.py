@@ -64,7 +64,7 @@ class Tree:
         digits = [x._replace(level=CHAINS) if x.level == STEPS else x for x in self.digits]
         own = self.digits[last]
         chains = digits[last]._replace(
-            stride=own.stride * self.chain, radix=own.radix and -(-own.radix // self.chain)
+            stride=own.stride * self.chain, radix=own.radix and own.radix // self.chain
         )
         assert not own.radix or own.radix % self.chain == 0
         digits[last : last + 1] = chains, own._replace(radix=self.chain)
@@ -74,7 +74,7 @@ class Tree:
 def split_as_tree(b: Builder, op: Draft, merging: Merging, tree: Tree) -> Results:
     if not tree.cuts(op.extents, merging):
         return op.emit(b, "merged")
-    wide = WideSums(replace(merging, sums=merging.sums * tree.widens))
+    wide = WideSums(merging if tree.widens else replace(merging, sums=()))
     levels = _Levels(b, op, tree.chained(merging))
     upper = sorted({digit.level for digit in levels.extents} - {STEPS})
     partials = levels.first(merging)

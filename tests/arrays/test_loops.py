@@ -209,7 +209,7 @@ def test_a_step_that_cannot_be_traced_is_told_what_to_write(step, words):
         ((0, [1]), {"axis": [0]}, "cannot be a list"),
         (([0, 0], [1, 2, 3]), {}, "should be a tuple"),
         ((300, np.uint8([1])), {}, "needs a type"),
-        (("zero", [1]), {}, "cannot compute with"),
+        (("zero", [1]), {}, "the init should be"),
         ((0, np.ma.masked_equal([1, 2], 2)), {}, "masked"),
         ((0, [1]), {"threads": 0}, "threads"),
         ((0, [1]), {"combiner": np.add}, "sr.Combiner"),
@@ -219,3 +219,26 @@ def test_a_step_that_cannot_be_traced_is_told_what_to_write(step, words):
 def test_bad_arguments(arguments, options, words):
     with pytest.raises(sr.BadArgument, match=words):
         sr.fold(lambda s, x, *_: s + x, *arguments, **options)
+
+
+@pytest.mark.parametrize(("merge", "neutral"), [(np.maximum, 0), (np.minimum, 255)])
+def test_a_combiner_sees_an_unsigned_state_as_unsigned(merge, neutral):
+    x = np.uint8([100, 200, 3] * 100)
+    assert sr.fold(merge, neutral, x, combiner=sr.Combiner(neutral, merge)) == merge.reduce(x)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u1"])
+@pytest.mark.parametrize("divide", [np.floor_divide, np.remainder, np.fmod])
+def test_an_integer_division_by_zero_gives_zero_as_in_numpy(divide, dtype):
+    x = np.array([5, 0, 7], dtype)
+    with np.errstate(divide="ignore"):
+        want = divide(12, x).sum()
+    assert sr.fold(lambda total, x: total + divide(12, x), 0, x) == want
+
+
+@pytest.mark.parametrize(
+    ("init", "message"), [(None, "the init should be"), ([0, 0], "is a tuple")]
+)
+def test_an_init_of_the_wrong_form_is_named(init, message):
+    with pytest.raises(sr.BadArgument, match=message):
+        sr.fold(lambda state, x: [state[0] + x, state[1]], init, np.ones((2, 5)))

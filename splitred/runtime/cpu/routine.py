@@ -5,6 +5,7 @@ All of it has the same bits. Only `build` needs the compiler, and it is not call
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -121,19 +122,21 @@ class Site:
             raise self._trap(arrays, *failed.args) from None
         self._seconds_left -= perf_counter() - start
         if self._seconds_left < 0 and results is not None:
-            self._is_exact = True
+            self._seconds_left = math.inf  # other threads go on with the general code
             with suppress(Error):
                 self.bound = self._routine.exactly(arrays, self._routine.loaded)
+                self._is_exact = True
         return results
 
     def _trap(self, arrays: tuple[Array, ...], check: int) -> Trap:
         """Only code that was just built for these very shapes knows its checks' messages."""
-        if not (self._is_exact and self.bound.executable.binary.checks):
+        checks = self.bound.executable.binary.checks
+        if not (self._is_exact and checks):
             fresh = partial(_load, replace(self._routine.source, request=None))
             self.bound, self._is_exact = self._routine.exactly(arrays, fresh), True
             self.run(arrays)
-        failed = self.bound.executable.binary.checks[check]
-        return Trap(failed.message, failed.place)
+            return Trap("a check failed, but an argument has changed since")
+        return Trap(checks[check].message, checks[check].place)
 
 
 def _inputs(shapes: Sequence[Extents], strides: Sequence[Extents]) -> list[int]:
