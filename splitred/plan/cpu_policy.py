@@ -32,7 +32,7 @@ class CpuPolicy:
     product_chains: int = 256  # in one of its blocks
     chain_bytes: int = 1 << 17  # a shorter row is still in cache when a second reduction reads it
     run_steps: int = 528  # of a lane in order: whole vectors, at a stride that spreads over a cache
-    scan_bytes: int = 1 << 20  # of a block's inputs, which the cores' caches hold between them
+    scan_bytes: int = 1 << 22  # of a block's inputs, which stay in cache between two passes
     block_runs: int = 64  # the fewest in such a block, to fill the lanes of a few threads
     hints: Hints = NO_HINTS
 

@@ -12,7 +12,9 @@ from splitred.schedule.cpu.machine import Machine
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
 _WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
 _MOST_UNROLLED = 160  # cost; above it, gathers are a small part of the work
-_WIDEST_SQUARE = 16  # to transpose; LLVM takes seconds over one of 64 bytes a side
+# The side of a square to transpose, by element size. Larger ones crowd the registers, so they run
+# no faster, and they take longer to compile.
+_SQUARE_SIDES = {1: 16, 2: 16, 4: 8, 8: 8}
 _HEAVY = 24  # a body of this cost has parallelism enough within itself
 
 
@@ -58,7 +60,8 @@ def choose_lanes(
     rest.sort(key=lambda dim: not nest.ordered or all(dim in own for own in streamed))
     is_strided = abs(strides.get(first, 0)) > 1
     reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
-    strip = min(width, _WIDEST_SQUARE) if reads_rows and _is_worth_unrolling(nest) else None
+    side = min(width, _SQUARE_SIDES[nest.itemsize])
+    strip = side if reads_rows and _is_worth_unrolling(nest) else None
     width = strip or width
     budget = width * (1 if is_strided else vectors)
 

@@ -17,8 +17,8 @@ _IN_MEMORY = 32  # times L2; from memory, the CPU's own prefetcher keeps more re
 
 
 class Prefetching(NamedTuple):
-    input: Slot
-    distance: int  # in elements, from the one that the step reads
+    slot: Slot
+    distance: int  # in elements, from the one that the step touches
     locality: int  # 3 fills L1, and 2 fills L2
 
 
@@ -37,24 +37,25 @@ def plan_prefetches(
         for slot, walk in zip(nest.inputs, nest.footprint.reads):
             size = nest.footprint.bytes_touched(walk)
             is_large = size > machine.l2.size and walk.start is not None
-            span = (
-                _box_span(walk, lanes)
-                if lanes.strip and estimate(slot.buffer.nbytes) > machine.l2.size
-                else 0
-            )
             if walk.buffer in fetched_for_next:
                 continue
             if is_large and walk.buffer in seen:
                 own.append(Prefetching(slot, tile * walk.strides.get(dim, 0), 2))
                 fetched_for_next.add(walk.buffer)
-            elif AHEAD < span * walk.itemsize <= _BOX_BYTES:
-                # A box's rows are too short for the CPU's own prefetcher, so fetch the next box's.
-                own.append(Prefetching(slot, span, 2))
+            elif ahead := _next_box(slot, walk, lanes, machine):
+                own += ahead
             elif is_large and size < _IN_MEMORY * machine.l2.size:
                 own.append(Prefetching(slot, AHEAD // walk.itemsize, 3))
+        for slot, walk in zip(nest.outputs, nest.footprint.writes):
+            if walk.strides.keys() & nest.footprint.ordered:  # a scan's, written at every step
+                own += _next_box(slot, walk, lanes, machine)
         seen.update(slot.buffer for slot in nest.inputs)
         yield tuple(own)
 
 
-def _box_span(walk: Walk, lanes: Lanes) -> int:
-    return max(size * walk.strides.get(dim, 0) for dim, size in lanes.sizes)
+def _next_box(slot: Slot, walk: Walk, lanes: Lanes, machine: Machine) -> list[Prefetching]:
+    """If a box's rows are too short for the CPU's own prefetcher."""
+    if not lanes.strip or estimate(slot.buffer.nbytes) <= machine.l2.size:
+        return []
+    span = max(size * walk.strides.get(dim, 0) for dim, size in lanes.sizes)
+    return [Prefetching(slot, span, 2)] if AHEAD < span * walk.itemsize <= _BOX_BYTES else []
