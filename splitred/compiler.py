@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from splitred.ir import Program
 from splitred.legalise import legalised
 from splitred.plan.planner import Order, planned
 from splitred.reference import flat_body
-from splitred.runtime.kernel import Compiled, Specialised
+from splitred.runtime.kernel import Compiled, Kernel, Specialised
 from splitred.targets import Target
 
 
@@ -43,3 +44,11 @@ def pipeline(source: Program, target: Target[Any], order: Order = Order.FASTEST)
         return Specialised(schedule, loops, partial(target.emitter, loops, target.machine))
 
     return Compiled(flat, target.machine, program, specialise)
+
+
+def kernel(
+    source: Program, target: Target[Any], order: Order, again: Callable[[], object] | None = None
+) -> Kernel:
+    """`again` makes the same kernel, as a pickle does."""
+    request = f"{target.machine.threads} {target.policy} {order} {source.function.symbol} {source}"
+    return target.runtime(pipeline(source, target, order), again, request)

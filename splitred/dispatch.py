@@ -15,7 +15,8 @@ from splitred.layouts import dense_layouts
 
 if TYPE_CHECKING:
     from splitred.distributed.kernel import DaskKernel
-    from splitred.runtime.kernel import Compiled, Kernel
+    from splitred.plan.planner import Order
+    from splitred.runtime.kernel import Kernel
     from splitred.targets import Target
 
 STAGES = ("plan", "affine", "llvm", "asm", "ptx")
@@ -58,13 +59,12 @@ def compile(
         raise BadArgument(
             'combiner goes with target="dask"; here, give it to split_reduction first'
         )
-    compiled = _compiled(program, chosen, plan, batch_invariant)
     options: dict[str, Any] = {"threads": threads, "plan": plan, "batch_invariant": batch_invariant}
-    recompile = partial(compile, program, target=target, **options)
-    request = (
-        f"{chosen.machine.threads} {plan} {batch_invariant} {program.function.symbol} {program}"
-    )
-    return chosen.runtime(compiled, recompile, request)
+    again = partial(compile, program, target=target, **options)
+    with NO_FORK:
+        from splitred.compiler import kernel
+
+    return kernel(program, chosen, _order(plan, batch_invariant), again)
 
 
 def lower(
@@ -84,7 +84,10 @@ def lower(
     if to not in STAGES:
         raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")
     chosen = _target("cuda" if (to, target) == ("ptx", "cpu") else target)
-    compiled = _compiled(program, chosen, plan, batch_invariant)
+    with NO_FORK:
+        from splitred.compiler import pipeline
+
+    compiled = pipeline(program, chosen, _order(plan, batch_invariant))
     if to == "plan":
         return str(compiled.program)
     shapes = [type_.shape for type_ in compiled.source.function.arg_types]
@@ -114,10 +117,8 @@ def _target(name: str, threads: int | None = None, also: Sequence[str] = ()) -> 
     return TARGETS[name](threads)
 
 
-def _compiled(program: Program, target: Target[Any], plan: bool, batch_invariant: bool) -> Compiled:
-    with NO_FORK:
-        from splitred.compiler import pipeline
-        from splitred.plan.planner import Order
+def _order(plan: bool, batch_invariant: bool) -> Order:
+    from splitred.plan.planner import Order
 
     order = Order.BATCH_INVARIANT if batch_invariant else Order.FASTEST
-    return pipeline(program, target, order if plan else Order.AS_WRITTEN)
+    return order if plan else Order.AS_WRITTEN

@@ -10,10 +10,11 @@ import math
 import operator
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Extents = tuple[int, ...]
 FEW = 8  # iterations of a loop, which are too few to share between threads
+NARROW = 3  # stands for any such extent, or for a row that leaves vectors mostly empty
 LARGE = 1 << 16  # elements; on fewer, a poor schedule costs less than compiling another
 
 
@@ -25,6 +26,7 @@ class Hints(NamedTuple):
     has_long_rows: bool = True  # they may outgrow the cache
     splits_k: bool = False  # a contraction has few results, and a long reduction
     joins_loops: bool = True  # neighbouring reduction axes adjoin in memory
+    cuts_runs: bool | None = None  # loops that keep their order are few and long
 
 
 NO_HINTS = Hints()
@@ -34,10 +36,16 @@ class Varies(NamedTuple):
     typical: int
 
 
+Declared = Sequence[int | Varies | None]  # None varies too, and nothing is known of it
+
+
 class Layout(NamedTuple):
     shape: tuple[int | Varies, ...]
     strides: tuple[int | Varies, ...] | None = None  # in elements; None if it is row-major
     contents: bytes | None = None  # of an argument whose values decide sizes
+
+
+Layouts = tuple[Layout, ...]
 
 
 def dense_strides(shape: Extents) -> Extents:
@@ -55,6 +63,18 @@ def element_strides(shape: Extents, strides: Extents, itemsize: int) -> Extents:
     return tuple(found[::-1])
 
 
+def strides_of(x: Any) -> Extents:
+    """In elements, for an array on the CPU or on a GPU."""
+    if 0 in x.shape:
+        return dense_strides(x.shape)
+    return element_strides(x.shape, x.strides, x.dtype.itemsize)
+
+
+def size_inputs(shapes: Sequence[Extents], strides: Sequence[Extents]) -> list[int]:
+    """What a kernel's dynamic sizes are computed from."""
+    return [n for shape, steps in zip(shapes, strides) for n in shape + steps]
+
+
 def exact_layout(shape: Extents, strides: Extents) -> Layout:
     return Layout(shape, None if strides == dense_strides(shape) else strides)
 
@@ -62,31 +82,34 @@ def exact_layout(shape: Extents, strides: Extents) -> Layout:
 def rough_class(shapes: Sequence[Extents], strides: Sequence[Extents]) -> object:
     """Arrays that agree in this are about as quick in each other's code, if they fit it."""
     is_large = max(map(math.prod, shapes), default=0) >= LARGE
-    few = [n for n, extent in enumerate(sum(shapes, ())) if extent < FEW] if is_large else []
-    return tuple(few), tuple([own.index(1) if 1 in own else -1 for own in strides])
+    few = [n < FEW for shape in shapes for n in shape] if is_large else []
+    return *few, *[own.index(1) if 1 in own else -1 for own in strides]
 
 
 def general_layouts(
-    declared: Sequence[Sequence[int | None]],
+    declared: Sequence[Declared],
     shapes: Sequence[Extents],
     strides: Sequence[Extents],
     *,
     always_strided: bool,
-) -> tuple[Layout, ...]:
-    """The class that some arrays belong to. An extent varies where `declared` has None."""
+) -> Layouts:
+    """The class that some arrays belong to."""
     few = FEW if max(map(math.prod, shapes), default=0) >= LARGE else 0
     varying = [[n for n, own in zip(*pair) if own is None] for pair in zip(shapes, declared)]
     usual = (1 << max(5, 22 // max([1, *(sum(n >= few for n in own) for own in varying)]))) - 1
     layouts = []
     for types, shape, steps in zip(declared, shapes, strides):
-        typical = [own or (usual if n >= few else 3) for n, own in zip(shape, types)]
-        extents = tuple(Varies(n) if own is None else own for n, own in zip(typical, types))
+        extents = tuple(
+            Varies(usual if n >= few else NARROW) if own is None else own
+            for n, own in zip(shape, types)
+        )
+        typical = [n.typical if isinstance(n, Varies) else n for n in extents]
         is_dense = not always_strided and steps == dense_strides(shape)
         layouts.append(Layout(extents, None if is_dense else _general_strides(typical, steps)))
     return tuple(layouts)
 
 
-def dense_layouts(declared: Sequence[Sequence[int | None]]) -> tuple[Layout, ...]:
+def dense_layouts(declared: Sequence[Sequence[int | None]]) -> Layouts:
     """The class of contiguous arrays whose dynamic extents are all large."""
     shapes = [tuple(LARGE if n is None else n for n in shape) for shape in declared]
     return general_layouts(declared, shapes, list(map(dense_strides, shapes)), always_strided=False)

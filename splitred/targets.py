@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from splitred.bufferise.ops import BufferProgram
 from splitred.codegen.cpu import cpu_module
@@ -12,6 +12,7 @@ from splitred.codegen.gpu import gpu_module
 from splitred.codegen.processors import Cpu
 from splitred.errors import BadArgument, needing_extra
 from splitred.forking import NO_FORK
+from splitred.layouts import Hints
 from splitred.loops.cpu import cpu_loops
 from splitred.loops.gpu import gpu_loops
 from splitred.plan.cpu_policy import CpuPolicy
@@ -42,6 +43,9 @@ class Target(Generic[_Machine]):
     emitter: Callable[[BufferProgram, _Machine], Any]  # its module has the LLVM IR as `text`
     assembler: Callable[[str, _Machine], str]
     runtime: Callable[..., Kernel]  # it takes what `Kernel` takes
+
+    def hinted(self, hints: Hints) -> Target[_Machine]:
+        return replace(self, policy=replace(cast(Any, self.policy), hints=hints))
 
 
 def cpu_target(threads: int | None = None) -> Target[Cpu]:

@@ -2,21 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import cast
+from typing import Any, cast
 
 from splitred.builders.labelled import Labelled
-from splitred.builders.labels import Labels, Shape
+from splitred.builders.labels import Labels
+from splitred.combiners.user import Combiner
+from splitred.compiler import kernel
 from splitred.dispatch import compile
 from splitred.ir import Array, Block, Builder, Program, TensorType
 from splitred.ir.elements import DType, Element
+from splitred.layouts import NO_HINTS, Declared, Hints
 from splitred.limits import CACHED_CALLS
+from splitred.plan.planner import Order
+from splitred.plan.splitting import Splitter
 from splitred.reference.arrays import is_lazy
 from splitred.runtime.cuda.libraries import viewed
+from splitred.split.rewriting import rewrite_reductions
+from splitred.targets import TARGETS
 
-# Calls that differ in spelling, or in the strides of an array that is copied, share a kernel.
-cached_kernel = lru_cache(CACHED_CALLS)(compile)
+
+@lru_cache(CACHED_CALLS)
+def kernel_for(
+    program: Program,
+    target: str,
+    threads: int | None,
+    order: Order = Order.FASTEST,
+    hints: Hints = NO_HINTS,
+    combiner: Combiner | None = None,
+) -> Callable[..., Any]:
+    """Calls that differ only in spelling share a kernel."""
+    if target == "dask":
+        is_invariant = order is Order.BATCH_INVARIANT
+        return compile(
+            program, target=target, threads=threads, batch_invariant=is_invariant, combiner=combiner
+        )
+    chosen = TARGETS[target](threads).hinted(hints)
+    if combiner:
+        program = rewrite_reductions(program, Splitter(chosen.policy, combiner=combiner).split)
+    return kernel(program, chosen, Order.AS_WRITTEN if combiner else order)
 
 
 def program_of(b: Builder, args: Sequence[Labelled], results: Sequence[Labelled]) -> Program:
@@ -24,8 +49,8 @@ def program_of(b: Builder, args: Sequence[Labelled], results: Sequence[Labelled]
     return Program.of(Block(values, tuple(b.ops), yields))
 
 
-def argument(b: Builder, labels: Labels, shape: Shape, dtype: DType) -> Labelled:
-    element = Element.of(dtype)
+def argument(b: Builder, labels: Labels, declared: Declared, dtype: DType) -> Labelled:
+    element, shape = Element.of(dtype), tuple(n if isinstance(n, int) else None for n in declared)
     return Labelled(b.value("x", TensorType(shape, element.type)), labels, element.is_unsigned)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,26 +11,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.arrays.calls import argument, cached_kernel, program_of, with_sign
+from splitred.arrays.calls import argument, kernel_for, program_of, with_sign
 from splitred.arrays.operands import as_operand, as_result, axis_of
-from splitred.arrays.stored import Signature, Stored, adapted, target_of
-from splitred.builders.labelled import Labelled
+from splitred.arrays.requests import LOOP, Request, request_for
+from splitred.arrays.requests import Options as RequestOptions
+from splitred.arrays.stored import Signature, Stored, adapted, kinds_of, target_of
 from splitred.builders.labels import BROADCAST, Labels
 from splitred.builders.loops import Pack, Step, looped, merged_as_numpy
 from splitred.combiners.user import Combiner
-from splitred.errors import BadArgument, Refused, blame_unhashable
+from splitred.errors import BadArgument, blame_unhashable
 from splitred.float_mode import ieee_mode
-from splitred.ir import Array, Builder, Program, TensorType
+from splitred.ir import Array, Builder, Program
 from splitred.ir.elements import Element
 from splitred.layouts import Extents
 from splitred.limits import CACHED_CALLS
-from splitred.plan.cpu_policy import CpuPolicy
-from splitred.plan.gpu_policy import GpuPolicy
-from splitred.plan.splitting import Splitter
+from splitred.plan.planner import Order
 from splitred.reference.arguments import as_tuple
 from splitred.reference.arrays import as_array
+from splitred.runtime.cache import cached
 from splitred.split.explain import explanation
-from splitred.split.rewriting import rewrite_reductions
 
 
 def fold(
@@ -81,7 +81,7 @@ class Options:
 
 class _Loop(NamedTuple):
     call: Callable[[Sequence[Array]], list[Any]]  # of the arrays, then the inits
-    refusal: Refused | None
+    refusal: str
 
 
 def run_loop(
@@ -105,7 +105,7 @@ def run_loop(
     except TypeError as error:
         blame_unhashable(error, axis, options.threads, getattr(options.combiner, "neutral", 0))
     if loop.refusal:
-        message = f"the loop runs in order: {loop.refusal.message}"
+        message = f"the loop runs in order: {loop.refusal}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     return pack([as_result(x if x.ndim else x[()]) for x in loop.call([*arrays, *inits])])
 
@@ -141,7 +141,6 @@ def _init(given: Any, dtypes: Sequence[np.dtype[Any]]) -> Array:
 
 
 @lru_cache(CACHED_CALLS)
-@ieee_mode()
 def _loop(
     step: Step,
     signatures: tuple[Signature, ...],
@@ -150,32 +149,21 @@ def _loop(
     axis: int,
     options: Options,
 ) -> _Loop:
-    if isinstance(options.combiner, Combiner) and callable(options.combiner.merge):
-        merge = partial(merged_as_numpy, options.combiner.merge, step.states)
-        options = replace(options, combiner=replace(options.combiner, merge=merge))
-    shape, axis = _broadcast([own for own, *_ in signatures], init_shapes, axis)
-    stored = [_stored(signature, shape) for signature in signatures]
-    states = list(map(Element.of, step.states))
+    shapes = [own for own, *_ in signatures]
+    shape, axis = _broadcast(shapes, init_shapes, axis)
+    kinds = kinds_of(signatures, follows_memory=True)
+    stored = [Stored.of(kind, _labels(own, shape)) for kind, own in zip(kinds, shapes)]
     # Results are laid out as the largest array is.
-    leading = max(stored, key=lambda x: np.prod(x.shape)).labels
+    leading = max(stored, key=lambda x: math.prod(x.shape)).labels
     order = (*(n for n in range(len(shape)) if n not in leading), *(n for n in leading if n >= 0))
-    kept, b = tuple(n for n in order if n != axis), Builder()
-    inputs, sizes = (
-        [argument(b, x.labels, x.shape, x.dtype) for x in stored],
-        tuple(shape[n] for n in kept),
-    )
-    args = [
-        Labelled(b.value("init", TensorType(sizes, x.type)), kept, x.is_unsigned) for x in states
+    kept, states = tuple(n for n in order if n != axis), list(map(Element.of, step.states))
+    request = request_for(stored, kept, LOOP, RequestOptions(None, options.threads, False))
+    kernel, refusal = _kernel(step, request, order, fixed, target_of(stored), options)
+    adapters = [
+        *map(Stored.adapter, stored, shapes),
+        *(_laying_out(shape, kept, x) for x in states),
     ]
-    inits = [replace(x, value=b.constant(data, x.value.type)) for x, data in zip(args, fixed)]
-    results = looped(b, step, inputs, inits or args, order if options.is_scan else None)
-    program = program_of(b, [*inputs, *args], results)
-    refusal = explanation(program, options.combiner)[0].refusal if options.is_split else None
-    if refusal and options.combiner:
-        raise refusal
-    kernel = _kernel(program, target_of(stored), options)
-    adapters = [x.adapter() for x in stored] + [_laying_out(shape, kept, x) for x in states]
-    back = np.argsort(results[0].labels).tolist()
+    back = np.argsort(order if options.is_scan else kept).tolist()
 
     def call(arrays: Sequence[Array]) -> list[Any]:
         found = as_tuple(kernel(*adapted(adapters, arrays)))
@@ -183,6 +171,48 @@ def _loop(
         return [x if back == sorted(back) else x.transpose(back) for x in signed]
 
     return _Loop(call, refusal)
+
+
+@lru_cache(CACHED_CALLS)
+@ieee_mode()
+def _kernel(
+    step: Step,
+    request: Request,
+    order: Labels,
+    fixed: tuple[bytes, ...],
+    target: str,
+    options: Options,
+) -> tuple[Callable[..., Any], str]:
+    """For a class of shapes; and why the loop cannot be split, if it cannot."""
+    program = _program(step, request, order if options.is_scan else None, fixed)
+    combiner, refusal = options.combiner, ""
+    if isinstance(combiner, Combiner) and callable(combiner.merge):
+        combiner = replace(combiner, merge=partial(merged_as_numpy, combiner.merge, step.states))
+    if combiner is None and options.is_split:
+        refusal = cached(f"refusal of {program}", partial(_refusal, program)).decode()
+    elif combiner is not None and (refused := explanation(program, combiner)[0].refusal):
+        raise refused
+    how = Order.FASTEST if options.is_split else Order.AS_WRITTEN
+    return kernel_for(program, target, options.threads, how, request.hints, combiner), refusal
+
+
+def _refusal(program: Program) -> bytes:
+    refused = explanation(program, None)[0].refusal
+    return refused.message.encode() if refused else b""
+
+
+def _program(
+    step: Step, request: Request, traces: Labels | None, fixed: Sequence[bytes]
+) -> Program:
+    b, kept = Builder(), request.output
+    inputs = [argument(b, *operand) for operand in request.operands]
+    extents = {label: n for x in request.operands for label, n in zip(x.labels, x.shape)}
+    args = [argument(b, kept, [extents[n] for n in kept], dtype) for dtype in step.states]
+    inits = [
+        replace(x, value=b.fill(b.constant(data, x.element.type), x.value))
+        for x, data in zip(args, fixed)
+    ]
+    return program_of(b, [*inputs, *args], looped(b, step, inputs, inits or args, traces))
 
 
 def _broadcast(
@@ -205,27 +235,13 @@ def _broadcast(
     return shape, axis
 
 
-def _stored(signature: Signature, whole: Extents) -> Stored:
-    shape, _, _, kind = signature
+def _labels(shape: Extents, whole: Extents) -> Labels:
     axes = enumerate(shape, len(whole) - len(shape))
-    labels = tuple(n if extent == whole[n] else BROADCAST for n, extent in axes)
-    return Stored.of(signature, labels, follows_memory=kind is np.ndarray, any_strides=False)
+    return tuple(n if extent == whole[n] else BROADCAST for n, extent in axes)
 
 
 def _laying_out(shape: Extents, kept: Labels, element: Element) -> Callable[[Array], Array]:
     others, order = tuple(shape[n] for n in sorted(kept)), np.argsort(np.argsort(kept)).tolist()
     return lambda x: np.asarray(np.full(others, x).transpose(order), order="C").view(
         element.type.dtype
-    )
-
-
-def _kernel(program: Program, target: str, options: Options) -> Callable[..., Any]:
-    combiner, threads = options.combiner, options.threads
-    if target == "dask":
-        return cached_kernel(program, target=target, threads=threads, combiner=combiner)
-    if combiner:
-        splitter = Splitter(GpuPolicy() if target == "cuda" else CpuPolicy(), combiner=combiner)
-        program = rewrite_reductions(program, splitter.split)
-    return cached_kernel(
-        program, target=target, threads=threads, plan=options.is_split and not combiner
     )

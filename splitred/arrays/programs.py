@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from splitred.arrays.calls import argument, cached_kernel, program_of, with_sign
+from splitred.arrays.calls import argument, kernel_for, program_of, with_sign
 from splitred.arrays.requests import Request
 from splitred.builders.einsum import contracted
 from splitred.builders.labelled import Labelled, narrowed
@@ -19,12 +18,11 @@ from splitred.compiler import pipeline
 from splitred.errors import BadArgument
 from splitred.ir import Builder, Program
 from splitred.ir.elements import Element
+from splitred.layouts import Layouts
 from splitred.limits import CACHED_CALLS
-from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.planner import Order
 from splitred.runtime.cpu.binary import Binary
 from splitred.runtime.cpu.kernel import build
-from splitred.runtime.cpu.routine import Layouts
 from splitred.runtime.kernel import Compiled
 from splitred.targets import cpu_target
 
@@ -68,17 +66,20 @@ def binary_for(request: Request, layouts: Layouts) -> Binary:
 
 @lru_cache(CACHED_CALLS)
 def _compiled(request: Request) -> tuple[Compiled, Element]:
-    (program, element), (_, threads, is_invariant) = program_for(request), request.options
-    target = replace(cpu_target(threads), policy=CpuPolicy(hints=request.hints))
-    return pipeline(
-        program, target, Order.BATCH_INVARIANT if is_invariant else Order.FASTEST
-    ), element
+    program, element = program_for(request)
+    target = cpu_target(request.options.threads).hinted(request.hints)
+    return pipeline(program, target, _order(request)), element
 
 
+def _order(request: Request) -> Order:
+    return Order.BATCH_INVARIANT if request.options.batch_invariant else Order.FASTEST
+
+
+@lru_cache(CACHED_CALLS)
 def kernel_elsewhere(request: Request, target: str) -> Callable[[tuple[Any, ...]], Any]:
     """On a GPU or on Dask."""
-    (program, element), (_, threads, is_invariant) = program_for(request), request.options
-    kernel = cached_kernel(program, target=target, threads=threads, batch_invariant=is_invariant)
+    program, element = program_for(request)
+    kernel = kernel_for(program, target, request.options.threads, _order(request), request.hints)
     if element.is_unsigned:
         return lambda arrays: with_sign(kernel(*arrays), element)
     return lambda arrays: kernel(*arrays)

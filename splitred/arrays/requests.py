@@ -1,4 +1,4 @@
-"""What a call of `einsum` or `reduce` asks of the compiler. It names a class of shapes, not one.
+"""What a function on arrays asks of the compiler. It names a class of shapes, not one.
 
 A request follows from the call alone, so a result's bits never depend on earlier calls.
 """
@@ -7,29 +7,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from splitred.arrays.stored import Stored
-from splitred.builders.labels import BROADCAST, Labels, Shape
+from splitred.builders.labels import BROADCAST, Labels
 from splitred.builders.subscripts import Path
-from splitred.layouts import FEW, LARGE, Extents, Hints
-from splitred.limits import CACHED_CALLS
+from splitred.layouts import FEW, LARGE, NARROW, Declared, Hints, Varies
 
 _ONE_CHAIN = 16  # elements, which are summed in order
 _HALF_VECTOR = 32  # bytes
-_NARROW = 3  # stands for any row that leaves vectors mostly empty
 _SHORT_ROW = 128  # elements, which the lanes sum in one chain each
 _LONG_ROW = 1 << 17  # bytes
 _FEW_RESULTS, _LONG_K = 1 << 15, 1 << 13
+_FEW_LOOPS, _LONG_LOOP = 32, 1 << 12  # each in order, they would leave lanes and threads idle
+LOOP = "loop"
 _IN_TWO_PASSES = "var", "logsumexp"
 
 
 class Operand(NamedTuple):
     labels: Labels
-    shape: Shape
+    shape: Declared
     dtype: np.dtype[Any]
 
 
@@ -42,48 +41,21 @@ class Options(NamedTuple):
 class Request(NamedTuple):
     operands: tuple[Operand, ...]
     output: Labels
-    how: str | Path  # a reduction's name, or the order of an einsum's contractions
+    how: str | Path  # a reduction's name, `LOOP`, or the order of an einsum's contractions
     options: Options
     hints: Hints
 
 
 def request_for(
-    stored: Sequence[Stored],
+    operands: Sequence[Stored],
     output: Labels,
     how: str | Path,
     options: Options,
     fixed: frozenset[int] = frozenset(),
 ) -> Request:
-    """On a CPU extents are dynamic, but for those of the `fixed` labels and some short ones."""
-    if any(x.target != "cpu" or 0 in x.shape for x in stored):
-        fixed = frozenset(label for x in stored for label in x.labels)
-    rounded = tuple([_rounded(x, fixed) for x in stored])
-    return _request(rounded, output, how, options, fixed, all(x.is_dense for x in stored))
-
-
-class _Rounded(NamedTuple):
-    """An operand whose longer dynamic extents are rounded up to a power of two."""
-
-    labels: Labels
-    shape: Extents
-    dtype: np.dtype[Any]
-
-
-def _rounded(x: Stored, fixed: frozenset[int]) -> _Rounded:
-    axes = zip(x.labels, x.shape)
-    shape = [n if n < FEW or label in fixed else 1 << (n - 1).bit_length() for label, n in axes]
-    return _Rounded(x.labels, tuple(shape), x.dtype)
-
-
-@lru_cache(CACHED_CALLS)
-def _request(
-    operands: tuple[_Rounded, ...],
-    output: Labels,
-    how: str | Path,
-    options: Options,
-    fixed: frozenset[int],
-    is_dense: bool,
-) -> Request:
+    """Extents are dynamic, but for those of the `fixed` labels and some short ones."""
+    if any(x.kind.target == "dask" or 0 in x.shape for x in operands):
+        fixed = frozenset(label for x in operands for label in x.labels)
     extents = {label: n for x in operands for label, n in zip(x.labels, x.shape)}
     reduced = extents.keys() - {*output, BROADCAST}
     results, length = (math.prod(extents[n] for n in own) for own in (output, reduced))
@@ -93,34 +65,39 @@ def _request(
     static = {BROADCAST, *fixed, *(thin if is_large else ())}
     inner = _innermost(operands, {label for label in static if extents.get(label) == 1})
     row, is_summed = 0 if inner is None else extents[inner], inner in reduced
-    itemsize = max(1, operands[0].dtype.itemsize)
+    itemsize = max(1, operands[0].kind.dtype.itemsize)
     is_narrow = is_large and 0 < row <= (_ONE_CHAIN if is_summed else _HALF_VECTOR // itemsize)
     is_long = is_summed and row * itemsize >= _LONG_ROW
     is_deep = length >= max(_LONG_K, 64 * math.isqrt(results))
     hints = Hints(
         is_small=length < 2**31 - 1,
-        row=_NARROW if is_narrow else _SHORT_ROW if is_summed and row <= _SHORT_ROW else None,
+        row=NARROW if is_narrow else _SHORT_ROW if is_summed and row <= _SHORT_ROW else None,
         has_long_rows=is_long
         and how in _IN_TWO_PASSES
-        and (how, operands[0].dtype.name) != ("var", "float32"),
+        and (how, operands[0].kind.dtype.name) != ("var", "float32"),
         splits_k=is_contraction and results <= _FEW_RESULTS and is_deep,
-        joins_loops=len(reduced) > 1 and is_dense,
+        joins_loops=len(reduced) > 1 and all(all(x.kind.adjoins or ()) for x in operands),
+        cuts_runs=results <= _FEW_LOOPS and length > _LONG_LOOP if how == LOOP else None,
     )
 
-    def declared(x: _Rounded) -> Operand:
-        shape = (n if label in static else None for label, n in zip(x.labels, x.shape))
-        return Operand(x.labels, tuple(shape), x.dtype)
+    unknown = {inner: Varies(NARROW)} if is_narrow else {}
+
+    def declared(x: Stored) -> Operand:
+        shape = (
+            n if label in static else unknown.get(label) for label, n in zip(x.labels, x.shape)
+        )
+        return Operand(x.labels, tuple(shape), x.kind.dtype)
 
     return Request(tuple(map(declared, operands)), output, how, options, hints)
 
 
-def _is_contraction(operands: Sequence[_Rounded], output: Labels) -> bool:
+def _is_contraction(operands: Sequence[Stored], output: Labels) -> bool:
     """Whether two operands each have a kept axis that no other has."""
     owners = ([n for n, x in enumerate(operands) if label in x.labels] for label in output)
     return len({own[0] for own in owners if len(own) == 1}) > 1
 
 
-def _innermost(operands: Sequence[_Rounded], ignored: set[int]) -> int | None:
+def _innermost(operands: Sequence[Stored], ignored: set[int]) -> int | None:
     """The label that is innermost in the operands of the highest rank, if one op reads them all."""
     kept = [[label for label in x.labels if label not in ignored] for x in operands]
     inner = {own[-1] for own in kept if own and len(own) == max(map(len, kept))}

@@ -4,104 +4,117 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from splitred.builders.labels import Labels
 from splitred.errors import BadArgument
-from splitred.layouts import Extents, dense_strides, element_strides
+from splitred.layouts import Extents, element_strides
 
 # An array's shape, strides, dtype and class. A Dask array has no strides.
 Signature = tuple[Extents, Extents | None, np.dtype[Any], type]
+Adapter = Callable[[Any], Any] | None
+_EXACT = 16  # a longer extent is rounded up to a power of two
 
 
-class Stored(NamedTuple):
-    """An operand as a kernel sees it: transposed to `order`, and then reshaped to `shape`."""
+class Kind(NamedTuple):
+    """What a kernel is chosen by. Arrays of one kind differ only in sizes that it is passed."""
 
-    order: Labels
-    shape: Extents
-    labels: Labels
+    shape: Extents  # rounded
     dtype: np.dtype[Any]  # in the machine's byte order
-    strides: Extents | None  # in elements; None if it has to be copied, or is lazy
     target: str  # where it is
-
-    @staticmethod
-    def of(
-        signature: Signature, labels: Labels, *, follows_memory: bool, any_strides: bool = True
-    ) -> Stored:
-        shape, given, dtype, kind = signature
-        order, native = tuple(range(len(shape))), dtype if dtype.isnative else dtype.newbyteorder()
-        if given is None:
-            return Stored(order, shape, labels, native, None, "dask")
-        target, size = "cpu" if kind is np.ndarray else "cuda", dtype.itemsize or 1
-        if not dtype.isnative or math.gcd(size, *given) < size:
-            return Stored(order, shape, labels, native, None, target)
-        moved = _memory_order(shape, given) if follows_memory else order
-        seen = shape, given, labels
-        if moved != order:
-            seen = cast(Any, [tuple([own[n] for n in moved]) for own in seen])
-        strides = element_strides(seen[0], seen[1], size)
-        if not (any_strides and target == "cpu") and strides != dense_strides(seen[0]):
-            return Stored(order, shape, labels, native, None, target)
-        return Stored(moved, seen[0], seen[2], native, strides, target)
-
-    @property
-    def is_dense(self) -> bool:
-        return self.strides in (None, dense_strides(self.shape))
-
-    def joined(self, may_join: Callable[[int, int], bool]) -> Stored:
-        """With each run of axes that adjoin as one, under its first label."""
-        if self.target == "dask":  # a reshape would move data between chunks
-            return self
-        steps, runs = self.strides or dense_strides(self.shape), list[list[int]]()
-        for n, label in enumerate(self.labels):
-            if (
-                n
-                and steps[n - 1] == steps[n] * self.shape[n]
-                and may_join(self.labels[n - 1], label)
-            ):
-                runs[-1].append(n)
-            else:
-                runs.append([n])
-        return self._replace(
-            shape=tuple([math.prod(self.shape[run[0] : run[-1] + 1]) for run in runs]),
-            labels=tuple([self.labels[run[0]] for run in runs]),
-            strides=self.strides and tuple([steps[run[-1]] for run in runs]),
-        )
-
-    def adapter(self) -> Callable[[Any], Any] | None:
-        """What gives the kernel's array; None if it is that already. It copies only if it must."""
-        order, shape, dtype = self.order, self.shape, self.dtype
-        if self.target == "cuda":
-            return lambda x: x.transpose(order).reshape(shape).contiguous()
-        if self.target == "cpu" and self.strides is None:
-            return lambda x: np.asarray(x, dtype, "C").reshape(shape)
-        return (
-            None
-            if order == tuple(range(len(shape)))
-            else lambda x: x.transpose(order).reshape(shape)
-        )
+    order: Labels  # in which the kernel takes its axes
+    # In that order, whether each axis's elements lie end to end. None if it is copied, or lazy.
+    adjoins: tuple[bool, ...] | None
 
 
-def adapted(
-    adapters: Sequence[Callable[[Any], Any] | None], arrays: Sequence[Any]
-) -> tuple[Any, ...]:
-    return tuple([adapt(x) if adapt else x for adapt, x in zip(adapters, arrays)])
+def kinds_of(
+    signatures: Sequence[Signature], *, follows_memory: bool, fixed: Container[int] = ()
+) -> tuple[Kind, ...]:
+    """The `fixed` axes keep their extents. All do, if an array is lazy or empty."""
+    for shape, strides, _, _ in signatures:
+        if strides is None or 0 in shape:
+            return tuple([_kind(own, own[0], follows_memory) for own in signatures])
+    return tuple([_kind(own, _rounded(own[0], fixed), follows_memory) for own in signatures])
+
+
+def _rounded(shape: Extents, fixed: Container[int]) -> Extents:
+    axes = enumerate(shape)
+    return tuple([n if n <= _EXACT or at in fixed else 1 << (n - 1).bit_length() for at, n in axes])
+
+
+def _kind(signature: Signature, rounded: Extents, follows_memory: bool) -> Kind:
+    shape, strides, dtype, class_ = signature
+    order, size = tuple(range(len(shape))), dtype.itemsize or 1
+    target = "cpu" if class_ is np.ndarray else "dask" if strides is None else "cuda"
+    if strides is None or not dtype.isnative or math.gcd(size, *strides) < size:
+        return Kind(rounded, dtype.newbyteorder("="), target, order, None)
+    if follows_memory and not all(map(operator.gt, strides, (*strides[1:], 0))):
+        order = _memory_order(shape, strides)
+        shape, strides = (tuple([own[n] for n in order]) for own in (shape, strides))
+    steps = element_strides(shape, strides, size)
+    spans = *map(operator.mul, steps[1:], shape[1:]), 1
+    return Kind(rounded, dtype, target, order, tuple(map(operator.eq, steps, spans)))
 
 
 def _memory_order(shape: Extents, strides: Extents) -> Labels:
     """By falling stride, after the axes that are broadcast. Those of one element stay in place."""
-    if all(map(operator.gt, strides, (*strides[1:], 0))):
-        return tuple(range(len(shape)))
     moving = [n for n, extent in enumerate(shape) if extent > 1]
     moved = dict(zip(moving, sorted(moving, key=lambda n: -abs(strides[n]) or -math.inf)))
     return tuple([moved.get(n, n) for n in range(len(shape))])
 
 
+class Stored(NamedTuple):
+    """An operand as a kernel sees it. Each of its axes is a run of the array's own."""
+
+    kind: Kind
+    runs: tuple[Labels, ...]
+    labels: Labels
+
+    @staticmethod
+    def of(
+        kind: Kind, labels: Labels, may_join: Callable[[int, int], bool] = lambda *_: False
+    ) -> Stored:
+        """Axes that adjoin, and whose labels `may_join`, become one under the first label."""
+        # On Dask, a reshape would move data between chunks.
+        adjoins, runs = kind.adjoins or [kind.target != "dask"] * len(labels), list[Labels]()
+        for n, axis in enumerate(kind.order):
+            if n and adjoins[n - 1] and may_join(labels[kind.order[n - 1]], labels[axis]):
+                runs[-1] += (axis,)
+            else:
+                runs.append((axis,))
+        return Stored(kind, tuple(runs), tuple(labels[run[0]] for run in runs))
+
+    @property
+    def shape(self) -> Extents:
+        return self._joined(self.kind.shape)
+
+    def _joined(self, shape: Extents) -> Extents:
+        return tuple([math.prod([shape[n] for n in run]) for run in self.runs])
+
+    @property
+    def is_as_given(self) -> bool:
+        is_copied = self.kind.target == "cpu" and self.kind.adjoins is None
+        return not is_copied and self.kind.order == tuple(range(len(self.runs)))
+
+    def adapter(self, given: Extents) -> Adapter:
+        """From an array of this shape to the kernel's. It copies only if it must."""
+        if self.is_as_given:
+            return None
+        order, shape, dtype = self.kind.order, self._joined(given), self.kind.dtype
+        if self.kind.adjoins is None:
+            return lambda x: np.asarray(x, dtype, "C").reshape(shape)
+        return lambda x: x.transpose(order).reshape(shape)
+
+
+def adapted(adapters: Sequence[Adapter], arrays: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([adapt(x) if adapt else x for adapt, x in zip(adapters, arrays)])
+
+
 def target_of(stored: Sequence[Stored]) -> str:
-    target, *others = sorted({x.target for x in stored} - {"cpu"}) or ["cpu"]
+    target, *others = sorted({x.kind.target for x in stored} - {"cpu"}) or ["cpu"]
     if others:
         raise BadArgument("Dask arrays and arrays on a GPU cannot be mixed")
     return target

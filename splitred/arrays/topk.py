@@ -6,25 +6,17 @@ Those blocks hold the answer: any other has `k` blocks ahead of it, each with a 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
 from numbers import Integral
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from splitred.arrays.calls import cached_kernel, program_of
-from splitred.arrays.loops import Options, run_loop
+from splitred.arrays.loops import Options, fold, run_loop
 from splitred.arrays.operands import axis_of
-from splitred.builders.labelled import Labelled, reduced
-from splitred.builders.loops import Step
 from splitred.errors import BadArgument
-from splitred.ir import Array, Builder, TensorType
-from splitred.ir.arithmetic import integer_range
+from splitred.ir import Array
 from splitred.ir.elements import Element
 from splitred.ir.footprint import floor_power_of_two
-from splitred.limits import CACHED_CALLS
 from splitred.reference.arrays import as_array
 from splitred.runtime.cpu.cores import thread_count
 
@@ -68,30 +60,15 @@ def _best(x: Array, k: int, largest: bool, threads: int) -> Array:
     size = floor_power_of_two(math.isqrt(length // k))  # as many extremes as elements read again
     if size < _LEAST_BLOCK:
         return _selected(x, k, largest, threads)
-    kernel = _block_extremes(x.shape, Element.of(x.dtype), size, largest, threads)
-    extremes = kernel(x.view(Element.of(x.dtype).type.dtype)).view(x.dtype)
+    whole = x[:, : length // size * size].reshape(rows, -1, size)
+    step = np.maximum if largest else np.fmin
+    extremes = fold(step, whole[..., 0], whole, threads=threads)
     blocks = np.sort(_selected(extremes, k, largest, threads))
     inside = (blocks[..., None] * size + np.arange(size)).reshape(rows, -1)
     past = np.arange(length // size * size, length)
     candidates = np.hstack([inside, np.broadcast_to(past, (rows, len(past)))])
     chosen = _selected(x.take(candidates + length * np.arange(rows)[:, None]), k, largest, threads)
     return np.take_along_axis(candidates, chosen, 1)
-
-
-@lru_cache(CACHED_CALLS)
-def _block_extremes(
-    shape: tuple[int, int], element: Element, size: int, largest: bool, threads: int
-) -> Callable[[Array], Any]:
-    (rows, length), b = shape, Builder()
-    x = Labelled(b.value("x", TensorType(shape, element.type)), (0, 1))
-    whole = b.slice(x.value, [0, 0], [rows, length // size * size])
-    blocks = Labelled(b.expand(whole, [[rows], [length // size, size]]), (0, 1, 2))
-    ends = math.nan, -math.inf
-    if element.type.is_integer:
-        ends = integer_range(element.type, is_signed=not element.is_unsigned)[::-1]
-    step = Step.of(np.maximum if largest else np.fmin, itemgetter(0), *[[element.dtype]] * 2)
-    results = reduced(b, [blocks], (0, 1), [(ends[largest], element)], step.replay, "extreme")
-    return cached_kernel(program_of(b, [x], results), threads=threads)
 
 
 def _beats(a: Any, b: Any, largest: bool) -> Any:

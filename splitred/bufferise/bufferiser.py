@@ -333,12 +333,24 @@ class Bufferiser:
             or isinstance(start, Dynamic)
             or isinstance(step, Dynamic)
         ):
-            if start is None or not isinstance(step, int) or step < 1:
+            if not isinstance(step, int) or step < 1:
                 raise UnknownSize("cannot bound this slice for every shape")
-            at_most = self.conditions.at_most
-            if not (at_most(0, start) and at_most(start + (size - 1) * step + 1, extent)):
+            room = extent - ((size - 1) * step + 1)  # the greatest offset that fits
+            if not all(map(self.conditions.at_most, (0, start or 0), (start or 0, room))):
                 raise UnknownSize(message)
-            return self.indexing.expr(start), Const(step)
+            if start is not None:
+                return self.indexing.expr(start), Const(step)
+            assert isinstance(offset, Value)
+            first, most, length = (
+                Traced(b, x)
+                for x in (
+                    self.scalars[offset],
+                    *(self.indexing.operand(b, n) for n in (room, size)),
+                )
+            )
+            fits = first.op("arith.cmpi:ule", most)
+            check(b, fits | (length == 0), message)
+            return self.indexing.symbol(where(fits, first, 0).value), Const(step)
         if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
             raise Trap(message)
         if size == 0 or (start is not None and step is not None):

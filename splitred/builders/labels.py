@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from splitred.errors import BadArgument, InvalidProgram
+from splitred.errors import BadArgument, Error, InvalidProgram
 
 Labels = tuple[int, ...]
 Shape = tuple[int | None, ...]
 BROADCAST = -1  # labels an axis of extent 1 that is always read at 0
 
 
+def blamed(error: Error, pattern: object, shapes: Sequence[object]) -> BadArgument:
+    """It names the user's pattern and shapes, since there is no source text to point at."""
+    given = f"{'shape' if len(shapes) == 1 else 'shapes'} {', '.join(map(str, shapes))}"
+    return BadArgument(f"{pattern!r} on {given if shapes else 'nothing'}: {error.message}")
+
+
 @contextmanager
 def blaming(pattern: object, shapes: Sequence[object]) -> Iterator[None]:
-    """Errors name the user's pattern and shapes, since there is no source text to point at."""
     try:
         yield
     except (BadArgument, InvalidProgram) as error:
-        given = f"{'shape' if len(shapes) == 1 else 'shapes'} {', '.join(map(str, shapes))}"
-        raise BadArgument(
-            f"{pattern!r} on {given if shapes else 'nothing'}: {error.message}"
-        ) from None
+        raise blamed(error, pattern, shapes) from None

@@ -11,7 +11,7 @@ from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.ir.printer import op_name
 from splitred.layouts import NO_HINTS, Hints
-from splitred.plan.policy import Step, in_runs, leave_whole
+from splitred.plan.policy import Step, hinted_footprint, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
 from splitred.split.tree import BLOCKS, CHAINS, LANES, STEPS, Digit, Tree
 
@@ -37,7 +37,7 @@ class CpuPolicy:
     hints: Hints = NO_HINTS
 
     def split(self, op: Draft) -> Step | Tree | None:
-        shape = self._footprint(op)
+        shape = hinted_footprint(op, self.hints)
         if not shape.ordered:
             return None
         if _is_tiled(shape):
@@ -92,17 +92,17 @@ class CpuPolicy:
         return Tree(_placed(op, shape, digits), top=None if is_dynamic else self._split_merge)
 
     def split_in_order(self, op: Draft) -> Step | None:
-        return in_runs(op, self.run_steps, _ENOUGH_OUTPUTS)
+        most = {None: _ENOUGH_OUTPUTS, True: math.inf, False: 0}[self.hints.cuts_runs]
+        return in_runs(op, self.run_steps, most)
 
-    def scan_blocks(self, op: Draft, layout: Layout) -> int:
-        if not all(isinstance(extent, int) for extent in op.extents):
-            return 1
+    def scan_block(self, op: Draft, layout: Layout) -> int | None:
         shape = Footprint.of(op)
-        runs, size = (
-            shape.extents[layout.dim] // layout.factor,
-            sum(map(shape.bytes_touched, shape.reads)),
+        others = shape.dynamic - {layout.dim}
+        shape = replace(
+            shape, extents=tuple(1 if d in others else n for d, n in enumerate(shape.extents))
         )
-        return max(1, min(size // self.scan_bytes, runs // self.block_runs))
+        size = sum(map(shape.bytes_touched, shape.reads)) // shape.extents[layout.dim]
+        return max(self.scan_bytes // max(1, size), self.block_runs * layout.factor)
 
     def chain_block(self, first: GenericOp) -> int | None:
         """Only where the rows outgrow the cache."""
@@ -120,14 +120,6 @@ class CpuPolicy:
         longest = self.steps * self._lane_count(shape) // (4 if is_sum else 1)
         shared = extent // 2 if dim in shape.dynamic else extent // _ENOUGH_BLOCKS
         return min(longest, floor_power_of_two(shared))
-
-    def _footprint(self, op: Draft) -> Footprint:
-        shape = Footprint.of(op)
-        (dim,), row = shape.inner_to_outer[:1] or [0], self.hints.row
-        if row is None or dim not in shape.dynamic:
-            return shape
-        extents = (*shape.extents[:dim], row, *shape.extents[dim + 1 :])
-        return replace(shape, extents=extents, dynamic=shape.dynamic - {dim})
 
     def _lane_count(self, shape: Footprint) -> int:
         return self.vector_bytes // max(walk.itemsize for walk in shape.writes)

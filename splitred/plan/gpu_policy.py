@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from splitred.ir import Builder, GenericOp, Value
+from splitred.ir import Builder, GenericOp
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.layouts import NO_HINTS, Hints
-from splitred.plan.policy import Step, in_runs, leave_whole
+from splitred.plan.policy import Step, hinted_footprint, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
 
 # These hold for every CUDA device, so no plan depends on the card.
@@ -56,11 +56,11 @@ class GpuPolicy:
 
         Earlier cuts shortened a dynamic op by `divided`, and dealt with the loops before `first`.
         """
-        shape = Footprint.of(op)
+        shape = hinted_footprint(op, self.hints)
         if not shape.ordered or divided >= self.dynamic_reach:
             return self.across_threads(op)
         dims = [d for d in reversed(shape.inner_to_outer) if d in shape.ordered]
-        dynamic = [isinstance(op.extents[dim], Value) for dim in dims]
+        dynamic = [dim in shape.dynamic for dim in dims]
         length = self._block_length(shape, self._partials(op, shape), is_dynamic=any(dynamic))
         if not any(dynamic) and shape.count(dims) < self.least_blocks * length:
             return self.across_threads(op)
@@ -76,19 +76,20 @@ class GpuPolicy:
         return self.across_threads(op)
 
     def split_in_order(self, op: Draft) -> Step | None:
-        return in_runs(op, self.fan_in, self.threads * _BUSY_BLOCKS)
+        most = math.inf if self.hints.cuts_runs else self.threads * _BUSY_BLOCKS
+        return in_runs(op, self.fan_in, most)
 
-    def scan_blocks(self, op: Draft, layout: Layout) -> int:
-        return 1  # launches for each would cost more than a second read
+    def scan_block(self, op: Draft, layout: Layout) -> None:
+        return None  # launches for each would cost more than a second read
 
     def across_threads(self, op: Draft, tails: int = 0) -> Step | None:
         """Deal the elements out to a block's threads in turn, a 16-byte load to each."""
-        shape = Footprint.of(op)
+        shape = Footprint.of(op) if tails else hinted_footprint(op, self.hints)
         length = shape.count(shape.ordered)
         if length < self.fan_in or tails == len(self.dynamic_partials):
             return None
         partials = self._partials(op, shape)
-        if isinstance(op.extents[partials.dim], Value):
+        if partials.dim in shape.dynamic:
             factor = min(partials.most, self.dynamic_partials[tails])
         else:
             most = min(partials.most, length // partials.least_steps)
@@ -113,7 +114,11 @@ class GpuPolicy:
         """So small that the second reduction finds the block in the L1 cache."""
         shape, (dim,) = Footprint.of(Draft.of(Builder(), first)), first.reduction_dims
         size = self.threads * LOAD_BYTES // shape.largest_input.itemsize * self.least_steps
-        is_long = isinstance(first.extents[dim], int) and shape.extents[dim] >= _CHAIN_BLOCKS * size
+        is_long = (
+            self.hints.has_long_rows
+            if dim in shape.dynamic
+            else shape.extents[dim] >= _CHAIN_BLOCKS * size
+        )
         return size if is_long and shape.inner_to_outer[0] == dim else None
 
     def _block_length(self, shape: Footprint, partials: _Partials, *, is_dynamic: bool) -> int:

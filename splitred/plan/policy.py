@@ -6,7 +6,7 @@ It reads shapes and types alone, never the machine, so a plan has the same bits 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -41,11 +41,20 @@ class Policy(Protocol):
     def split_in_order(self, op: Draft) -> Step | None:
         """For a scan, or a merge that does not commute."""
 
-    def scan_blocks(self, op: Draft, layout: Layout) -> int:
-        """How many blocks a scan is cut into, of which each is read twice before the next."""
+    def scan_block(self, op: Draft, layout: Layout) -> int | None:
+        """The fewest steps in a block of a scan, which is read twice before the next one."""
 
     def chain_block(self, first: GenericOp) -> int | None:
         """The block size for a chain of dependent reductions, given the first of them."""
+
+
+def hinted_footprint(op: Draft, hints: Hints) -> Footprint:
+    shape = Footprint.of(op)
+    (dim,) = shape.inner_to_outer[:1] or [0]
+    if hints.row is None or dim not in shape.dynamic:
+        return shape
+    extents = (*shape.extents[:dim], hints.row, *shape.extents[dim + 1 :])
+    return replace(shape, extents=extents, dynamic=shape.dynamic - {dim})
 
 
 def leave_whole(_: Draft) -> None:

@@ -58,8 +58,8 @@ class Splitter:
         if not isinstance(step := choose(draft), Step):
             return None
         self.log.append(step.layout)
-        blocks = 1 if self._is_invariant(op) else self.policy.scan_blocks(draft, step.layout)
-        return split_scan(b, draft, found, step.layout, blocks)
+        block = None if self._is_invariant(op) else self.policy.scan_block(draft, step.layout)
+        return split_scan(b, draft, found, step.layout, block)
 
     def choose(
         self, b: Builder, op: GenericOp, constants: Constants

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.affine.row_major import row_major_strides
 from splitred.dtypes import as_dtype
 from splitred.ir import Array
 from splitred.ir.types import type_of_dtype
+from splitred.layouts import dense_strides
 
 NO_WAIT = -1  # in place of a stream
 _ON_HOST = 1, 3  # kDLCPU, and kDLCUDAHost, which is pinned memory
@@ -63,14 +63,9 @@ def exported(array: Any, stream: int | None) -> Exported:
     if not type_of_dtype(name).is_modelled or tensor.lanes != 1:
         raise TypeError(f"its elements are of no type that NumPy has (DLPack code {tensor.code})")
     dtype, shape = as_dtype(name), tuple(tensor.shape[: tensor.ndim])
-    strides = dense_strides(shape, dtype)
-    if tensor.strides:
-        strides = tuple(step * dtype.itemsize for step in tensor.strides[: tensor.ndim])
+    steps = tensor.strides[: tensor.ndim] if tensor.strides else dense_strides(shape)
+    strides = tuple(step * dtype.itemsize for step in steps)
     return Exported(capsule, tensor.data + tensor.byte_offset, shape, strides, dtype)
-
-
-def dense_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
-    return tuple(stride * dtype.itemsize for stride in row_major_strides(shape))
 
 
 def exportable(array: Any) -> Any:

@@ -85,7 +85,8 @@ def _write(path: Path, data: bytes) -> None:
 
 def _trim(folder: Path) -> None:
     """Drop the entries that have gone unused the longest."""
-    entries = [(own.stat(), own.path) for own in os.scandir(folder) if own.name.endswith(_SUFFIX)]
+    with os.scandir(folder) as listing:
+        entries = [(own.stat(), own.path) for own in listing if own.name.endswith(_SUFFIX)]
     entries.sort(key=lambda entry: -entry[0].st_mtime_ns)
     sizes = accumulate(found.st_size for found, _ in entries)
     for count, ((_, path), total) in enumerate(zip(entries, sizes), 1):

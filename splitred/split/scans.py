@@ -24,18 +24,22 @@ from splitred.split.states import Rules
 _T = TypeVar("_T")
 
 
-def split_scan(b: Builder, op: Draft, found: Analysis, layout: Layout, blocks: int = 1) -> Results:
+def split_scan(
+    b: Builder, op: Draft, found: Analysis, layout: Layout, least_block: int | None = None
+) -> Results:
     """The remainder runs in order, from the last run's state.
 
-    Several `blocks` are scanned one after another, so that each is read again from the cache.
+    Blocks of `least_block` steps or more are scanned one after another, so that each is read
+    again from the cache.
     """
-    extent, unit = op.extents[layout.dim], layout.factor * blocks
-    scan, head = _Scan(op, found, layout), b.affine(lambda k: k // unit * unit, extent)
-    if blocks > 1:
-        done = scan.in_blocks(b, blocks, b.affine(lambda k: k // blocks, head))
-    else:
-        done = scan.placed(b, scan.in_runs(b, head), 0)
-    if (rest := b.affine(lambda k: k % unit, extent)) == 0:
+    extent, scan = op.extents[layout.dim], _Scan(op, found, layout)
+    blocks = b.extreme("max", lambda k: (k // least_block, 1), extent) if least_block else 1
+    size = b.affine(lambda k, n: k // n // layout.factor * layout.factor, extent, blocks)
+    head = b.affine(lambda k, n: k * n, size, blocks)
+    done = (
+        scan.placed(b, scan.in_runs(b, head), 0) if blocks == 1 else scan.in_blocks(b, blocks, size)
+    )
+    if (rest := b.affine(lambda k, n: k - n, extent, head)) == 0:
         return done
     resumed = replace(scan, op=op.starting_from(done))
     return resumed.placed(b, resumed.part(b, head, rest).emit(b, "tail"), head)
@@ -110,7 +114,7 @@ class _Scan:
             last, [_collapsed(b, own, whole.map, layout.dim) for own, whole in pairs]
         )
 
-    def in_blocks(self, b: Builder, count: int, size: Size) -> Results:
+    def in_blocks(self, b: Builder, count: Size, size: Size) -> Results:
         def body(inner: Builder, args: tuple[Value, ...]) -> Results:
             offset = inner.affine(lambda n, k: n * k, size, dims=args[:1])
             resumed = replace(self, op=self.op.starting_from(args[1:]))

@@ -150,7 +150,7 @@ def test_a_second_call_neither_parses_nor_compiles(monkeypatch):
         return sr.einsum(x, "a b -> a").tolist(), sr.reduce(x, "a (b p) -> a", "sum", p=2).tolist()
 
     both(np.zeros((2, 6)))
-    for name in ("in_letters", "read_subscripts", "read_reduction", "_routine"):
+    for name in ("in_letters", "read_subscripts", "read_reduction", "Runner"):
         monkeypatch.delattr(functions, name)
     monkeypatch.delattr(Kernel, "__init__")
     assert both(np.ones((2, 6))) == ([6, 6], [6, 6])

@@ -15,7 +15,7 @@ class Runtime:
 
     def __init__(self, gpu):
         self.gpu, self.device, self.streams = gpu, 0, {0: 0, 1: 0}
-        self.copies, self.waits = 0, []
+        self.waits = []
         self.pool = []  # a caching allocator keeps what is freed
 
     @property
@@ -81,13 +81,7 @@ class CupyArray(Foreign):
         return self if index == () else super().__getitem__(index)
 
     def reshape(self, shape):
-        view = self.host.reshape(shape)
-        is_view = np.shares_memory(view, self.host) or not view.size
-        return self.with_host(view) if is_view else self.contiguous().reshape(shape)
-
-    def contiguous(self):
-        self.runtime.copies += 1
-        return self.of(self.runtime, self.host)
+        return self.with_host(self.host.reshape(shape))
 
     def view(self, dtype):
         return self.with_host(self.host.view(dtype))
@@ -116,7 +110,6 @@ def cupy_module(runtime):
     return _Module(
         ndarray=CupyArray,
         empty=lambda shape, dtype: CupyArray(runtime, runtime.allocate(shape, dtype)),
-        ascontiguousarray=CupyArray.contiguous,
         cuda=SimpleNamespace(
             Device=runtime.using, get_current_stream=lambda: SimpleNamespace(ptr=runtime.stream)
         ),

@@ -17,12 +17,13 @@ from splitred.codegen.function import Module
 from splitred.codegen.processors import Cpu
 from splitred.errors import require_room
 from splitred.ir import Array, Type
-from splitred.layouts import Layout
+from splitred.layouts import Layout, Layouts
 from splitred.progress import progress
 from splitred.reference.arguments import Results, checked_arguments
 from splitred.runtime import engine
+from splitred.runtime.cache import cached
 from splitred.runtime.cpu.binary import Binary
-from splitred.runtime.cpu.routine import Layouts, Routine, Site, Source
+from splitred.runtime.cpu.routine import Routine, Site, Source
 from splitred.runtime.formulas import Formulas
 from splitred.runtime.kernel import Compiled, Kernel
 from splitred.sizes import Extent, Flattened, least
@@ -46,8 +47,10 @@ class CpuKernel(Kernel):
         # So that what cannot be compiled is reported now.
         if only := compiled.only_instance:
             self._routine.loaded(tuple(Layout(known(x) or ()) for x in only.shapes))
-        else:
+        elif request is None:
             _ = compiled.program
+        else:  # an entry shows that it has been planned before
+            cached(f"plan of {request}", lambda: compiled.program.function.symbol.encode())
 
     def __call__(self, *arrays: Any) -> Results:
         latest = self._latest

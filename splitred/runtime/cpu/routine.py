@@ -18,20 +18,21 @@ from splitred.dtypes import Array
 from splitred.errors import Error, Trap, Unsupported
 from splitred.float_mode import generating_code
 from splitred.layouts import (
-    Extents,
+    Declared,
     Layout,
+    Layouts,
     dense_strides,
-    element_strides,
     exact_layout,
     general_layouts,
     rough_class,
+    size_inputs,
+    strides_of,
 )
 from splitred.runtime.cache import cached
 from splitred.runtime.cpu.binary import Binary
 from splitred.runtime.cpu.executable import Bound, Executable, FailedCheck
 
 LOADED = 32  # executables of one program
-Layouts = tuple[Layout, ...]
 _LEAST_HOT_SECONDS = 0.05
 
 
@@ -40,10 +41,9 @@ class Source:
     """`build` raises an `Error` for layouts that it cannot serve."""
 
     build: Callable[[Layouts], Binary]
-    declared: Sequence[Sequence[int | None]]  # each argument's shape
-    request: str | None = (
-        None  # all that decides the code but the layouts; None to keep it off disk
-    )
+    declared: Sequence[Declared]  # each argument's shape
+    # All that decides the code but the layouts; None to keep it off disk.
+    request: str | None = None
     sizing: Sequence[int] = ()  # the arguments whose values decide sizes
     always_strided: bool = False  # whether contiguous arrays share the code of other ones
 
@@ -54,14 +54,14 @@ class Routine:
             raise Unsupported("native kernels need POSIX threads; sr.run works everywhere")
         self.source, self.loaded = source, lru_cache(LOADED)(partial(_load, source))
         self.general = lru_cache(LOADED)(partial(_general, self.loaded))
-        self._is_static = not any(None in shape for shape in source.declared)
+        self._is_static = all(isinstance(n, int) for shape in source.declared for n in shape)
         self._latest: dict[object, Executable | None] = {}
 
     def site(self, arrays: Sequence[Array]) -> Site:
         """For arrays of the program's types, whose strides are whole elements."""
         source, shapes = self.source, [x.shape for x in arrays]
-        strides = [element_strides(x.shape, x.strides, x.itemsize) for x in arrays]
-        inputs = _inputs(shapes, strides)
+        strides = list(map(strides_of, arrays))
+        inputs = size_inputs(shapes, strides)
         is_static = (
             self._is_static
             and not source.always_strided
@@ -82,13 +82,9 @@ class Routine:
         return Site(self, self.exactly(arrays, self.loaded), is_exact=True)
 
     def exactly(self, arrays: Sequence[Array], load: Callable[[Layouts], Executable]) -> Bound:
-        shapes = [x.shape for x in arrays]
-        strides = [
-            element_strides(x.shape, x.strides, x.itemsize) if x.size else dense_strides(x.shape)
-            for x in arrays
-        ]
+        shapes, strides = [x.shape for x in arrays], list(map(strides_of, arrays))
         executable = load(self._with_contents(list(map(exact_layout, shapes, strides)), arrays))
-        if (values := executable.evaluate(_inputs(shapes, strides))) is None:
+        if (values := executable.evaluate(size_inputs(shapes, strides))) is None:
             raise Unsupported("the kernel would need more memory than can be addressed")
         return Bound(executable, values, arrays)
 
@@ -137,10 +133,6 @@ class Site:
             self.run(arrays)
             return Trap("a check failed, but an argument has changed since")
         return Trap(checks[check].message, checks[check].place)
-
-
-def _inputs(shapes: Sequence[Extents], strides: Sequence[Extents]) -> list[int]:
-    return [n for shape, steps in zip(shapes, strides) for n in shape + steps]
 
 
 @generating_code()

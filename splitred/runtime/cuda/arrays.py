@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from splitred.errors import BadArgument
+from splitred.layouts import dense_strides
 from splitred.reference.arrays import unlabelled
-from splitred.reference.dlpack import NO_WAIT, dense_strides, exportable, exported, gpu_ordinal
+from splitred.reference.dlpack import NO_WAIT, exportable, exported, gpu_ordinal
 from splitred.runtime.cuda.libraries import DEFAULT_STREAM, Library, library_of
 
 
 @dataclass(frozen=True)
 class GpuArray:
-    """One that is dense may be any view of its `source`. One that is not has the source's axes."""
+    """Any view of its `source`."""
 
     source: Any
     library: Library | None
@@ -48,37 +48,20 @@ class GpuArray:
             with _reading(self.source), self.using():
                 exported(self.source, stream)
 
-    def contiguous(self) -> GpuArray:
-        """Itself, or a copy that its own library makes on the GPU."""
-        return self if self._is_dense else self._changed(lambda own: own.contiguous(self.source))
-
     def reshape(self, shape: tuple[int, ...]) -> GpuArray:
-        if shape == self.shape:
-            return self
-        if self._is_dense:
-            return replace(self, shape=shape, strides=dense_strides(shape, self.dtype))
-        return self._changed(lambda _: self.source.reshape(shape))
+        """Only in ways that need no copy. Each stride is the offset of an axis's second element."""
+        axes = list(zip(dense_strides(self.shape), self.shape, self.strides)) * all(shape)
+        strides = (
+            sum(at // span % n * own for span, n, own in axes) for at in dense_strides(shape)
+        )
+        return replace(self, shape=shape, strides=tuple(strides))
 
     def transpose(self, order: tuple[int, ...]) -> GpuArray:
-        """Only into the order of its memory."""
         shape, strides = (tuple(own[n] for n in order) for own in (self.shape, self.strides))
-        moved = replace(self, shape=shape, strides=strides)
-        assert moved._is_dense or list(order) == sorted(order)
-        return moved
+        return replace(self, shape=shape, strides=strides)
 
     def view(self, dtype: np.dtype[Any]) -> GpuArray:
         return replace(self, dtype=dtype)
-
-    @property
-    def _is_dense(self) -> bool:
-        axes = zip(self.shape, self.strides, dense_strides(self.shape, self.dtype))
-        return not math.prod(self.shape) or all(n == 1 or own == dense for n, own, dense in axes)
-
-    def _changed(self, change: Callable[[Library], Any]) -> GpuArray:
-        if self.library is None:
-            raise BadArgument(f"a {type(self.source).__name__} on a GPU should be contiguous")
-        with self.using():
-            return _described(change(self.library), self.library, self.ordinal)
 
 
 @contextmanager

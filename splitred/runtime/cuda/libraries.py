@@ -25,7 +25,6 @@ class Library:
     dtype: Callable[[np.dtype[Any]], Any]
     empty: Callable[[tuple[int, ...], Any], Any]
     pointer: Callable[[Any], int]
-    contiguous: Callable[[Any], Any]
 
 
 @cache
@@ -36,7 +35,6 @@ def _torch(torch: Any) -> Library:
         lambda dtype: getattr(torch, dtype.name),
         lambda shape, dtype: torch.empty(shape, dtype=dtype, device="cuda"),
         lambda tensor: tensor.data_ptr(),
-        lambda tensor: tensor.contiguous(),
     )
 
 
@@ -48,7 +46,6 @@ def _cupy(cupy: Any) -> Library:
         lambda dtype: dtype,
         cupy.empty,
         lambda array: array.data.ptr,
-        cupy.ascontiguousarray,
     )
 
 

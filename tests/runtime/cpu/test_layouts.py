@@ -93,6 +93,34 @@ def test_a_growing_slice_compiles_once(compiles):
     assert len(compiles) == 1
 
 
+LOOPS = {
+    "fold": (
+        lambda x: sr.fold(lambda s, v: v - s, 0, x),
+        lambda x: x[::-2].sum() - x[-2::-2].sum(),
+    ),
+    "scan": (lambda x: sr.scan(lambda s, v: s + v, 0, x), np.cumsum),
+    "topk": (lambda x: sr.topk(x, 2)[0], lambda x: np.sort(x)[:-3:-1]),
+}
+
+
+@pytest.mark.parametrize(("ours", "numpy"), LOOPS.values(), ids=LOOPS)
+def test_a_loop_compiles_once_for_many_lengths(ours, numpy, compiles):
+    data = np.random.default_rng(0).integers(0, 10**9, 1_200_000)
+    for length in [70_000, 528 * 200, 131_073, 1 << 19, (1 << 20) + 1, len(data)]:
+        x = before_a_guard_page(data[:length])
+        np.testing.assert_array_equal(ours(x), numpy(x))
+
+    assert len(compiles) <= 2  # topk's blocks are short, and then long
+
+
+def test_narrow_rows_share_one_kernel(compiles):
+    for columns in (2, 5, 8):
+        x = np.ones((40_000, columns), "f4")
+        np.testing.assert_array_equal(sr.reduce(x, "n c -> c", "prod"), x.prod(0))
+
+    assert len(compiles) == 1
+
+
 def test_a_hot_shape_gets_code_of_its_own_with_the_same_bits(compiles, monkeypatch):
     kernel, x = sr.compile(dynamic("ik->i")[0]), np.random.default_rng(0).random((9, 9001), "f4")
     want, clock = kernel(x).tobytes(), iter(range(0, 1000, 100))
@@ -134,6 +162,20 @@ def test_extents_that_disagree_are_refused_after_some_that_agree():
         kernel(np.ones((3, 4), "f4"), np.ones(5, "f4"))
     with pytest.raises(sr.BadArgument, match="extent 4, but operand 1 gives it 5"):
         sr.einsum("ik,k->i", np.ones((3, 4)), np.ones(5))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "shapes", "message"),
+    [
+        ("k,k", [100, 101], "extent 100, but operand 1 gives it 101"),
+        ("k,k", [100, 300], "extent 100, but operand 1 gives it 300"),
+        ("ii", [(1, 5)], "unequal extents"),
+        ("ii", [(100, 101)], "unequal extents"),
+    ],
+)
+def test_a_message_has_the_true_extents(pattern, shapes, message):
+    with pytest.raises(sr.BadArgument, match=message):
+        sr.einsum(pattern, *map(np.ones, shapes))
 
 
 def test_a_result_too_large_for_any_memory_is_refused():

@@ -54,7 +54,7 @@ def test_arrays_are_read_in_place_on_their_stream_without_waiting(simulator, lib
 
     result = kernel(x)
 
-    assert type(result) is type(x) and not runtime.copies
+    assert type(result) is type(x)
     assert not [name for name in simulator.calls if "Mem" in name or "Synchronize" in name]
     assert {launch.stream for launch in simulator.launches} == {stream or 1}
     assert x.host.ctypes.data in simulator.launches[0].params
@@ -78,18 +78,28 @@ def test_a_kernel_follows_its_arguments_to_another_gpu(simulator, library):
 
 @pytest.mark.parametrize("skipped", [1, 2, 3, 4])
 def test_a_view_may_start_at_any_element(library, skipped):
-    (runtime, put), flat = library, np.arange(X.size + 4, dtype="i4")
+    (_, put), flat = library, np.arange(X.size + 4, dtype="i4")
     x = put(flat)[skipped : skipped + X.size].reshape(X.shape)
 
     assert_same(on_gpu(ROWS)(x).get(), x.host.sum(1, "i4"))
-    assert not runtime.copies
 
 
-def test_a_strided_array_is_copied_on_the_gpu(library):
-    runtime, put = library
+VIEWS = {
+    "sliced": lambda x: x[3:, 1:-2],
+    "stepped and reversed": lambda x: x[::-2, ::3],
+    "transposed": lambda x: x[5:, 7:].T,
+    "one column": lambda x: x[:, 4:5],
+}
 
-    assert_same(on_gpu(ROWS)(put(X.T.copy()).T).get(), X.sum(1, "i4"))
-    assert runtime.copies == 1
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_a_view_is_read_in_place(simulator, view):
+    runtime = Runtime(simulator)
+    x, rows = view(Foreign.of(runtime, X)), sr.from_einsum("ik->i", (None, None), dtype="i32")
+
+    assert_same(on_gpu(rows)(x), view(X).sum(1, "i4"))
+    assert_same(sr.reduce(x, "r c -> c", "max"), view(X).max(0))
+    assert len(runtime.pool) == 1
 
 
 def test_numpy_arrays_may_be_among_them(library):
@@ -113,11 +123,8 @@ def test_any_other_library_is_read_in_place_and_gets_numpy_results(simulator):
 
     assert_same(on_gpu(ROWS)(x), X.sum(1, "i4"))
     assert "cuMemcpyHtoDAsync" not in simulator.calls
-    with pytest.raises(sr.BadArgument, match="should be contiguous"):
-        on_gpu(ROWS)(Foreign.of(x.runtime, X.T.copy()).T)
-    assert_same(sr.reduce(x.T, "c r -> r", "max"), X.max(1))
-    with pytest.raises(sr.BadArgument, match="should be contiguous"):
-        sr.reduce(x[:, ::2], "(r 2) c -> r", "max")
+    assert_same(on_gpu(ROWS)(Foreign.of(x.runtime, X.T.copy()).T), X.sum(1, "i4"))
+    assert_same(sr.reduce(x[:, ::2], "(r 2) c -> r", "max"), X[:, ::2].reshape(150, -1).max(1))
 
 
 def test_a_cpu_kernel_says_what_an_array_on_a_gpu_needs(library):
@@ -159,20 +166,23 @@ def test_a_size_may_be_on_the_gpu(library):
 )
 @pytest.mark.parametrize("dtype", ["i4", "u1"])
 def test_einsum_and_reduce_follow_their_inputs(library, ours, numpy, dtype):
-    (runtime, put), values = library, X[:, :20].astype(dtype)
+    (_, put), values = library, X[:, :20].astype(dtype)
     x = put(values)
 
     result = ours(x)
 
-    assert type(result) is type(x) and not runtime.copies
+    assert type(result) is type(x)
     np.testing.assert_array_equal(result.get(), numpy(values), strict=True)
 
 
-def test_a_drop_in_copies_only_what_is_not_dense(library):
-    runtime, put = library
+def test_functions_on_arrays_load_one_module_for_many_shapes(simulator):
+    x = Foreign.of(Runtime(simulator), X)
+    for rows, columns in [(70, 130), (99, 200), (101, 255), (128, 131)]:
+        part, want = x[:rows, :columns], X[:rows, :columns]
+        assert_same(sr.reduce(part, "r c -> r", "min"), want.min(1))
+        assert_same(sr.scan(np.add, np.int32(0), part), want.cumsum(1, "i4"))
 
-    assert_same(sr.reduce(put(X)[:, ::2], "r c -> r", "max").get(), X[:, ::2].max(1))
-    assert runtime.copies == 1
+    assert simulator.calls.count("cuModuleLoadData") == 2
 
 
 CALLS = [
