@@ -7,6 +7,7 @@ Native kernels set the mode themselves.
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -35,6 +36,15 @@ def ieee_mode() -> Iterator[None]:
 
 @contextmanager
 def generating_code() -> Iterator[None]:
-    """Constants fold in IEEE's mode, and no child is forked while a library is half imported."""
+    """Constants fold in IEEE's mode, and no child is forked while a library is half imported.
+
+    The cycle collector waits meanwhile. It would take a tenth of the time, and free little.
+    """
     with NO_FORK, ieee_mode():
-        yield
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()

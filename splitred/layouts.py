@@ -79,11 +79,14 @@ def exact_layout(shape: Extents, strides: Extents) -> Layout:
     return Layout(shape, None if strides == dense_strides(shape) else strides)
 
 
-def rough_class(shapes: Sequence[Extents], strides: Sequence[Extents]) -> object:
+def rough_class(arrays: Sequence[Any]) -> object:
     """Arrays that agree in this are about as quick in each other's code, if they fit it."""
-    is_large = max(map(math.prod, shapes), default=0) >= LARGE
-    few = [n < FEW for shape in shapes for n in shape] if is_large else []
-    return *few, *[own.index(1) if 1 in own else -1 for own in strides]
+    few, units, is_large = list[int](), list[int](), False
+    for x in arrays:
+        is_large |= x.size >= LARGE
+        few += [n < FEW for n in x.shape]
+        units += [n == x.itemsize for n in x.strides]
+    return *few * is_large, *units
 
 
 def general_layouts(

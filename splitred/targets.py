@@ -8,15 +8,12 @@ from typing import Any, Generic, TypeVar, cast
 
 from splitred.bufferise.ops import BufferProgram
 from splitred.codegen.cpu import cpu_module
-from splitred.codegen.gpu import gpu_module
 from splitred.codegen.processors import Cpu
 from splitred.errors import BadArgument, needing_extra
 from splitred.forking import NO_FORK
 from splitred.layouts import Hints
 from splitred.loops.cpu import cpu_loops
-from splitred.loops.gpu import gpu_loops
 from splitred.plan.cpu_policy import CpuPolicy
-from splitred.plan.gpu_policy import GpuPolicy
 from splitred.plan.policy import Policy
 from splitred.runtime import engine
 from splitred.runtime.cpu.cores import thread_count
@@ -25,8 +22,6 @@ from splitred.runtime.cpu.kernel import CpuKernel
 from splitred.runtime.cuda.ptx import to_ptx
 from splitred.runtime.kernel import Kernel
 from splitred.schedule.cpu.stages import schedule_for_cpu
-from splitred.schedule.gpu.machine import Gpu
-from splitred.schedule.gpu.stages import schedule_for_gpu
 from splitred.schedule.schedule import Schedule
 
 _Machine = TypeVar("_Machine")
@@ -53,9 +48,16 @@ def cpu_target(threads: int | None = None) -> Target[Cpu]:
     return Target(cpu, CpuPolicy(), schedule_for_cpu, cpu_loops, cpu_module, _assembly, CpuKernel)
 
 
-def cuda_target(threads: int | None = None) -> Target[Gpu]:
+def cuda_target(threads: int | None = None) -> Target[Any]:
     if threads is not None:
         raise BadArgument("threads is a number of CPU threads, so it does not apply on a GPU")
+    with NO_FORK:  # a first call on the CPU need not wait for these
+        from splitred.codegen.gpu import gpu_module
+        from splitred.loops.gpu import gpu_loops
+        from splitred.plan.gpu_policy import GpuPolicy
+        from splitred.schedule.gpu.machine import Gpu
+        from splitred.schedule.gpu.stages import schedule_for_gpu
+
     return Target(Gpu(), GpuPolicy(), schedule_for_gpu, gpu_loops, gpu_module, _ptx, _cuda_kernel)
 
 
@@ -66,7 +68,7 @@ def _assembly(llvm: str, cpu: Cpu) -> str:
     return engine.assembly(llvm, cpu.processor)
 
 
-def _ptx(llvm: str, _: Gpu) -> str:
+def _ptx(llvm: str, _: object) -> str:
     return to_ptx(llvm)
 
 

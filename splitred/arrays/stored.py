@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ import numpy as np
 from splitred.builders.labels import Labels
 from splitred.errors import BadArgument
 from splitred.layouts import Extents, element_strides
+from splitred.limits import CACHED_CALLS
 
 # An array's shape, strides, dtype and class. A Dask array has no strides.
 Signature = tuple[Extents, Extents | None, np.dtype[Any], type]
 Adapter = Callable[[Any], Any] | None
+Axes = frozenset[int] | range
 _EXACT = 16  # a longer extent is rounded up to a power of two
 
 
@@ -31,22 +34,21 @@ class Kind(NamedTuple):
 
 
 def kinds_of(
-    signatures: Sequence[Signature], *, follows_memory: bool, fixed: Container[int] = ()
+    signatures: Sequence[Signature], *, follows_memory: bool, fixed: Axes = frozenset()
 ) -> tuple[Kind, ...]:
     """The `fixed` axes keep their extents. All do, if an array is lazy or empty."""
     for shape, strides, _, _ in signatures:
         if strides is None or 0 in shape:
-            return tuple([_kind(own, own[0], follows_memory) for own in signatures])
-    return tuple([_kind(own, _rounded(own[0], fixed), follows_memory) for own in signatures])
+            return tuple([_kind(x, follows_memory, range(len(x[0]))) for x in signatures])
+    return tuple([_kind(x, follows_memory, fixed) for x in signatures])
 
 
-def _rounded(shape: Extents, fixed: Container[int]) -> Extents:
-    axes = enumerate(shape)
-    return tuple([n if n <= _EXACT or at in fixed else 1 << (n - 1).bit_length() for at, n in axes])
-
-
-def _kind(signature: Signature, rounded: Extents, follows_memory: bool) -> Kind:
+@lru_cache(CACHED_CALLS)  # one operand often keeps its shape while another grows
+def _kind(signature: Signature, follows_memory: bool, fixed: Axes) -> Kind:
     shape, strides, dtype, class_ = signature
+    rounded = tuple([n if n <= _EXACT else 1 << (n - 1).bit_length() for n in shape])
+    if fixed:
+        rounded = tuple([shape[n] if n in fixed else own for n, own in enumerate(rounded)])
     order, size = tuple(range(len(shape))), dtype.itemsize or 1
     target = "cpu" if class_ is np.ndarray else "dask" if strides is None else "cuda"
     if strides is None or not dtype.isnative or math.gcd(size, *strides) < size:

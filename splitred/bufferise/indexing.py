@@ -7,6 +7,7 @@ kernel. An op gets a map over just those that it uses.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from splitred.affine import (
@@ -71,6 +72,8 @@ class Indexing:
         self.ranges: dict[int, tuple[int, int]] = {}
         self.sizes = dict(sizes)  # of the symbols that follow from the arguments' shapes
         self._positions = {size: position for position, size in sizes.items()}
+        # A dimension's range never changes, and the same bounds and offsets come up often.
+        self.simplified = cache(partial(simplify_within, ranges=self.ranges))
 
     def symbol(self, size: Size) -> Expr:
         if not isinstance(size, Value):
@@ -98,7 +101,7 @@ class Indexing:
         return as_expr(sum(index * self.expr(stride) for index, stride in zip(indices, strides)))
 
     def applied(self, *exprs: Expr | int) -> Applied:
-        results = [simplify_within(as_expr(expr), self.ranges) for expr in exprs]
+        results = [self.simplified(as_expr(expr)) for expr in exprs]
         dims = sorted(frozenset[int]().union(*(result.used_dims for result in results)))
         symbols = sorted(frozenset[int]().union(*(result.used_symbols for result in results)))
         renumbering: dict[Expr, Expr] = {Dim(old): Dim(new) for new, old in enumerate(dims)}

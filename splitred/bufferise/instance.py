@@ -74,12 +74,14 @@ class Instance(NamedTuple):
 
 
 def conditions_of(layouts: Sequence[Layout]) -> Iterator[sizes.Extent]:
-    """Arrays have these layouts if none is negative, and no extent is 0."""
+    """Arrays have these layouts if none is negative. An empty one may have any strides."""
     instance, inputs = Instance.for_layouts(layouts), itertools.count()
     for n, shape in enumerate(instance.shapes):
-        for size in (*shape, *dict(instance.strides).get(n, dense_strides(shape))):
-            gap = size - Dynamic.input(next(inputs), 1)
+        strides = dict(instance.strides).get(n, dense_strides(shape))
+        gaps = [size - Dynamic.input(next(inputs), 1) for size in (*shape, *strides)]
+        for gap in gaps[: len(shape)] if 0 in shape else gaps:
             yield from (gap, -gap) if gap != 0 else ()
+        yield from (size - 1 for size in shape if isinstance(size, Dynamic))
 
 
 def sizing_arguments(body: Block) -> tuple[int, ...]:

@@ -61,7 +61,7 @@ def bufferised(
         function.symbol,
         tuple(arguments),
         tuple(results),
-        Block((), tuple(b.ops), ()),
+        Block((), (*state.scalars.constants.values(), *b.ops), ()),
         tuple(indexing.symbols),
         frozenset(b.names),
         indexing.sizes,

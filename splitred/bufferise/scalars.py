@@ -60,6 +60,8 @@ class Scalars(Copier):
     known: dict[str, Array]  # by new name
     conditions: Conditions = field(default_factory=Conditions)
     dynamic: dict[str, Dynamic] = field(default_factory=dict)  # by new name
+    # They go at the start of the function, once each, so that like stages use the same values.
+    constants: dict[tuple[bytes, ScalarType], Op] = field(default_factory=dict)
 
     def size(self, value: Value) -> sizes.Extent | None:
         """What a new integer is, if the arguments' shapes decide it."""
@@ -78,9 +80,10 @@ class Scalars(Copier):
         return value
 
     def constant(self, b: Builder, array: Array, type_: ScalarType) -> Value:
-        value = b.constant(np.asarray(array).tobytes(), type_)
-        self.known[value.name] = np.asarray(array)
-        return value
+        if (key := (np.asarray(array).tobytes(), type_)) not in self.constants:
+            value = (start := Builder(b.names)).constant(*key)
+            (self.constants[key],), self.known[value.name] = start.ops, np.asarray(array)
+        return self.constants[key].result
 
     def element(self, b: Builder, view: View, indices: Sequence[Expr]) -> Value:
         if view.buffer is None or not all(view.shape):

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeGuard
 
 from splitred.bufferise.ops import ALIGNMENT, Buffer, BufferProgram
@@ -36,15 +36,28 @@ _STATUS, _CAPTURES = 1, 4  # words of the frame, which begins with the `%Frame` 
 
 
 @dataclass
-class _CpuModule(Module):
+class CpuModule(Module):
     frame_words: int = _CAPTURES
     tasks: dict[int | None, tuple[str, int]] = field(default_factory=dict)  # by pattern
 
+    def parts(self, count: int) -> list[str]:
+        """At most `count` modules of about equal length, which can be compiled side by side."""
+        *tasks, main = self.functions
+        shares = [list[str]() for _ in self.functions[:count]]
+        for function in sorted(self.functions, key=len, reverse=True):
+            min(shares, key=lambda share: sum(map(len, share))).append(function)
+
+        def declared(share: list[str]) -> set[str]:
+            elsewhere = (n for n, task in enumerate(tasks) if main in share and task not in share)
+            return self.declarations | {f"declare void @task{n}(ptr, i64, i64)" for n in elsewhere}
+
+        return [replace(self, functions=x, declarations=declared(x)).text for x in shares]
+
 
 class _CpuFunction(Function):
-    module: _CpuModule
+    module: CpuModule
 
-    def __init__(self, module: _CpuModule, worker: str, early_return: str) -> None:
+    def __init__(self, module: CpuModule, worker: str, early_return: str) -> None:
         super().__init__(module, _HANDLERS)
         self.worker, self.early_return = worker, early_return
         self.received: dict[Buffer, str] = {}
@@ -160,9 +173,7 @@ def _task_function(f: _CpuFunction, op: Tasks, buffers: Sequence[Buffer]) -> tup
     task.ops(body)
     task.code.run("ret void")
     name = f"@task{len(module.functions)}"
-    module.functions.append(
-        task.code.text(f"internal void {name}(ptr %frame, i64 %task, i64 %worker)")
-    )
+    module.functions.append(task.code.text(f"void {name}(ptr %frame, i64 %task, i64 %worker)"))
     is_long = any(isinstance(inner, Poll) for inner in walk(body.ops))
     return name, 0 if is_long else floor_power_of_two(POLL_INTERVAL // (1 + instructions)) - 1
 
@@ -176,7 +187,7 @@ _HANDLERS: Handlers = {
 }
 
 
-def cpu_module(program: BufferProgram, cpu: Cpu) -> Module:
+def cpu_module(program: BufferProgram, cpu: Cpu) -> CpuModule:
     if not cpu.has_half:
         for op in walk(program.body.ops):
             if any(value.type is F16 for value in op.results):
@@ -184,7 +195,7 @@ def cpu_module(program: BufferProgram, cpu: Cpu) -> Module:
                     f"cannot compile f16 for {cpu.processor.cpu}, which cannot convert it", op.place
                 )
     bits = cpu.vector_bits
-    module = _CpuModule(
+    module = CpuModule(
         plan_memory(program),
         cpu.templates,
         f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"',

@@ -13,6 +13,7 @@ from splitred.affine import Binary, Const, Dim, Expr, Kind, Symbol
 from splitred.codegen.code import Code, integers, vector
 from splitred.ir import Array
 
+_GROUP_BYTES = 16  # shuffles are quickest if they move whole groups, or stay within them
 _DENSE = 4  # elements spanned per lane, up to which one load and a shuffle beat a gather
 
 
@@ -309,24 +310,30 @@ class Band:
             int(offset.steps[lanes].max()) + count,
         )
 
+        def loaded(own: Address, start: int, length: int) -> str:
+            place = self._operand(own, start, length)
+            return code.load(f"load {vector(scalar, length)}, {place}")
+
+        def whole(own: Address, start: int) -> str:
+            """In halves, so that loads can do the first round of shuffles."""
+            if (half := side // 2) * at.size < _GROUP_BYTES:
+                return loaded(own, start, side)
+            low, high = (loaded(own, start + n, half) for n in (0, half))
+            return code.shuffle(vector(scalar, half), low, places, high)
+
         def row(lane: int, column: int) -> str:
             start, own = int(offset.steps[lane]) + column, self.near(at, lane)
+            if (wanted := count - column) >= side or (not offset.scaled and start + side <= end):
+                return whole(own, start)
             if offset.scaled:  # nothing is known of what lies past this row
-                wanted = min(side, count - column)
-                part = code.load(
-                    f"load {vector(scalar, wanted)}, {self._operand(own, start, wanted)}"
-                )
-                return code.resize(scalar, part, wanted, side)
-            first = min(start, end - side)  # never past the last element that is wanted
-            whole = code.load(f"load {type_}, {self._operand(at, first, side)}")
-            if first == start:
-                return whole
-            return code.shuffle(type_, whole, (places + start - first) % side)
+                return code.resize(scalar, loaded(own, start, wanted), wanted, side)
+            first = end - side  # never past the last element that is wanted
+            return code.shuffle(type_, loaded(at, first, side), (places + start - first) % side)
 
         columns: list[str] = []
         for column in range(0, count, side):
             square = [row(lane, column) for lane in lanes.tolist()]
-            wanted = _transpose(code, scalar, square, side)[: count - column]
+            wanted = _transpose(code, at, square, side)[: count - column]
             columns += [code.resize(scalar, own, side, len(lanes)) for own in wanted]
         return columns
 
@@ -352,7 +359,7 @@ class Band:
                     code.resize(scalar, x, len(chunk), side) for x in refs[first : first + side]
                 ]
                 count = len(square)
-                for lane, row in zip(chunk, _transpose(code, scalar, square, side)):
+                for lane, row in zip(chunk, _transpose(code, at, square, side)):
                     typed = f"{vector(scalar, count)} {code.resize(scalar, row, side, count)}"
                     place = self._operand(self.near(at, lane), at.offset.steps[lane] + first, count)
                     stores.append(f"store {typed}, {place}")
@@ -411,21 +418,28 @@ class Band:
         return f"{vector('ptr', width)} align {at.aligned(0)} {pointers}"
 
 
-def _transpose(code: Code, scalar: str, rows: Sequence[str], side: int) -> list[str]:
-    """The columns of a square whose side is a power of two. Rows may be missing at its end."""
-    square, type_, lanes = (
-        [*rows, *["poison"] * (side - len(rows))],
-        vector(scalar, side),
-        np.arange(side),
-    )
-    for gap in (1 << n for n in reversed(range(side.bit_length() - 1))):
+def _transpose(code: Code, at: Address, rows: Sequence[str], side: int) -> list[str]:
+    """The columns of a square whose side is a power of two. Rows may be missing at its end.
+
+    Whole groups are swapped, and then the elements within them are interleaved.
+    """
+    square, type_ = [*rows, *["poison"] * (side - len(rows))], vector(at.scalar, side)
+    lanes, group = np.arange(side), min(side, _GROUP_BYTES // at.size)
+    for gap in (side >> n for n in range(1, (side // group).bit_length())):
         is_high = lanes & gap != 0
+        picks = np.where(is_high, lanes - gap + side, lanes)
         for low in lanes[~is_high]:
             a, b = square[low], square[low + gap]
-            square[low] = code.shuffle(type_, a, np.where(is_high, lanes - gap + side, lanes), b)
-            square[low + gap] = code.shuffle(
-                type_, a, np.where(is_high, lanes + side, lanes + gap), b
+            square[low], square[low + gap] = (
+                code.shuffle(type_, a, picks + n, b) for n in (0, gap)
             )
+    half, sources = group // 2, (lanes - lanes % group + lanes % group // 2).tolist()
+    for _ in range(half.bit_length()):
+        picks = sources + lanes % 2 * side
+        square = [
+            code.shuffle(type_, square[low], picks + n % 2 * half, square[low + half])
+            for n, low in enumerate(sources)
+        ]
     return square
 
 

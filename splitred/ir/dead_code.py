@@ -38,6 +38,8 @@ def _narrowed(op: GenericOp, wanted: list[int]) -> GenericOp:
     read = set(captured(body))
     inputs = [n for n in range(op.num_inputs) if op.body.args[n] in read]
     outputs = [op.num_inputs + n for n in results]
+    if len(inputs + outputs) == len(op.operands):
+        return op
 
     def spanned(operands: list[int]) -> set[Expr]:
         axes = AffineMap.concat(*(op.indexing_maps[n] for n in operands)).results

@@ -68,10 +68,16 @@ class Accumulation:
     """
 
     def __init__(
-        self, accesses: Accesses, steps: Spans, strip: int | None, corners: tuple[Point, Point]
+        self,
+        accesses: Accesses,
+        steps: Spans,
+        strip: int | None,
+        corners: tuple[Point, Point],
+        unrolls: bool = False,
     ) -> None:
         self.accesses, self.loops, self.nest = accesses, accesses.loops, (nest := accesses.nest)
-        self.steps, self.strip, self.corners = steps, strip, corners
+        self.steps, self.corners = steps, corners
+        self.strip, self.unrolls = strip, unrolls
         self.ordered = nest.footprint.ordered
         self.values: dict[str, Value] = {}
         late_dims = frozenset(self.ordered).union(*(limit.used_dims for limit in nest.limits))
@@ -149,9 +155,11 @@ class Accumulation:
                     inner, level, dims[1:], {**point, dim: start + at}, carried, left
                 )
 
-            if self.strip and not (dims[1:] or level or left) and first == Const(0):
+            is_innermost = not (dims[1:] or any(fold.dims for fold in self.nest.folds[:level]))
+            if self.strip and is_innermost and not left and first == Const(0):
                 return self.in_strips(b, ends, state, body, lambda at: {**point, dim: start + at})
-            return self.loops.loop(b, [0, first], ends, 1, body, state, "p")
+            unrolled = self.unrolls and is_innermost and not left
+            return self.loops.loop(b, [0, first], ends, 1, body, state, "p", unrolled)
 
         others = [own for own in limits if dim not in own.limit.used_dims]
         if len(others) == len(limits):

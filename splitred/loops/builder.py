@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
-from splitred.affine import Const, Dim, Expr, Symbol, as_expr, simplify_within, value_range
+from splitred.affine import Const, Dim, Expr, Symbol, as_expr, value_range
 from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.ops import Buffer, BufferProgram, Measure
 from splitred.errors import BadArgument
+from splitred.forking import cached_property
 from splitred.ir import INDEX, AffineApply, Block, Builder, Names, Op, Value
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import captured
@@ -27,7 +29,11 @@ class LoopBuilder(Indexing):
         self.dims.append(value)
         return Dim(len(self.dims) - 1)
 
-    def bounds(self, expr: Expr) -> tuple[int, int]:
+    @cached_property
+    def bounds(self) -> Callable[[Expr], tuple[int, int]]:
+        return cache(self._bounds)
+
+    def _bounds(self, expr: Expr) -> tuple[int, int]:
         if isinstance(expr, Const):
             return expr.value, expr.value
         symbols = {n: self.sizes[n].bounds for n in expr.used_symbols if n in self.sizes}
@@ -67,7 +73,7 @@ class LoopBuilder(Indexing):
     def canonical(self, bound: Bound, *, is_upper: bool) -> list[Expr]:
         """Without the terms of a min or a max that the known ranges show to be redundant."""
         terms = bound if isinstance(bound, Sequence) else [bound]
-        kept = list(dict.fromkeys(simplify_within(as_expr(term), self.ranges) for term in terms))
+        kept = list(dict.fromkeys(self.simplified(as_expr(term)) for term in terms))
         for term in list(kept):
             gaps = (term - other if is_upper else other - term for other in kept if other != term)
             if any(self.bounds(gap)[0] >= 0 for gap in gaps):

@@ -141,7 +141,9 @@ class Tiler(Accesses):
                     room = self.extent(left[0]) - 1 - point[left[0]]
                     self.loops.only_where(deeper, room, lambda own: within(own, left[1:]))
                 else:
-                    Accumulation(self, steps, strip, (corner, last)).emit(deeper, point)
+                    Accumulation(self, steps, strip, (corner, last), lanes.unrolls).emit(
+                        deeper, point
+                    )
 
             within(inner, box.overhanging)
 

@@ -20,8 +20,8 @@ from splitred.ir.draft import Draft, Indices, Operand
 from splitred.ir.generic import PARALLEL
 from splitred.ir.rewriting import rebuild
 from splitred.ir.tracing import Traced, apply, traced, where
-from splitred.ir.traversal import depending_on, uses
-from splitred.plan.chain_matching import Chain, find_chain
+from splitred.ir.traversal import depending_on, uses, walk
+from splitred.plan.chain_matching import Chain, PlainReduction, find_chain
 from splitred.split.guards import all_true, or_else
 from splitred.split.loop_split import Form, Layout, Results, filled, split_loop
 
@@ -29,7 +29,10 @@ BlockSize = Callable[[GenericOp], int | None]  # for the op that finds the stati
 
 
 def split_chains(block: Block, block_size: BlockSize) -> Block:
-    """Only chains whose first op `block_size` gives a size for."""
+    """Only chains whose first op `block_size` gives a size for. With none, `block` itself."""
+    reductions = (PlainReduction.of(op) for op in walk(block.ops) if isinstance(op, GenericOp))
+    if not any(own and block_size(own.op) for own in reductions):
+        return block
     defined: dict[str, Op] = {}
     homes: dict[str, Builder] = {}
     local: dict[str, Operand] = {}  # each statistic, per block
@@ -57,7 +60,8 @@ def split_chains(block: Block, block_size: BlockSize) -> Block:
         )
         return _if_finite(b, fast, Draft.of(b, chain.total.op))
 
-    return rebuild(block, visit)
+    rewritten = rebuild(block, visit)
+    return rewritten if local else block
 
 
 def _if_finite(b: Builder, fast: Results, original: Draft) -> Results:

@@ -25,7 +25,8 @@ def planned(program: Program, policy: Policy, order: Order) -> Program:
     """`program` has no calls, and names each value once."""
     block = program.function.body
     if order is Order.FASTEST:
-        block = fused(split_chains(fused(block), policy.chain_block))
+        chained = split_chains(block := fused(block), policy.chain_block)
+        block = block if chained is block else fused(chained)
         block = contract_multiply_add(split_for_speed(block, Splitter(policy)))
     elif order is Order.BATCH_INVARIANT:
         # What fuses follows the extents, so it must not decide what contracts.

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -39,35 +42,51 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _prepared(text: str, target: Processor) -> tuple[Any, Any]:
+@contextmanager
+def _prepared(text: str, target: Processor) -> Iterator[tuple[Any, Any]]:
     _initialise()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, jit=True
     )
-    module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    module.verify()
-    # No more than the canonical form, which is what LLVM's back ends are tested on.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_instruction_combine_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
-    return module, machine
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        # No more than the canonical form, which is what LLVM's back ends are tested on.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
+        yield module, machine
 
 
-def object_code(text: str, target: Processor) -> bytes:
-    module, machine = _prepared(text, target)
-    return bytes(machine.emit_object(module))
+def object_code(texts: Sequence[str], target: Processor) -> list[bytes]:
+    """One object file for each module, each on a thread of its own."""
+    with ThreadPoolExecutor(len(texts)) as threads:
+        others = [threads.submit(_object_file, text, target) for text in texts[1:]]
+        return [_object_file(texts[0], target), *(other.result() for other in others)]
 
 
-def load(code: bytes) -> Loaded:
+def _object_file(text: str, target: Processor) -> bytes:
+    """As `emit_object`, without llvmlite's lock: LLVM needs none between separate contexts."""
+    library = llvm.ffi.lib
+    with _prepared(text, target) as (module, machine), llvm.ffi.OutputString() as error:
+        if not (buffer := library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+    code = ctypes.string_at(start, size)
+    library.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
+
+
+def load(objects: Sequence[bytes]) -> Loaded:
     """An engine takes its target machine with it when it dies, so each gets its own."""
     _initialise()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    for code in objects:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return Loaded(engine)
 
@@ -85,5 +104,5 @@ def compiler_identity() -> str:
 
 
 def assembly(text: str, target: Processor) -> str:
-    module, machine = _prepared(text, target)
-    return str(machine.emit_assembly(module))
+    with _prepared(text, target) as (module, machine):
+        return str(machine.emit_assembly(module))

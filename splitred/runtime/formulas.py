@@ -13,7 +13,7 @@ _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "min": min,
     "max": max,
 }
-_LIMIT = 1 << 62
+LIMIT = 1 << 62
 
 
 class Formulas(NamedTuple):
@@ -35,6 +35,6 @@ class Formulas(NamedTuple):
             for position in conditions:
                 if values[position] < 0:
                     return None
-            return values if min(values) > -_LIMIT and max(values) < _LIMIT else None
+            return values if min(values) > -LIMIT and max(values) < LIMIT else None
 
         return evaluate

@@ -45,6 +45,25 @@ def test_a_hit_skips_planning_and_other_options_miss(entries, monkeypatch):
             sr.compile(program, **options)
 
 
+def test_a_hit_skips_planning_for_dynamic_shapes_too(entries, monkeypatch):
+    program = sr.from_einsum("k->", (None,))
+    sr.compile(program)(np.ones(50, "f4"))
+    monkeypatch.setattr(compiler, "planned", None)
+
+    assert sr.compile(program)(np.ones(777, "f4")) == 777
+
+
+def test_a_new_process_finds_a_loop_without_proving_its_merge_again(entries):
+    code = """import sys, numpy as np, splitred as sr
+print(sr.fold(lambda s, x: x - s, 0, np.arange(int(sys.argv[1]))), "z3" in sys.modules)"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code, length], text=True).split()
+        for length in ("10000", "12000")
+    )
+
+    assert (first[0], second) == ("5000", ["6000", "False"])
+
+
 def test_a_failed_check_of_a_cached_kernel_names_its_place(entries):
     text = """func.func @main(%x: tensor<3xf32>, %i: index) -> f32 {
       %r = tensor.extract %x[%i] : tensor<3xf32>

@@ -13,9 +13,10 @@ from splitred.runtime.formulas import Formulas
 class Binary(NamedTuple):
     """Sizes are positions among the values of `formulas`."""
 
-    code: bytes  # an object file
+    objects: Sequence[bytes]  # object files
     constants: Sequence[bytes]
     formulas: Formulas
+    arguments: Sequence[tuple[int, int]]  # each one's rank, and the bytes of an element
     results: Sequence[tuple[str, Sequence[int]]]  # the name of each one's dtype, and its shape
     workspace: int  # bytes
     memory: int  # bytes, with the results
@@ -24,13 +25,12 @@ class Binary(NamedTuple):
     checks: Sequence[Any] = ()  # the `Assert` ops, which are not stored
 
     def to_bytes(self) -> bytes:
-        blobs = [self.code, *self.constants]
-        header = json.dumps([list(map(len, blobs)), *self[2:-1]])
-        return b"".join([header.encode(), b"\n", *blobs])
+        header = json.dumps([[list(map(len, blobs)) for blobs in self[:2]], *self[2:-1]])
+        return b"".join([header.encode(), b"\n", *self.objects, *self.constants])
 
     @staticmethod
     def from_bytes(data: bytes) -> Binary:
         stream = io.BytesIO(data)
         lengths, formulas, *rest = json.loads(stream.readline())
-        code, *constants = map(stream.read, lengths)
-        return Binary(code, constants, Formulas(*formulas), *rest)
+        objects, constants = (list(map(stream.read, own)) for own in lengths)
+        return Binary(objects, constants, Formulas(*formulas), *rest)

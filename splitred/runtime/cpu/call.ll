@@ -23,6 +23,13 @@ define internal ptr @pointer(ptr %base, i64 %bytes, i64 %n) alwaysinline nounwin
   ret ptr %pointer
 }
 
+define internal i64 @rank(ptr %array) alwaysinline nounwind {
+  %at = getelementptr i8, ptr %array, i64 $ND
+  %narrow = load i32, ptr %at
+  %rank = sext i32 %narrow to i64
+  ret i64 %rank
+}
+
 ; The words after those that describe this object, or null if they do not.
 define internal ptr @described(ptr %array, ptr %words) nounwind {
 start:
@@ -33,9 +40,7 @@ start:
 elements:
   %dtype = call i64 @word(ptr %array, i64 $DESCR, i64 0)
   %dtype.wanted = call i64 @word(ptr %words, i64 0, i64 1)
-  %rank.at = getelementptr i8, ptr %array, i64 $ND
-  %rank.narrow = load i32, ptr %rank.at
-  %rank = sext i32 %rank.narrow to i64
+  %rank = call i64 @rank(ptr %array)
   %rank.wanted = call i64 @word(ptr %words, i64 0, i64 2)
   %same.dtype = icmp eq i64 %dtype, %dtype.wanted
   %same.rank = icmp eq i64 %rank, %rank.wanted

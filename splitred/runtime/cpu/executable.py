@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import starmap
+from dataclasses import dataclass
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from splitred.dtypes import Array, as_dtype
 from splitred.errors import require_room
 from splitred.runtime import engine
 from splitred.runtime.cpu.binary import Binary
-from splitred.runtime.cpu.pool import MISMATCH, native_call
+from splitred.runtime.cpu.pool import MISMATCH, entries
+from splitred.runtime.formulas import LIMIT, Formulas
 
+OPERATIONS = "constant", "+", "*", "//", "min", "max", "require"
 _GROWN_BYTES = 1 << 26
 
 
@@ -24,35 +27,63 @@ class FailedCheck(Exception):
 
 class Executable:
     def __init__(self, binary: Binary) -> None:
-        self.binary, self.call = binary, native_call()
-        self._code = engine.load(binary.code)
-        self.address = self._code.address("kernel")
+        self.binary, (self.call, self._bind) = binary, entries()
+        self._code = engine.load(binary.objects)
         self.constants = tuple(np.frombuffer(data, np.uint8) for data in binary.constants)
-        self.results = [(as_dtype(name), shape) for name, shape in binary.results]
-        self.evaluate = binary.formulas.evaluator()
         self.idle_workspaces: list[Array] = []  # one for each concurrent call
+        # The last values are copies: those that Python reads, and then those that the code does.
+        read = [binary.memory, binary.workspace]
+        self._results = list[tuple[slice, Any]]()
+        for name, shape in binary.results:
+            self._results.append((slice(len(read), len(read) + len(shape)), as_dtype(name)))
+            read += shape
+        steps = _steps(binary.formulas, [*read, *binary.sizes])
+        inputs = sum(2 * rank for rank, _ in binary.arguments)
+        described = 2 + 3 * len(binary.arguments) + inputs
+        self._words = described + inputs + len(steps)
+        self._sizes = self._words - len(binary.sizes)
+        self._read = slice(self._sizes - len(read), self._sizes)
+        header = self._code.address("kernel"), len(binary.arguments), id(np.ndarray), described
+        self._recipe = np.array([*header, len(steps), *chain(*binary.arguments, *steps)], np.int64)
+
+    def bound(self, arrays: Sequence[Array]) -> Bound | None:
+        """None if it cannot serve them. Their types must be its own."""
+        words = np.empty(self._words, np.int64)
+        if self._bind((*arrays, self._recipe, words)):
+            return None
+        values = words[self._read].tolist()
+        require_room(values[0], limits.MAX_RUN_BYTES)
+        results = [(values[shape], dtype) for shape, dtype in self._results]
+        dtypes = [x.dtype for x in arrays]
+        return Bound(self, dtypes, results, values[1], (words[self._sizes :], words))
 
 
+def _steps(formulas: Formulas, copied: Sequence[int]) -> list[tuple[int, int, int]]:
+    """For `bind.ll`. Each adds one value."""
+    steps = [
+        *(("constant", max(-LIMIT, min(n, LIMIT)), 0) for n in formulas.constants),
+        *formulas.steps,
+        *(("require", at, at) for at in formulas.conditions),
+        *(("max", at, at) for at in copied),
+    ]
+    return [(OPERATIONS.index(name), left, right) for name, left, right in steps]
+
+
+@dataclass(slots=True)
 class Bound:
     """An executable, with its sizes for arrays of just these types, shapes and strides."""
 
-    def __init__(
-        self, executable: Executable, values: Sequence[int], arrays: Sequence[Array]
-    ) -> None:
-        self.executable, self._arity, binary = executable, len(arrays), executable.binary
-        self._results = [([values[n] for n in shape], own) for own, shape in executable.results]
-        self.workspace_bytes = values[binary.workspace]
-        require_room(values[binary.memory], limits.MAX_RUN_BYTES)
-        self._dtypes, words = [x.dtype for x in arrays], [executable.address, len(arrays)]
-        for x in arrays:
-            words += id(np.ndarray), id(x.dtype), x.ndim, *x.shape, *x.strides
-        self._last = np.array([values[n] for n in binary.sizes], "i8"), np.array(words, "i8")
+    executable: Executable
+    dtypes: Sequence[Any]  # native code knows them by their addresses, so they must stay alive
+    results: Sequence[tuple[Sequence[int], Any]]
+    workspace_bytes: int
+    words: tuple[Array, Array]  # the sizes, and the description of the arguments
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
         """One array or a tuple; or None, unless the arguments are as it expects."""
-        if len(arguments) != self._arity:
+        if len(arguments) != len(self.dtypes):
             return None
-        own, results = self.executable, tuple(starmap(np.empty, self._results))
+        own, results = self.executable, tuple(starmap(np.empty, self.results))
         try:
             workspace = own.idle_workspaces.pop()
         except IndexError:
@@ -61,7 +92,7 @@ class Bound:
             # With room to grow, since the pages of a new one are slow to touch.
             size = max(self.workspace_bytes, min(2 * len(workspace), _GROWN_BYTES))
             workspace = np.empty(size, np.uint8)
-        failed = own.call((*arguments, *results, *own.constants, workspace, *self._last))
+        failed = own.call((*arguments, *results, *own.constants, workspace, *self.words))
         own.idle_workspaces.append(workspace)
         if not failed:
             return results[0] if len(results) == 1 else results

@@ -13,7 +13,7 @@ from splitred import limits
 from splitred.bufferise.instance import Instance, conditions_of
 from splitred.bufferise.ops import BufferProgram
 from splitred.bufferise.views import known
-from splitred.codegen.function import Module
+from splitred.codegen.cpu import CpuModule
 from splitred.codegen.processors import Cpu
 from splitred.errors import require_room
 from splitred.ir import Array, Type
@@ -23,6 +23,7 @@ from splitred.reference.arguments import Results, checked_arguments
 from splitred.runtime import engine
 from splitred.runtime.cache import cached
 from splitred.runtime.cpu.binary import Binary
+from splitred.runtime.cpu.cores import thread_count
 from splitred.runtime.cpu.routine import Routine, Site, Source
 from splitred.runtime.formulas import Formulas
 from splitred.runtime.kernel import Compiled, Kernel
@@ -90,7 +91,7 @@ def build(compiled: Compiled, layouts: Layouts) -> Binary:
     return binary._replace(seconds=time.perf_counter() - start)
 
 
-def _binary(program: BufferProgram, module: Module, cpu: Cpu, layouts: Layouts) -> Binary:
+def _binary(program: BufferProgram, module: CpuModule, cpu: Cpu, layouts: Layouts) -> Binary:
     workspace = module.memory.workspace_bytes(cpu.threads)
     needed = sum((result.buffer.nbytes for result in program.results), workspace)
     require_room(least(needed), limits.MAX_RUN_BYTES)
@@ -105,9 +106,10 @@ def _binary(program: BufferProgram, module: Module, cpu: Cpu, layouts: Layouts) 
         return [flat.positions[size] for size in sizes]
 
     return Binary(
-        engine.object_code(module.text, cpu.processor),
+        engine.object_code(module.parts(thread_count(None)), cpu.processor),
         [x.data.tobytes() for x in module.memory.passed if x.data is not None],
         Formulas(flat.constants, flat.steps, positions(conditions)),
+        [(len(x.shape), x.buffer.element.dtype.itemsize) for x in program.arguments],
         [(result.type.element.dtype_name, positions(result.shape)) for result in program.results],
         flat.positions[workspace],
         flat.positions[needed],

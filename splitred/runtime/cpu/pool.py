@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -17,10 +17,17 @@ from splitred.runtime.cache import cached
 MISMATCH = -1  # what a call returns if an argument does not fit; nothing has run
 
 
+class Entries(NamedTuple):
+    """The functions of `call.ll` and `bind.ll`."""
+
+    call: Callable[[tuple[Any, ...]], int]
+    bind: Callable[[tuple[Any, ...]], int]
+
+
 @cache
-def native_call() -> Callable[[tuple[Any, ...]], int]:
-    """The function of `call.ll`. Ask for it while generating code, before loading a kernel."""
-    code = engine.load(cached("support", _compiled))
+def entries() -> Entries:
+    """Ask for them while generating code, before loading a kernel."""
+    code = engine.load([cached("support", _compiled)])
     code.keep_forever()  # workers outlive the interpreter
     reset = ctypes.CFUNCTYPE(None, ctypes.c_ulong)(code.address("splitred_reset"))
     reset(threading.main_thread().ident)
@@ -28,7 +35,8 @@ def native_call() -> Callable[[tuple[Any, ...]], int]:
     for name in ("splitred_parallel", "splitred_poll"):
         llvm.add_symbol(name, code.address(name))
     # PYFUNCTYPE raises the exception that a signal handler left, such as KeyboardInterrupt.
-    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)(code.address("splitred_call"))
+    entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)
+    return Entries(*(entry(code.address(f"splitred_{name}")) for name in Entries._fields))
 
 
 def _compiled() -> bytes:

@@ -25,7 +25,6 @@ from splitred.layouts import (
     exact_layout,
     general_layouts,
     rough_class,
-    size_inputs,
     strides_of,
 )
 from splitred.runtime.cache import cached
@@ -55,38 +54,34 @@ class Routine:
         self.source, self.loaded = source, lru_cache(LOADED)(partial(_load, source))
         self.general = lru_cache(LOADED)(partial(_general, self.loaded))
         self._is_static = all(isinstance(n, int) for shape in source.declared for n in shape)
-        self._latest: dict[object, Executable | None] = {}
+        self._latest: dict[object, Executable] = {}
 
     def site(self, arrays: Sequence[Array]) -> Site:
         """For arrays of the program's types, whose strides are whole elements."""
-        source, shapes = self.source, [x.shape for x in arrays]
-        strides = list(map(strides_of, arrays))
-        inputs = size_inputs(shapes, strides)
-        is_static = (
-            self._is_static
-            and not source.always_strided
-            and strides == list(map(dense_strides, shapes))
-        )
-        if all(map(all, shapes)) and not is_static:
-            # Any code that fits has the same bits, so the latest will do if it is about as quick.
-            executable = self._latest.get(kind := rough_class(shapes, strides))
-            values = executable and not source.sizing and executable.evaluate(inputs)
-            if not values:
-                layouts = general_layouts(
-                    source.declared, shapes, strides, always_strided=source.always_strided
-                )
-                self._latest[kind] = executable = self.general(self._with_contents(layouts, arrays))
-                values = executable and executable.evaluate(inputs)
-            if executable and values:
-                return Site(self, Bound(executable, values, arrays), is_exact=False)
-        return Site(self, self.exactly(arrays, self.loaded), is_exact=True)
+        # Any code that fits has the same bits, so the latest will do if it is about as quick.
+        latest = self._latest.get(kind := rough_class(arrays))
+        if latest is None or (bound := latest.bound(arrays)) is None:
+            if (bound := self._generally(arrays)) is None:
+                return Site(self, self.exactly(arrays, self.loaded), is_exact=True)
+            if not self.source.sizing and not self._is_static:
+                self._latest[kind] = bound.executable
+        return Site(self, bound, is_exact=False)
+
+    def _generally(self, arrays: Sequence[Array]) -> Bound | None:
+        shapes, strides = [x.shape for x in arrays], list(map(strides_of, arrays))
+        declared, always_strided = self.source.declared, self.source.always_strided
+        is_dense = not always_strided and strides == list(map(dense_strides, shapes))
+        if (self._is_static and is_dense) or not all(map(all, shapes)):
+            return None
+        layouts = general_layouts(declared, shapes, strides, always_strided=always_strided)
+        executable = self.general(self._with_contents(layouts, arrays))
+        return executable.bound(arrays) if executable else None
 
     def exactly(self, arrays: Sequence[Array], load: Callable[[Layouts], Executable]) -> Bound:
-        shapes, strides = [x.shape for x in arrays], list(map(strides_of, arrays))
-        executable = load(self._with_contents(list(map(exact_layout, shapes, strides)), arrays))
-        if (values := executable.evaluate(size_inputs(shapes, strides))) is None:
+        layouts = [exact_layout(x.shape, strides_of(x)) for x in arrays]
+        if (bound := load(self._with_contents(layouts, arrays)).bound(arrays)) is None:
             raise Unsupported("the kernel would need more memory than can be addressed")
-        return Bound(executable, values, arrays)
+        return bound
 
     def _with_contents(self, layouts: Sequence[Layout], arrays: Sequence[Array]) -> Layouts:
         return tuple(

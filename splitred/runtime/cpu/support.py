@@ -1,6 +1,6 @@
-"""The native code that all kernels share: the thread pool, and the function that Python calls.
+"""The native code that all kernels share: the thread pool, and the functions that Python calls.
 
-That function reads Python's and NumPy's objects directly, as C code would: their layout is part of
+Those read Python's and NumPy's objects directly, as C code would: their layout is part of
 each library's ABI. Going through their attributes would cost a microsecond for each array.
 """
 
@@ -14,6 +14,7 @@ from string import Template
 from splitred.limits import MAX_THREADS
 from splitred.runtime import engine
 from splitred.runtime.cpu.host import host
+from splitred.runtime.formulas import LIMIT
 
 
 class _Array(ctypes.Structure):
@@ -33,16 +34,17 @@ class _Array(ctypes.Structure):
 
 def support_code() -> bytes:
     cpu, files = host(), resources.files(__package__)
-    source = "".join(files.joinpath(name).read_text() for name in ("pool.ll", "call.ll"))
+    source = "".join(files.joinpath(name).read_text() for name in ("pool.ll", "call.ll", "bind.ll"))
     text = Template(source).substitute(
         {name.upper(): getattr(_Array, name).offset for name, *_ in _Array._fields_},
         ITEMS=tuple.__basicsize__,
         SET_IEEE=cpu.float_mode.set_ieee.replace("; ", "\n"),
         RESTORE=cpu.float_mode.restore.replace("; ", "\n"),
+        LIMIT=LIMIT,
         MAX_THREADS=MAX_THREADS,
         SPINS=4096,  # about 0.2 ms, which spans the Python code between two calls
         SIGNAL_NANOSECONDS=100_000_000,  # between checks, each of which may wait 5 ms for the GIL
         PAUSE=cpu.pause,
         CLOCK=time.CLOCK_MONOTONIC,
     )
-    return engine.object_code(text, cpu.processor)
+    return engine.object_code([text], cpu.processor)[0]

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from splitred.ir.footprint import Footprint, floor_power_of_two
+from splitred.layouts import FEW
 from splitred.schedule.cpu.machine import Machine
 
 _ROWS_AT_ONCE = 8  # of a wide matrix; prefetchers follow so many streams, but not a long stride
 _WORTH_UNROLLING = 1 << 16  # work; below it, the time to compile would never be won back
+_WORTH_TRANSPOSING = 1 << 10  # the same, for static rows that would otherwise be gathered
 _MOST_UNROLLED = 160  # cost; above it, gathers are a small part of the work
 # The side of a square to transpose, by element size. Larger ones crowd the registers, so they run
 # no faster, and they take longer to compile.
@@ -27,6 +29,7 @@ class Lanes:
     width: int = 1  # of one vector
     steps: int | None = None  # of the first ordered loop, before the next box gets its turn
     strip: int | None = None  # steps of the last ordered loop to unroll, so that loads transpose
+    unrolls: bool = False  # whether the last ordered loop is unrolled whole
 
     @property
     def along_vectors(self) -> list[int]:
@@ -50,20 +53,24 @@ def choose_lanes(
             vectors, machine.fma_latency * machine.fma_throughput * 256 // machine.vector_bits
         )
     first, *rest = by_stride(nest)
-    # Each dynamic loop of a box doubles the code, since it needs an edge.
-    longest = max(nest.dynamic.intersection(rest), key=nest.extents.__getitem__, default=None)
-    rest = [dim for dim in rest if dim not in nest.dynamic or dim == longest]
     if nest.dynamic and nest.work < _WORTH_UNROLLING:
         vectors = 1
     # Vectors along a loop that one operand ignores share its loads, so such loops come next.
     streamed = [x.strides for x in nest.reads if {first, *nest.ordered[-1:]} <= x.strides.keys()]
     rest.sort(key=lambda dim: not nest.ordered or all(dim in own for own in streamed))
+    # Each dynamic loop of a box doubles the code, since it needs an edge.
+    longest = max(
+        (d for d in rest if d in nest.dynamic), key=nest.extents.__getitem__, default=None
+    )
+    rest = [dim for dim in rest if dim not in nest.dynamic or dim == longest]
     is_strided = abs(strides.get(first, 0)) > 1
     reads_rows = bool(nest.ordered) and is_strided and strides.get(nest.ordered[-1]) == 1
     side = min(width, _SQUARE_SIDES[nest.itemsize])
     strip = side if reads_rows and _is_worth_unrolling(nest) else None
     width = strip or width
-    budget = width * (1 if is_strided else vectors)
+    # A light step on transposed rows would wait for the last, with only one vector in flight.
+    is_light = strip and nest.cost <= 2 and states == 1
+    budget = width * (2 if is_light else 1 if is_strided else vectors)
 
     def fitted(dim: int, wanted: int) -> int:
         if dim in nest.dynamic:
@@ -89,26 +96,43 @@ def choose_lanes(
         if wanted > 1:
             sizes.insert(0, (dim, fitted(dim, wanted)))
             vector_rank += is_joined
-    return Lanes(tuple(sizes), vector_rank, width, _steps(nest, first, sizes[-1][1]), strip)
+    return Lanes(tuple(sizes), vector_rank, width, _steps(nest, dict(sizes)), strip, _unrolls(nest))
 
 
 def by_stride(nest: Footprint) -> list[int]:
     """The independent loops, from the one that vectors should run along."""
-    return sorted(nest.independent, key=lambda dim: abs(nest.dominant.strides.get(dim, math.inf)))
+    strides, last = nest.dominant.strides, nest.ordered[-1:]
+    dims = sorted(nest.independent, key=lambda dim: abs(strides.get(dim, math.inf)))
+    if last and strides.get(last[0]) == 1 and all(abs(strides.get(dim, 2)) > 1 for dim in dims):
+        # Rows get transposed along any loop, but an operand that ignores it is just broadcast.
+        def transposed(dim: int) -> int:
+            is_full = dim in strides and nest.extents[dim] >= FEW
+            return sum(dim in walk.strides or not is_full for walk in nest.streamed)
+
+        dims.sort(key=transposed)
+    return dims
 
 
 def _is_worth_unrolling(nest: Footprint) -> bool:
     """A heavy body makes much code, so it needs more work to win back the time to compile it."""
-    least = _WORTH_UNROLLING * max(1, 64 * (nest.cost // _HEAVY))
+    light = _WORTH_UNROLLING if nest.dynamic else _WORTH_TRANSPOSING
+    least = max(light, 64 * _WORTH_UNROLLING * (nest.cost // _HEAVY))
     return nest.cost < _MOST_UNROLLED and nest.work >= least
 
 
-def _steps(nest: Footprint, column: int, columns: int) -> int | None:
+def _unrolls(nest: Footprint) -> bool:
+    """A short inner reduction of light steps, such as a chain of a sum."""
+    is_chain = bool(nest.folded) and nest.extents[nest.ordered[-1]] <= FEW and nest.cost <= 2
+    return is_chain and not nest.dynamic and nest.work >= 16 * _WORTH_UNROLLING
+
+
+def _steps(nest: Footprint, box: Mapping[int, int]) -> int | None:
     """Down the columns of a wide matrix, take a few rows at a time, to read memory in order."""
-    strides = nest.dominant.strides
-    if len(nest.resumable) != 1 or columns >= nest.extents[column]:
+    if len(nest.resumable) != 1:
         return None
-    (row,), inner = nest.resumable, nest.count(nest.folded)
-    is_wide = abs(strides.get(row, 0)) > abs(strides.get(column, 0))
+    (row,), inner, strides = nest.resumable, nest.count(nest.folded), nest.dominant.strides
+    columns = (d for d in nest.independent if 0 < abs(strides.get(d, 0)) < abs(strides.get(row, 0)))
+    is_wide = any(box.get(dim, 1) < nest.extents[dim] for dim in columns)
     is_tall = nest.extents[row] * inner >= 4 * _ROWS_AT_ONCE
-    return max(1, _ROWS_AT_ONCE // inner) if is_wide and is_tall else None
+    rows = _ROWS_AT_ONCE * (2 if nest.folded else 1)  # its accumulators are twice as wide
+    return max(1, rows // inner) if is_wide and is_tall else None

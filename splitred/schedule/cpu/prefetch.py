@@ -57,5 +57,7 @@ def _next_box(slot: Slot, walk: Walk, lanes: Lanes, machine: Machine) -> list[Pr
     """If a box's rows are too short for the CPU's own prefetcher."""
     if not lanes.strip or estimate(slot.buffer.nbytes) <= machine.l2.size:
         return []
-    span = max(size * walk.strides.get(dim, 0) for dim, size in lanes.sizes)
-    return [Prefetching(slot, span, 2)] if AHEAD < span * walk.itemsize <= _BOX_BYTES else []
+    span = max(lanes.size(dim) * walk.strides.get(dim, 0) for dim in lanes.along_vectors)
+    size = span * walk.itemsize
+    locality = 3 if size <= machine.l1.size // 4 else 2
+    return [Prefetching(slot, span, locality)] if AHEAD < size <= _BOX_BYTES else []

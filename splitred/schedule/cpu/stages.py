@@ -83,6 +83,8 @@ def _is_worth_folding(machine: Machine, producer: Nest, both: Nest) -> bool:
         return choose_lanes(before, machine).steps is None
     if producer.folds or steps > _FOLDED_STEPS or not after.independent:
         return False
+    if not before.ordered and before.cost <= 1:  # it only starts each partial
+        return True
     strides = (x.dominant.strides.get(by_stride(x)[0]) for x in (before, after))
     return next(strides) == next(strides)
 

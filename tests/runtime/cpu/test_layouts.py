@@ -210,6 +210,23 @@ def test_like_layers_share_their_code():
         np.testing.assert_allclose(
             sr.compile(program)(*arrays), np.linalg.multi_dot(arrays), 1e-4, 9
         )
-        return sr.lower(program, to="llvm").count("define internal void @task")
+        return sr.lower(program, to="llvm").count("define void @task")
 
     assert tasks(6) <= 4
+
+
+def test_layers_with_constants_and_several_nests_share_their_code():
+    layer = """%e{n} = tensor.empty() : tensor<512x512xf32>
+      %s{m} = linalg.softmax dimension(1) ins(%t{n} : tensor<512x512xf32>)
+        outs(%e{n} : tensor<512x512xf32>) -> tensor<512x512xf32>
+      %t{m} = linalg.transpose ins(%s{m} : tensor<512x512xf32>)
+        outs(%e{n} : tensor<512x512xf32>) permutation = [1, 0]
+    """
+
+    def tasks(layers):
+        body = "".join(layer.format(n=n, m=n + 1) for n in range(layers))
+        text = f"""func.func @main(%t0: tensor<512x512xf32>) -> tensor<512x512xf32> {{
+          {body} return %t{layers} : tensor<512x512xf32> }}"""
+        return sr.lower(sr.parse(text), to="llvm").count("define void @task")
+
+    assert tasks(8) == tasks(4)
