@@ -51,7 +51,9 @@ class GpuPolicy:
     dynamic_partials: tuple[int, ...] = (128, 8)
     hints: Hints = NO_HINTS
 
-    def split(self, op: Draft, divided: int = 1, first: int = 0) -> Step | None:
+    def split(
+        self, op: Draft, divided: int = 1, first: int = 0, widens: bool = True
+    ) -> Step | None:
         """Cut the outermost long loop into contiguous chunks. Each is one block's work.
 
         Earlier cuts shortened a dynamic op by `divided`, and dealt with the loops before `first`.
@@ -71,8 +73,10 @@ class GpuPolicy:
             if dynamic[n] or shape.extents[dim] >= 2 * chunk:
                 layout = Layout(Form.SCALING, chunk, dim, 0)
                 if inner > length or any(dynamic[n + 1 :]):  # one step of this loop may be long
-                    return Step(layout, again, again, partial(again, first=n + 1))
-                return Step(layout, self.across_threads, again, self.across_threads)
+                    many = partial(again, widens=False)  # its results are too many for another pass
+                    return Step(layout, many, again, partial(again, first=n + 1))
+                widens &= not shape.contractions
+                return Step(layout, self.across_threads, again, self.across_threads, widens)
         return self.across_threads(op)
 
     def split_in_order(self, op: Draft) -> Step | None:
@@ -98,7 +102,9 @@ class GpuPolicy:
             return None
         layout = Layout(Form.INNER_PARALLEL, factor, partials.dim, partials.index)
         tail = partial(self.across_threads, tails=tails + 1)
-        return Step(layout, leave_whole, self.in_tree, tail)
+        # A dynamic row may be so short that one more pass over the results would cost much.
+        widens = not shape.contractions and isinstance(op.extents[partials.dim], int)
+        return Step(layout, leave_whole, self.in_tree, tail, widens)
 
     def in_tree(self, op: Draft) -> Step | None:
         """Merge a block's partials, with fewer threads at each level."""

@@ -30,6 +30,7 @@ class Step:
     partial: Chooser
     merge: Chooser
     tail: Chooser
+    widens: bool = False  # whether the partials of float sums are merged in a wider type
 
 
 class Policy(Protocol):

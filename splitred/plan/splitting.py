@@ -22,6 +22,7 @@ from splitred.split.rewriting import Constants
 from splitred.split.scans import split_scan
 from splitred.split.states import Reduce, reduce_by_rules
 from splitred.split.tree import Tree, split_as_tree
+from splitred.split.wide_sums import WideSums
 
 
 def split_for_speed(block: Block, splitter: Splitter) -> Block:
@@ -98,27 +99,31 @@ class Splitter:
         )
 
     def reducing(self, b: Builder, op: GenericOp, first: Chooser) -> Reduce:
-        def split(states: Draft, merging: Merging, choose: Chooser, hint: str) -> Results:
+        def split(
+            states: Draft, merging: Merging, choose: Chooser, hint: str = "merged"
+        ) -> Results:
             if (step := choose(states)) is None:
                 return states.emit(b, hint)
             if isinstance(step, Tree):
                 self.log.extend([step] * step.cuts(states.extents, merging))
                 return split_as_tree(b, states, merging, step)
             self.log.append(step.layout)
-            in_any_order = replace(merging, steps_in_order=False)
+            any_order = replace(merging, steps_in_order=False)
+            widens, merge = step.widens and bool(merging.sums), partial(split, choose=step.merge)
             return split_loop(
                 b,
                 states,
                 merging,
                 step.layout,
                 emit_partial=lambda draft: split(draft, merging, step.partial, "partial"),
-                emit_merge=lambda draft: split(draft, in_any_order, step.merge, "merged"),
+                emit_merge=lambda draft: (
+                    WideSums(any_order).emit(b, draft, merge) if widens else merge(draft, any_order)
+                ),
                 emit_tail=lambda draft: split(draft, merging, step.tail, "tail"),
+                tail_apart=widens,
             )
 
-        return lambda states, merging: split(
-            self._preparing(b, op)(states), merging, first, "merged"
-        )
+        return lambda states, merging: split(self._preparing(b, op)(states), merging, first)
 
     def _is_invariant(self, op: GenericOp) -> bool:
         """Integers give the same result in any order, so they can always take the fastest split."""

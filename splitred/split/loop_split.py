@@ -48,9 +48,11 @@ class Merging:
 
     @property
     def body(self) -> Body:
-        return lambda b, ins, accs, _: [
-            x.value for x in self.merge(traced(b, accs), traced(b, ins))
-        ]
+        return as_body(self.merge)
+
+
+def as_body(merge: Callable[[State, State], State]) -> Body:
+    return lambda b, ins, accs, _: [x.value for x in merge(traced(b, accs), traced(b, ins))]
 
 
 def filled(b: Builder, sizes: Sequence[Size], value: Literal, alloc: bool = False) -> Value:
@@ -66,10 +68,13 @@ def split_loop(
     emit_partial: Emit | None = None,
     emit_merge: Emit | None = None,
     emit_tail: Emit | None = None,
+    *,
+    tail_apart: bool = False,
 ) -> Results:
     """Split the part that divides, merge, then finish the remainder.
 
     Each of the three ops goes to its `emit` function, if it has one, which may split it further.
+    With `tail_apart` the remainder is one more partial, and does not go on from the merged state.
     """
     dim, factor, extent = layout.dim, layout.factor, op.extents[layout.dim]
     quotient = b.affine(lambda k: k // factor, extent)
@@ -82,9 +87,9 @@ def split_loop(
         return merged
     tail = op.restricted(b, dim, head, rest)
     emit = emit_tail or (lambda draft: draft.emit(b, "tail"))
-    if not merging.steps_in_order or dim == op.dims("reduction")[0]:
+    # The remainder of an inner loop is interleaved with the rest, so it cannot come after it.
+    if not tail_apart and (not merging.steps_in_order or dim == op.dims("reduction")[0]):
         return emit(tail.starting_from(merged))
-    # The remainder of an inner loop is interleaved with the rest, so it is one more partial.
     neutral = [filled(b, b.sizes(value), start) for value, start in zip(merged, merging.neutral)]
     maps = [output.map for output in op.outputs]
     extra = list(map(Operand, emit(tail.starting_from(neutral)), maps))

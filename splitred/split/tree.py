@@ -16,12 +16,11 @@ from typing import NamedTuple
 
 from splitred.affine import AffineMap, Dim, Expr, as_expr, linear_form
 from splitred.combiners.rule import Literal, choose
-from splitred.combiners.update import State
 from splitred.ir import Block, Builder, If, IteratorType, Size, Value
 from splitred.ir.draft import Body, Draft, Indices, Operand
 from splitred.ir.simplification import is_total
 from splitred.ir.tracing import Traced, traced
-from splitred.split.loop_split import Merging, Results, filled
+from splitred.split.loop_split import Merging, Results, as_body, filled
 from splitred.split.wide_sums import WideSums
 
 STEPS, CHAINS, LANES, BLOCKS = range(4)  # the levels, in the order in which they are reduced
@@ -81,18 +80,13 @@ def split_as_tree(b: Builder, op: Draft, merging: Merging, tree: Tree) -> Result
     is_wide = bool(wide.merging.sums and upper)
     for level in upper if is_wide else upper[:-1]:
         starts = levels.blank(level, wide.owners, wide.neutral)
-        partials = levels.emitted(level, partials, starts, _as_body(wide.merge))
+        partials = levels.emitted(level, partials, starts, as_body(wide.merge))
     if is_wide:
-        finish = _as_body(lambda init, state: merging.merge(init, wide.narrowed(state)))
-        return levels.draft(BLOCKS + 1, partials, levels.inits, finish).emit(b, "merged")
+        return levels.draft(BLOCKS + 1, partials, levels.inits, wide.finish).emit(b, "merged")
     top = levels.draft(max(upper, default=BLOCKS), partials, levels.inits, merging.body)
     if upper and tree.top and not merging.is_exact and (further := tree.top(top)):
         return split_as_tree(b, top, merging, further)
     return top.emit(b, "merged")
-
-
-def _as_body(merge: Callable[[State, State], State]) -> Body:
-    return lambda b, ins, accs, _: [x.value for x in merge(traced(b, accs), traced(b, ins))]
 
 
 class _Levels:

@@ -6,13 +6,15 @@ has taken from it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from splitred.combiners.rule import Literal
 from splitred.combiners.update import State
-from splitred.ir import F64, ScalarType, scalar_type
+from splitred.ir import F64, Builder, ScalarType, scalar_type
+from splitred.ir.draft import Body, Draft, Operand
 from splitred.ir.tracing import Traced, apply, by_parts, where
-from splitred.split.loop_split import Merging
+from splitred.split.loop_split import Merging, Results, as_body, filled
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,25 @@ class WideSums:
         for n, lost in zip(self.paired, state[len(plain) :]):
             plain[n] = by_parts(_corrected, plain[n], lost)
         return tuple(x.astype(own.type) for x, own in zip(plain, self.merging.neutral))
+
+    def emit(self, b: Builder, op: Draft, reduce: Callable[[Draft, Merging], Results]) -> Results:
+        """The results of `op`, which merges partials. `reduce` does that on wide states."""
+        wide, owners = (
+            Merging(self.neutral, self.merge, False),
+            [op.outputs[n] for n in self.owners],
+        )
+        starts = tuple(
+            Operand(filled(b, b.sizes(x.value), start), x.map)
+            for x, start in zip(owners, self.neutral)
+        )
+        totals = reduce(replace(op, outputs=starts, body=wide.body), wide)
+        inputs = [Operand(total, x.map) for total, x in zip(totals, owners)]
+        return op.over_outputs(inputs, op.outputs, self.finish).emit(b, "merged")
+
+    @property
+    def finish(self) -> Body:
+        """Rounds a wide state, and merges it into a plain one."""
+        return as_body(lambda init, state: self.merging.merge(init, self.narrowed(state)))
 
     def _others(self, state: State) -> State:
         pairs = enumerate(zip(state, self.merging.neutral))

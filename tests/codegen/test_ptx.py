@@ -129,12 +129,14 @@ def test_the_gpu_s_plan_is_a_program_of_its_own():
 
     plan = sr.parse(sr.lower(program, to="plan", target="cuda"))
 
-    # The same sum, written out: blocks of four steps of 1,024 lanes, and then a tree.
+    # The same sum, written out: blocks of four steps of 1,024 lanes, and then a tree in f64.
     def in_order(values, axis):
         return np.add.accumulate(values, axis).take(-1, axis)
 
-    blocks = in_order(in_order(in_order(x.reshape(256, 4, 32, 32), 1), 1), 1)
-    assert sr.run(plan, x) == in_order(in_order(in_order(blocks.reshape(4, 8, 8), 0), 0), 0)
+    lanes = in_order(x.reshape(256, 4, 32, 32), 1).astype("f8")
+    blocks = in_order(in_order(lanes, 1), 1).astype("f4").astype("f8")
+    total = in_order(in_order(in_order(blocks.reshape(4, 8, 8), 0), 0), 0)
+    assert sr.run(plan, x) == total.astype("f4")
 
 
 def test_a_call_of_the_c_library_is_refused_with_its_place():

@@ -26,6 +26,16 @@ def test_a_sum_of_like_values_stays_within_a_few_ulps(shape, dtype, invariant):
         assert ulps(got, Fraction(float(value)) * shape[0]) <= 5
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(100_003,), (None,), (100_003, 5)])
+def test_so_does_a_gpu_s(shape, dtype):
+    program = sr.from_einops("n ... -> ...", "sum", shape, dtype=np.dtype(dtype))
+    kernel = sr.compile(sr.parse(sr.lower(program, to="plan", target="cuda")), plan=False)
+    for value in np.random.default_rng(0).uniform(1, 2e5, 8).astype(dtype):
+        got = kernel(np.full((100_003, *shape[1:]), value))
+        assert ulps(got, Fraction(float(value)) * 100_003) <= 5
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
 def test_wide_partials_keep_infinities_nan_and_the_sign_of_zero(dtype):
     program = sr.generic(
