@@ -1,4 +1,4 @@
-"""What new processes and new shapes cost: `python -m benchmarks.first_calls`.
+"""What new processes and new shapes cost: `python -m benchmarks.first_calls [MODEL.mlir]...`.
 
 Each job runs in a process of its own, with an empty kernel cache and then with the one that it
 left.
@@ -8,9 +8,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from statistics import median
 
-ROUNDS = 3
+ROUNDS = 7
 DATA = """import numpy as np
 rng = np.random.default_rng(0)
 data = rng.standard_normal(1 << 23, "f4")
@@ -61,6 +62,11 @@ def main():
     for name, job in JOBS.items():
         times = map(median, zip(*(one_round(*job) for _ in range(ROUNDS))))
         print(f"| {name} | {' | '.join(f'{own:.2f} s' for own in times)} |", flush=True)
+    for path in sys.argv[1:]:
+        code = f"import splitred as sr\nsr.compile(sr.load({path!r}))"
+        _, *times = map(median, zip(*(one_round("", "", code) for _ in range(ROUNDS))))
+        cells = " | ".join(f"{own:.2f} s" for own in times)
+        print(f"| loading and compiling {Path(path).name} | | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 The second table sets each loop of `loops.py` beside the same loop, compiled in order.
 """
 
+import os
 import time
 from functools import partial
 from statistics import geometric_mean
@@ -15,7 +16,7 @@ from scipy.signal import lfilter
 import splitred as sr
 from benchmarks.loops import LOOPS
 from benchmarks.timing import time_call
-from splitred.arrays.loops import Options, run_loop
+from splitred.arrays.loops import LoopOptions, run_loop
 
 LENGTH, SECONDS = 4_000_037, 0.4
 ZERO, DECAY, GAIN = np.float32([0, 0.9, 0.1])
@@ -131,7 +132,7 @@ def beside_peers():
 
 def beside_the_loop_in_order():
     print("| loop | first call | later calls | in order | ratio |\n|---|--:|--:|--:|--:|")
-    in_order, ratios = Options(False, None, None, is_split=False), []
+    in_order, ratios = LoopOptions(False, None, None, is_split=False), []
     for name, loop in LOOPS.items():
         data = loop.data(np.random.default_rng(0), (LENGTH,))
         ours = partial(sr.fold, loop.step, loop.init, *data)
@@ -149,5 +150,6 @@ def beside_the_loop_in_order():
 
 
 if __name__ == "__main__":
+    os.environ["SPLITRED_CACHE_DIR"] = ""  # so that first calls compile
     beside_peers()
     beside_the_loop_in_order()

@@ -16,13 +16,15 @@ Extents = tuple[int, ...]
 FEW = 8  # iterations of a loop, which are too few to share between threads
 NARROW = 3  # stands for any such extent, or for a row that leaves vectors mostly empty
 LARGE = 1 << 16  # elements; on fewer, a poor schedule costs less than compiling another
+_TYPICAL_BITS, _LEAST_TYPICAL = 22, 32  # schedules assume 2**22 elements, and axes of 32 or more
+_FAR = 5  # a stride at which elements are gathered
 
 
 class Hints(NamedTuple):
-    """What a planner is told of dynamic extents. Only `is_small` has to be true."""
+    """What a planner is told of dynamic extents. Accuracy rests on `is_small` and `row`."""
 
     is_small: bool = False  # no reduction has 2**31 elements
-    row: int | None = None  # if the innermost axis is short, about how long it may be
+    row: int | None = None  # if the innermost loop is short, about how long it may be
     has_long_rows: bool = True  # they may outgrow the cache
     splits_k: bool = False  # a contraction has few results, and a long reduction
     joins_loops: bool = True  # neighbouring reduction axes adjoin in memory
@@ -63,7 +65,7 @@ def element_strides(shape: Extents, strides: Extents, itemsize: int) -> Extents:
     return tuple(found[::-1])
 
 
-def strides_of(x: Any) -> Extents:
+def array_strides(x: Any) -> Extents:
     """In elements, for an array on the CPU or on a GPU."""
     if 0 in x.shape:
         return dense_strides(x.shape)
@@ -86,7 +88,7 @@ def rough_class(arrays: Sequence[Any]) -> object:
         is_large |= x.size >= LARGE
         few += [n < FEW for n in x.shape]
         units += [n == x.itemsize for n in x.strides]
-    return *few * is_large, *units
+    return tuple(few + units if is_large else units)
 
 
 def general_layouts(
@@ -99,7 +101,8 @@ def general_layouts(
     """The class that some arrays belong to."""
     few = FEW if max(map(math.prod, shapes), default=0) >= LARGE else 0
     varying = [[n for n, own in zip(*pair) if own is None] for pair in zip(shapes, declared)]
-    usual = (1 << max(5, 22 // max([1, *(sum(n >= few for n in own) for own in varying)]))) - 1
+    rank = max([1, *(sum(n >= few for n in own) for own in varying)])
+    usual = max(_LEAST_TYPICAL, 1 << _TYPICAL_BITS // rank) - 1  # odd, so that it seems ragged
     layouts = []
     for types, shape, steps in zip(declared, shapes, strides):
         extents = tuple(
@@ -124,6 +127,6 @@ def _general_strides(typical: Sequence[int], strides: Extents) -> tuple[int | Va
     general, span = dict[int, int | Varies](), 1
     for axis in inner_to_outer:
         is_unit = not general and abs(strides[axis]) == 1
-        span = span if is_unit else max(span, 5)
+        span = span if is_unit else max(span, _FAR)
         general[axis], span = strides[axis] if is_unit else Varies(span), span * typical[axis]
     return tuple(general[axis] for axis in range(len(strides)))

@@ -18,7 +18,7 @@ import numpy as np
 from splitred.arrays.requests import Options, request_for
 from splitred.arrays.runners import Call, Runner, late
 from splitred.arrays.stored import Kind, Signature, Stored, kinds_of
-from splitred.builders.labels import Labels, blamed
+from splitred.builders.labels import Labels, Shape, blamed
 from splitred.builders.patterns import in_letters, lengths_of, read_reduction
 from splitred.builders.subscripts import (
     Subscripts,
@@ -99,7 +99,7 @@ def reduce(
     lengths, options = tuple(axis_lengths.items()), (dtype, threads, batch_invariant)
     shape = x.shape
     try:
-        split, final = _recipe(written := (pattern, len(shape), lengths), shape)[::2]
+        split, _, final = _recipe(written := (pattern, len(shape), lengths), shape)
         x = x.reshape(split)
         signature: Signature = split, getattr(x, "strides", None), x.dtype, type(x)
         result = _reduce_call(written, shape, reduction, signature, options)((x,)).reshape(final)
@@ -127,11 +127,17 @@ def _pattern_and_operands(given: tuple[Any, ...]) -> tuple[str, tuple[Any, ...],
 def _einsum_call(
     pattern: str, has_names: bool, signatures: tuple[Signature, ...], options: _Options
 ) -> Call:
-    # A batch of one has no layout of its own, so invariant bits cannot follow layouts.
-    kinds = kinds_of(signatures, follows_memory=not options[2])
-    shapes = [own[0] for own in signatures]
+    shapes, is_invariant = [own[0] for own in signatures], options[2]
     try:
-        runner, labels = _einsum_runner(pattern, has_names, kinds, options)
+        fixed = (
+            _inner_sums(pattern, has_names, tuple(map(len, shapes)))
+            if is_invariant
+            else frozenset[int]()
+        )
+        exact = range(max(map(len, shapes))) if fixed else frozenset[int]()
+        # A batch of one has no layout of its own, so invariant bits cannot follow layouts.
+        kinds = kinds_of(signatures, follows_memory=not is_invariant, fixed=exact)
+        runner, labels = _einsum_runner(pattern, has_names, kinds, fixed, options)
     except BadArgument:
         _read(pattern, has_names, shapes)  # so that a message has the true extents
         raise
@@ -142,7 +148,7 @@ def _einsum_call(
 
 @lru_cache(CACHED_CALLS)
 def _einsum_runner(
-    pattern: str, has_names: bool, kinds: tuple[Kind, ...], given: _Options
+    pattern: str, has_names: bool, kinds: tuple[Kind, ...], fixed: frozenset[int], given: _Options
 ) -> tuple[Runner, Labels]:
     """With the label of every operand's every axis."""
     shapes, options = [kind.shape for kind in kinds], Options(*given)
@@ -151,11 +157,19 @@ def _einsum_runner(
     path = contraction_path(
         subscripts, [(None,) * len(x) if options.batch_invariant else x for x in shapes]
     )
-    request = request_for(stored, subscripts.output, path, options)
+    request = request_for(stored, subscripts.output, path, options, fixed)
     return Runner(request, stored), sum(subscripts.inputs, ())
 
 
-def _read(pattern: str, has_names: bool, shapes: Sequence[Extents]) -> Subscripts:
+@lru_cache(CACHED_CALLS)
+def _inner_sums(pattern: str, has_names: bool, ranks: tuple[int, ...]) -> frozenset[int]:
+    """The labels whose extents decide the batch-invariant order of a sum of products."""
+    subscripts = _read(pattern, has_names, [(None,) * rank for rank in ranks])
+    summed = sorted({label for own in subscripts.inputs for label in own} - {*subscripts.output})
+    return frozenset(summed[1:] if len(ranks) > 1 else ())
+
+
+def _read(pattern: str, has_names: bool, shapes: Sequence[Shape]) -> Subscripts:
     return read_subscripts(in_letters(pattern) if has_names else pattern, shapes)
 
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from splitred.arrays.calls import argument, kernel_for, program_of, with_sign
 from splitred.arrays.operands import as_operand, as_result, axis_of
-from splitred.arrays.requests import LOOP, Request, request_for
-from splitred.arrays.requests import Options as RequestOptions
+from splitred.arrays.requests import LOOP, Options, Request, request_for
 from splitred.arrays.stored import Signature, Stored, adapted, kinds_of, target_of
 from splitred.builders.labels import BROADCAST, Labels
 from splitred.builders.loops import Pack, Step, looped, merged_as_numpy
@@ -52,7 +51,7 @@ def fold(
     >>> fold(lambda number, digit: 10 * number + digit, 0, [4, 0, 9, 6])
     np.int64(4096)
     """
-    return run_loop(step, init, arrays, axis, Options(False, combiner, threads))
+    return run_loop(step, init, arrays, axis, LoopOptions(False, combiner, threads))
 
 
 def scan(
@@ -68,11 +67,11 @@ def scan(
     >>> scan(lambda average, x: 0.5 * average + 0.5 * x, 0, [8.0, 8.0, 2.0])
     array([4., 6., 4.])
     """
-    return run_loop(step, init, arrays, axis, Options(True, combiner, threads))
+    return run_loop(step, init, arrays, axis, LoopOptions(True, combiner, threads))
 
 
 @dataclass(frozen=True)
-class Options:
+class LoopOptions:
     is_scan: bool
     combiner: Combiner | None
     threads: int | None
@@ -85,7 +84,7 @@ class _Loop(NamedTuple):
 
 
 def run_loop(
-    function: Callable[..., Any], init: Any, given: Sequence[Any], axis: int, options: Options
+    function: Callable[..., Any], init: Any, given: Sequence[Any], axis: int, options: LoopOptions
 ) -> Any:
     if not callable(function) or not given:
         raise BadArgument("a loop takes a function, an init and at least one array")
@@ -147,7 +146,7 @@ def _loop(
     init_shapes: tuple[Extents, ...],
     fixed: tuple[bytes, ...],
     axis: int,
-    options: Options,
+    options: LoopOptions,
 ) -> _Loop:
     shapes = [own for own, *_ in signatures]
     shape, axis = _broadcast(shapes, init_shapes, axis)
@@ -157,7 +156,7 @@ def _loop(
     leading = max(stored, key=lambda x: math.prod(x.shape)).labels
     order = (*(n for n in range(len(shape)) if n not in leading), *(n for n in leading if n >= 0))
     kept, states = tuple(n for n in order if n != axis), list(map(Element.of, step.states))
-    request = request_for(stored, kept, LOOP, RequestOptions(None, options.threads, False))
+    request = request_for(stored, kept, LOOP, Options(None, options.threads, False))
     kernel, refusal = _kernel(step, request, order, fixed, target_of(stored), options)
     adapters = [
         *map(Stored.adapter, stored, shapes),
@@ -181,7 +180,7 @@ def _kernel(
     order: Labels,
     fixed: tuple[bytes, ...],
     target: str,
-    options: Options,
+    options: LoopOptions,
 ) -> tuple[Callable[..., Any], str]:
     """For a class of shapes; and why the loop cannot be split, if it cannot."""
     program = _program(step, request, order if options.is_scan else None, fixed)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +64,12 @@ def request_for(
     is_contraction = _is_contraction(operands, output)
     thin = {label for label, n in extents.items() if n == 1 or (n < FEW and is_contraction)}
     static = {BROADCAST, *fixed, *(thin if is_large else ())}
-    inner = _innermost(operands, {label for label in static if extents.get(label) == 1})
-    row, is_summed = 0 if inner is None else extents[inner], inner in reduced
+    joins_loops = len(reduced) > 1 and all(all(x.kind.adjoins or ()) for x in operands)
+    axes = _inner_to_outer(operands, {label for label in static if extents.get(label, 1) == 1})
+    is_summed = bool(axes) and axes[0] in reduced
+    # The planner may join the innermost axes into one loop, and a hint is about that loop.
+    inner = [*takewhile(lambda n: (n in reduced) == is_summed, axes if joins_loops else axes[:1])]
+    row = math.prod(extents[label] for label in inner) if inner else 0
     itemsize = max(1, operands[0].kind.dtype.itemsize)
     is_narrow = is_large and 0 < row <= (_ONE_CHAIN if is_summed else _HALF_VECTOR // itemsize)
     is_long = is_summed and row * itemsize >= _LONG_ROW
@@ -76,11 +81,11 @@ def request_for(
         and how in _IN_TWO_PASSES
         and (how, operands[0].kind.dtype.name) != ("var", "float32"),
         splits_k=is_contraction and results <= _FEW_RESULTS and is_deep,
-        joins_loops=len(reduced) > 1 and all(all(x.kind.adjoins or ()) for x in operands),
+        joins_loops=joins_loops,
         cuts_runs=results <= _FEW_LOOPS and length > _LONG_LOOP if how == LOOP else None,
     )
 
-    unknown = {inner: Varies(NARROW)} if is_narrow else {}
+    unknown = dict.fromkeys(inner if is_narrow else (), Varies(NARROW))
 
     def declared(x: Stored) -> Operand:
         shape = (
@@ -97,8 +102,8 @@ def _is_contraction(operands: Sequence[Stored], output: Labels) -> bool:
     return len({own[0] for own in owners if len(own) == 1}) > 1
 
 
-def _innermost(operands: Sequence[Stored], ignored: set[int]) -> int | None:
-    """The label that is innermost in the operands of the highest rank, if one op reads them all."""
-    kept = [[label for label in x.labels if label not in ignored] for x in operands]
-    inner = {own[-1] for own in kept if own and len(own) == max(map(len, kept))}
-    return inner.pop() if len(inner) == 1 and len(operands) <= 2 else None
+def _inner_to_outer(operands: Sequence[Stored], ignored: set[int]) -> list[int]:
+    """The labels of the operands with the most, if those agree on the innermost in one op."""
+    labels = [[*dict.fromkeys(n for n in x.labels[::-1] if n not in ignored)] for x in operands]
+    first, *others = (own for own in labels if len(own) == max(map(len, labels)))
+    return first if len(operands) <= 2 and all(own[:1] == first[:1] for own in others) else []

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from splitred.arrays.loops import Options, fold, run_loop
+from splitred.arrays.loops import LoopOptions, fold, run_loop
 from splitred.arrays.operands import axis_of
 from splitred.errors import BadArgument
 from splitred.ir import Array
@@ -103,5 +103,5 @@ def _in_registers(x: Array, k: int, largest: bool, threads: int) -> Array:
         return tuple(after)
 
     init, places = (x.dtype.type(0), np.int32(-1)) * k, np.arange(x.shape[1], dtype=np.int32)
-    state = run_loop(step, init, [x, places], -1, Options(False, None, threads, is_split=False))
+    state = run_loop(step, init, [x, places], -1, LoopOptions(False, None, threads, is_split=False))
     return np.stack(state[1::2], 1, dtype=np.int64)

@@ -349,7 +349,7 @@ class Bufferiser:
                 )
             )
             fits = first.op("arith.cmpi:ule", most)
-            check(b, fits | (length == 0), message)
+            check(b, fits | ((length == 0) & (first >= 0)), message)
             return self.indexing.symbol(where(fits, first, 0).value), Const(step)
         if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
             raise Trap(message)

@@ -70,16 +70,15 @@ class CpuPolicy:
             lanes = self._lane_count(shape)
             digits = self._digits(shape, dims, lanes, self.steps, unknown=frozenset(dims))
             return Tree(_placed(op, shape, digits), True, self.chain, is_kept=True)
-        # In a convolution, the inner loops belong to the filter, and go whole into a chain.
-        *inner, dim = dims
-        steps = self.steps * _LEAST_TILE if inner else self.product_steps
-        chain, chains = max(1, steps // shape.count(inner)), 1 if inner else self.product_chains
-        own = [
-            *(Digit(d, 1, None, STEPS) for d in inner),
-            Digit(dim, 1, chain, STEPS),
-            Digit(dim, chain, chains, CHAINS),
-            Digit(dim, chain * chains, None, BLOCKS),
-        ]
+        # Short inner loops, such as those of a convolution's filter, go whole into a chain.
+        steps, whole = self.steps * _LEAST_TILE if dims[1:] else self.product_steps, 0
+        while dims[whole + 1 :] and shape.count(dims[: whole + 1]) < steps:
+            whole += 1
+        own = [Digit(dim, 1, None, STEPS) for dim in dims[:whole]]
+        own.append(Digit(dims[whole], 1, chain := steps // shape.count(dims[:whole]), STEPS))
+        for dim, stride in zip(dims[whole:], [chain, *[1] * len(dims)]):
+            own.append(Digit(dim, stride, self.product_chains, CHAINS))
+            own.append(Digit(dim, stride * self.product_chains, None, BLOCKS))
         return Tree(_placed(op, shape, own), is_kept=True)
 
     def _split_merge(self, op: Draft) -> Tree | None:
@@ -92,8 +91,9 @@ class CpuPolicy:
         return Tree(_placed(op, shape, digits), top=None if is_dynamic else self._split_merge)
 
     def split_in_order(self, op: Draft) -> Step | None:
-        most = {None: _ENOUGH_OUTPUTS, True: math.inf, False: 0}[self.hints.cuts_runs]
-        return in_runs(op, self.run_steps, most)
+        if self.hints.cuts_runs is None:
+            return in_runs(op, self.run_steps, _ENOUGH_OUTPUTS)
+        return in_runs(op, self.run_steps, math.inf) if self.hints.cuts_runs else None
 
     def scan_block(self, op: Draft, layout: Layout) -> int | None:
         shape = Footprint.of(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from splitred.ir import Builder, GenericOp
@@ -67,6 +67,7 @@ class GpuPolicy:
         if not any(dynamic) and shape.count(dims) < self.least_blocks * length:
             return self.across_threads(op)
         again = partial(self.split, divided=divided * length if any(dynamic) else divided)
+        merge = partial(replace(self, hints=NO_HINTS).split, **again.keywords)  # it has other rows
         for n, dim in list(enumerate(dims))[first:]:
             inner = shape.count(dims[n + 1 :])
             chunk = max(1, length // inner)
@@ -74,9 +75,9 @@ class GpuPolicy:
                 layout = Layout(Form.SCALING, chunk, dim, 0)
                 if inner > length or any(dynamic[n + 1 :]):  # one step of this loop may be long
                     many = partial(again, widens=False)  # its results are too many for another pass
-                    return Step(layout, many, again, partial(again, first=n + 1))
+                    return Step(layout, many, merge, partial(again, first=n + 1))
                 widens &= not shape.contractions
-                return Step(layout, self.across_threads, again, self.across_threads, widens)
+                return Step(layout, self.across_threads, merge, self.across_threads, widens)
         return self.across_threads(op)
 
     def split_in_order(self, op: Draft) -> Step | None:

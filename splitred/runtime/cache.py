@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ import platformdirs
 from splitred import limits
 from splitred.runtime.engine import compiler_identity
 
+_SOURCE = re.compile(r"\w+\.(py|ll)")
 _SUFFIX = ".kernel"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -64,7 +66,7 @@ def _everything_else() -> str:
     digest = hashlib.sha256(compiler_identity().encode())
     for folder, inner, names in os.walk(Path(__file__).parents[1]):
         inner[:] = sorted(set(inner) - {"__pycache__"})
-        for name in sorted(names):
+        for name in sorted(filter(_SOURCE.fullmatch, names)):
             with open(os.path.join(folder, name), "rb", buffering=0) as file:
                 digest.update(name.encode() + file.read())
     return digest.hexdigest()

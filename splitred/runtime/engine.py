@@ -5,9 +5,9 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 import llvmlite
@@ -62,10 +62,23 @@ def _prepared(text: str, target: Processor) -> Iterator[tuple[Any, Any]]:
 
 
 def object_code(texts: Sequence[str], target: Processor) -> list[bytes]:
-    """One object file for each module, each on a thread of its own."""
-    with ThreadPoolExecutor(len(texts)) as threads:
-        others = [threads.submit(_object_file, text, target) for text in texts[1:]]
-        return [_object_file(texts[0], target), *(other.result() for other in others)]
+    """One object file for each module, each on a thread of its own. Hold `NO_FORK` meanwhile.
+
+    An executor would deadlock with a fork, and takes no work once the main thread has returned.
+    """
+    done: dict[str, bytes] = {}
+
+    def work(text: str) -> None:
+        with suppress(RuntimeError):  # the calling thread will meet it again
+            done[text] = _object_file(text, target)
+
+    threads = [Thread(target=work, args=(text,)) for text in texts[1:]]
+    with ExitStack() as running:
+        for thread in threads:
+            thread.start()
+            running.callback(thread.join)
+        work(texts[0])
+    return [done.get(text) or _object_file(text, target) for text in texts]
 
 
 def _object_file(text: str, target: Processor) -> bytes:

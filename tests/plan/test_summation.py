@@ -26,9 +26,46 @@ def test_a_sum_of_like_values_stays_within_a_few_ulps(shape, dtype, invariant):
         assert ulps(got, Fraction(float(value)) * shape[0]) <= 5
 
 
+SEVERAL_AXES = {
+    "einsum": lambda x: sr.einsum("nc->", x),
+    "dot": lambda x: sr.einsum("nc,nc->", x, np.ones_like(x)),
+    "gaps": lambda x: sr.einsum("nc->", np.pad(x, 1)[1:-1, 1:-1]),
+    "cut": lambda x: sr.reduce(x.ravel(), "(n c) ->", "sum", c=x.shape[1]),
+}
+
+
+@pytest.mark.parametrize("columns", [3, 100])
+@pytest.mark.parametrize("total", SEVERAL_AXES.values(), ids=SEVERAL_AXES)
+def test_so_does_one_over_many_short_rows(total, columns):
+    x = np.full((600_000 // columns, columns), 0.1, "f4")
+
+    assert ulps(total(x), Fraction(float(x[0, 0])) * x.size) <= 5
+
+
+@pytest.mark.parametrize("inner", [(3, 3), (1, 1), (70, 90)])
+def test_a_product_over_several_axes_is_batch_invariant(inner):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal((n, 32, *inner), "f4") for n in (65_536 // np.prod(inner), 3))
+    whole, part, lazy = (
+        sr.einsum("bchw,ochw->bo", own, b, batch_invariant=True)
+        for own in (a, a[:2], da.from_array(a[:2], chunks=(1, 20, -1, -1)))
+    )
+
+    assert whole[:2].tobytes() == part.tobytes() == lazy.compute().tobytes()
+
+
+@pytest.mark.parametrize("shape", [(100_000, 20), (20, 100_000)])
+def test_such_a_product_has_chains_of_bounded_length(shape):
+    x = np.full(shape, 0.1, "f4")
+
+    got = sr.einsum("nc,nc->", x, np.ones_like(x), batch_invariant=True)
+
+    assert ulps(got, Fraction(float(x[0, 0])) * x.size) <= 1024 + 64
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("shape", [(100_003,), (None,), (100_003, 5)])
-def test_so_does_a_gpu_s(shape, dtype):
+def test_a_gpu_s_sum_of_like_values_stays_within_a_few_ulps(shape, dtype):
     program = sr.from_einops("n ... -> ...", "sum", shape, dtype=np.dtype(dtype))
     kernel = sr.compile(sr.parse(sr.lower(program, to="plan", target="cuda")), plan=False)
     for value in np.random.default_rng(0).uniform(1, 2e5, 8).astype(dtype):

@@ -1,8 +1,8 @@
 ; Binds a kernel to arrays of a new shape. It describes them for `splitred_call`, and evaluates the
 ; kernel's `Formulas`, which would take Python longer than a small kernel runs.
 ;
-; Its tuple holds the arguments, a recipe, and the words to fill: the description, and then the
-; values. It returns 0, or -1 if the kernel cannot serve these arrays. A recipe's words are:
+; Its tuple holds the arguments, a table, and the words to fill: the description, and then the
+; values. It returns 0, or -1 if the kernel cannot serve these arrays. A table's words are:
 ;
 ;   the kernel's address, the number of arguments, NumPy's array type,
 ;   the position of the first value among the words, and the number of steps;
@@ -99,20 +99,20 @@ define i64 @splitred_bind(ptr %tuple) nounwind {
 start:
   %count = call i64 @PyTuple_Size(ptr %tuple)
   %given = sub i64 %count, 2
-  %recipe.array = call ptr @pointer(ptr %tuple, i64 $ITEMS, i64 %given)
-  %recipe = call ptr @pointer(ptr %recipe.array, i64 $DATA, i64 0)
+  %table.array = call ptr @pointer(ptr %tuple, i64 $ITEMS, i64 %given)
+  %table = call ptr @pointer(ptr %table.array, i64 $DATA, i64 0)
   %last = sub i64 %count, 1
   %words.array = call ptr @pointer(ptr %tuple, i64 $ITEMS, i64 %last)
   %header = call ptr @pointer(ptr %words.array, i64 $DATA, i64 0)
-  %kernel = call i64 @word(ptr %recipe, i64 0, i64 0)
-  %arguments = call i64 @word(ptr %recipe, i64 0, i64 1)
-  %type.wanted = call i64 @word(ptr %recipe, i64 0, i64 2)
-  %values.at = call i64 @word(ptr %recipe, i64 0, i64 3)
-  %steps = call i64 @word(ptr %recipe, i64 0, i64 4)
+  %kernel = call i64 @word(ptr %table, i64 0, i64 0)
+  %arguments = call i64 @word(ptr %table, i64 0, i64 1)
+  %type.wanted = call i64 @word(ptr %table, i64 0, i64 2)
+  %values.at = call i64 @word(ptr %table, i64 0, i64 3)
+  %steps = call i64 @word(ptr %table, i64 0, i64 4)
   call void @put(ptr %header, i64 0, i64 %kernel)
   call void @put(ptr %header, i64 1, i64 %arguments)
   %first.words = getelementptr i64, ptr %header, i64 2
-  %first.wanted = getelementptr i64, ptr %recipe, i64 5
+  %first.wanted = getelementptr i64, ptr %table, i64 5
   %values = getelementptr i64, ptr %header, i64 %values.at
   %same.count = icmp eq i64 %given, %arguments
   br i1 %same.count, label %item, label %mismatch

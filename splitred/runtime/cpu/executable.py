@@ -44,12 +44,12 @@ class Executable:
         self._sizes = self._words - len(binary.sizes)
         self._read = slice(self._sizes - len(read), self._sizes)
         header = self._code.address("kernel"), len(binary.arguments), id(np.ndarray), described
-        self._recipe = np.array([*header, len(steps), *chain(*binary.arguments, *steps)], np.int64)
+        self._table = np.array([*header, len(steps), *chain(*binary.arguments, *steps)], np.int64)
 
     def bound(self, arrays: Sequence[Array]) -> Bound | None:
         """None if it cannot serve them. Their types must be its own."""
         words = np.empty(self._words, np.int64)
-        if self._bind((*arrays, self._recipe, words)):
+        if self._bind((*arrays, self._table, words)):
             return None
         values = words[self._read].tolist()
         require_room(values[0], limits.MAX_RUN_BYTES)
@@ -64,7 +64,7 @@ def _steps(formulas: Formulas, copied: Sequence[int]) -> list[tuple[int, int, in
         *(("constant", max(-LIMIT, min(n, LIMIT)), 0) for n in formulas.constants),
         *formulas.steps,
         *(("require", at, at) for at in formulas.conditions),
-        *(("max", at, at) for at in copied),
+        *(("max", at, at) for at in copied),  # the greater of two alike is a copy
     ]
     return [(OPERATIONS.index(name), left, right) for name, left, right in steps]
 

@@ -21,11 +21,11 @@ from splitred.layouts import (
     Declared,
     Layout,
     Layouts,
+    array_strides,
     dense_strides,
     exact_layout,
     general_layouts,
     rough_class,
-    strides_of,
 )
 from splitred.runtime.cache import cached
 from splitred.runtime.cpu.binary import Binary
@@ -68,7 +68,7 @@ class Routine:
         return Site(self, bound, is_exact=False)
 
     def _generally(self, arrays: Sequence[Array]) -> Bound | None:
-        shapes, strides = [x.shape for x in arrays], list(map(strides_of, arrays))
+        shapes, strides = [x.shape for x in arrays], list(map(array_strides, arrays))
         declared, always_strided = self.source.declared, self.source.always_strided
         is_dense = not always_strided and strides == list(map(dense_strides, shapes))
         if (self._is_static and is_dense) or not all(map(all, shapes)):
@@ -78,7 +78,7 @@ class Routine:
         return executable.bound(arrays) if executable else None
 
     def exactly(self, arrays: Sequence[Array], load: Callable[[Layouts], Executable]) -> Bound:
-        layouts = [exact_layout(x.shape, strides_of(x)) for x in arrays]
+        layouts = [exact_layout(x.shape, array_strides(x)) for x in arrays]
         if (bound := load(self._with_contents(layouts, arrays)).bound(arrays)) is None:
             raise Unsupported("the kernel would need more memory than can be addressed")
         return bound
@@ -104,13 +104,15 @@ class Site:
 
     def run(self, arrays: tuple[Any, ...]) -> Any:
         """As `Bound.run`."""
+        is_exact, bound = self._is_exact, self.bound  # another thread may replace them
         try:
-            if self._is_exact:
-                return self.bound.run(arrays)
+            if is_exact:
+                return bound.run(arrays)
             start = perf_counter()
-            results = self.bound.run(arrays)
+            results = bound.run(arrays)
         except FailedCheck as failed:
-            raise self._trap(arrays, *failed.args) from None
+            checks = bound.executable.binary.checks if is_exact else ()
+            raise self._trap(arrays, checks, *failed.args) from None
         self._seconds_left -= perf_counter() - start
         if self._seconds_left < 0 and results is not None:
             self._seconds_left = math.inf  # other threads go on with the general code
@@ -119,10 +121,9 @@ class Site:
                 self._is_exact = True
         return results
 
-    def _trap(self, arrays: tuple[Array, ...], check: int) -> Trap:
+    def _trap(self, arrays: tuple[Array, ...], checks: Sequence[Any], check: int) -> Trap:
         """Only code that was just built for these very shapes knows its checks' messages."""
-        checks = self.bound.executable.binary.checks
-        if not (self._is_exact and checks):
+        if not checks:
             fresh = partial(_load, replace(self._routine.source, request=None))
             self.bound, self._is_exact = self._routine.exactly(arrays, fresh), True
             self.run(arrays)

@@ -21,11 +21,11 @@ from splitred.layouts import (
     Extents,
     Layout,
     Layouts,
+    array_strides,
     dense_strides,
     exact_layout,
     general_layouts,
     size_inputs,
-    strides_of,
 )
 from splitred.limits import MAX_GPU_BYTES
 from splitred.plan.gpu_policy import LOAD_BYTES
@@ -64,7 +64,7 @@ class CudaKernel(Kernel):
         function = self.program.function
         require_count(function, arrays)
         arguments = list(map(_checked, range(len(arrays)), arrays, function.arg_types))
-        shapes, strides = [x.shape for x in arguments], list(map(strides_of, arguments))
+        shapes, strides = [x.shape for x in arguments], list(map(array_strides, arguments))
         inputs, exact = (
             tuple(size_inputs(shapes, strides)),
             list(map(exact_layout, shapes, strides)),

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitred.float_mode import generating_code
-from splitred.layouts import size_inputs, strides_of
+from splitred.layouts import array_strides, size_inputs
 from splitred.runtime import engine
 from splitred.runtime.cpu.binary import Binary
 from splitred.runtime.cpu.executable import Executable
@@ -44,7 +44,7 @@ def test_the_values_are_python_s(own, steps, order):
 
     bound = executable(own).bound([x])
 
-    want = own.evaluator()(size_inputs([x.shape], [strides_of(x)]))
+    want = own.evaluator()(size_inputs([x.shape], [array_strides(x)]))
     assert (bound and bound.words[0].tolist()) == want
 
 

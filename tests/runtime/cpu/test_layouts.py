@@ -1,6 +1,7 @@
 """One kernel serves every shape and layout of a class, and reads nothing outside its arrays."""
 
 import ctypes
+import itertools
 import mmap
 import tracemalloc
 
@@ -230,3 +231,22 @@ def test_layers_with_constants_and_several_nests_share_their_code():
         return sr.lower(sr.parse(text), to="llvm").count("define void @task")
 
     assert tasks(8) == tasks(4)
+
+
+@pytest.mark.parametrize("size", [0, 1, 5])
+def test_a_slice_at_a_given_offset_is_checked_for_any_extents(size):
+    program = sr.parse("""
+    func.func @main(%x: tensor<?xi32>, %like: tensor<?xi32>, %at: index) -> tensor<?xi32> {
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %like, %c0 : tensor<?xi32>
+      %r = tensor.extract_slice %x[%at] [%n] [2] : tensor<?xi32> to tensor<?xi32>
+      return %r : tensor<?xi32>
+    }""")
+    kernel, like = sr.compile(program), np.zeros(size, "i4")
+    for length, at in itertools.product([9, 12], [-1, 0, 1, 3, 4, 11, 2**62]):
+        x = before_a_guard_page(np.arange(length, dtype="i4"))
+        if at >= 0 and (not size or at + 2 * size - 1 <= length):
+            np.testing.assert_array_equal(kernel(x, like, at), x[at::2][:size])
+        else:
+            with pytest.raises(sr.Error, match="does not fit"):
+                kernel(x, like, at)

@@ -12,9 +12,12 @@ from splitred.runtime.cpu.cores import usable_cores
 
 
 def in_a_process(script, **environment):
-    setup = """import os, time, numpy as np, splitred as sr
+    setup = """import os, threading, time, numpy as np, splitred as sr
 program, x = sr.from_einsum("ik->i", (6, 50000)), np.ones((6, 50000), "f4")
-def threads(): return len(os.listdir("/proc/self/task"))
+compilers = set()  # Python's threads, which linger for a moment after they are joined
+threading.setprofile(lambda *_: compilers.add(str(threading.get_native_id())))
+def tasks(): return set(os.listdir("/proc/self/task")) - compilers
+def threads(): return len(tasks())
 """
     done = subprocess.run(
         [sys.executable, "-c", setup + textwrap.dedent(script)],
@@ -62,9 +65,9 @@ def test_the_default_thread_count_follows_the_variable_or_the_affinity(prelude, 
 @on_linux
 def test_idle_workers_fall_asleep():
     script = """
-        before = set(os.listdir("/proc/self/task"))
+        before = tasks()
         sr.compile(program, threads=2)(x)
-        (worker,) = set(os.listdir("/proc/self/task")) - before
+        (worker,) = tasks() - before
         while open(f"/proc/self/task/{worker}/stat").read().rpartition(")")[2].split()[0] != "S":
             time.sleep(0.01)
         print("asleep")
@@ -82,12 +85,12 @@ def test_a_small_call_leaves_the_workers_that_it_does_not_need_asleep():
         def state(worker):
             return open(f"/proc/self/task/{worker}/stat").read().rpartition(")")[2].split()[0]
 
-        before = set(os.listdir("/proc/self/task"))
+        before = tasks()
         small = sr.compile(sr.from_einsum("ik->i", (64, 1100)), threads=8)
         small(x.reshape(-1)[:70400].reshape(64, 1100))
-        needed = set(os.listdir("/proc/self/task")) - before
+        needed = tasks() - before
         sr.compile(sr.from_einsum("ik->i", (64, 50000)), threads=8)(np.ones((64, 50000), "f4"))
-        others = sorted(set(os.listdir("/proc/self/task")) - before - needed)
+        others = sorted(tasks() - before - needed)
         while any(state(worker) != "S" for worker in others * 50):
             time.sleep(0.01)
         found, states = list(map(switches, others)), set()
@@ -259,3 +262,28 @@ def test_the_interpreter_exits_while_a_daemon_thread_calls_kernels():
         time.sleep(0.2)
     """
     assert in_a_process(script) == []
+
+
+def test_forks_go_on_while_another_thread_compiles_on_several_cores():
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        sums = lambda: [sr.reduce(x.astype(t), "i k -> i", "sum") for t in ("f4", "f8", "i2")]
+        (thread := threading.Thread(target=sums)).start()
+        while thread.is_alive():
+            os.waitpid(os.fork() or os._exit(0), 0)
+            time.sleep(0.01)
+        print("done")
+    """
+    assert in_a_process(script, SPLITRED_CACHE_DIR="", SPLITRED_NUM_THREADS="2") == ["done"]
+
+
+def test_a_thread_compiles_after_the_main_one_has_returned():
+    script = """
+        def late():
+            threading.main_thread().join()
+            print(sr.compile(program)(x)[0])
+
+        threading.Thread(target=late).start()
+    """
+    assert in_a_process(script, SPLITRED_CACHE_DIR="", SPLITRED_NUM_THREADS="2") == ["50000.0"]
