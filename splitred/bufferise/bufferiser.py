@@ -333,26 +333,11 @@ class Bufferiser:
             or isinstance(start, Dynamic)
             or isinstance(step, Dynamic)
         ):
-            if not isinstance(step, int) or step < 1:
-                raise UnknownSize("cannot bound this slice for every shape")
-            room = extent - ((size - 1) * step + 1)  # the greatest offset that fits
-            if not all(map(self.conditions.at_most, (0, start or 0), (start or 0, room))):
-                raise UnknownSize(message)
-            if start is not None:
-                return self.indexing.expr(start), Const(step)
-            assert isinstance(offset, Value)
-            first, most, length = (
-                Traced(b, x)
-                for x in (
-                    self.scalars[offset],
-                    *(self.indexing.operand(b, n) for n in (room, size)),
-                )
-            )
-            fits = first.op("arith.cmpi:ule", most)
-            check(b, fits | ((length == 0) & (first >= 0)), message)
-            return self.indexing.symbol(where(fits, first, 0).value), Const(step)
+            return self._dynamic_axis(b, extent, offset, size, step, message)
         if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
             raise Trap(message)
+        if size == 0 and isinstance(offset, Value) and start is None:
+            check(b, Traced(b, self.scalars[offset]) >= 0, message)
         if size == 0 or (start is not None and step is not None):
             return Const(start or 0), Const(step or 0)
         first, by = (
@@ -369,6 +354,36 @@ class Bufferiser:
         if step is not None and abs(step) * (size - 1) < extent:
             return symbol(where(fits, first, max(0, -step * (size - 1))).value), Const(step)
         return symbol(where(fits, first, 0).value), symbol(where(fits, by, 0).value)
+
+    def _dynamic_axis(
+        self,
+        b: Builder,
+        extent: Extent,
+        offset: Size,
+        size: Extent,
+        step: Extent | None,
+        message: str,
+    ) -> tuple[Expr, Expr]:
+        """Sizes become conditions. An offset that they do not decide is checked as it runs."""
+        start = self.size(offset)
+        if not isinstance(step, int) or step < 1:
+            raise UnknownSize("cannot bound this slice for every shape")
+        room = extent - ((size - 1) * step + 1)  # the greatest offset that fits
+        if not all(map(self.conditions.at_most, (0, start or 0), (start or 0, room))):
+            raise UnknownSize(message)
+        if start is not None:
+            return self.indexing.expr(start), Const(step)
+        assert isinstance(offset, Value)
+        first, most, length = (
+            Traced(b, x)
+            for x in (
+                self.scalars[offset],
+                *(self.indexing.operand(b, n) for n in (room, size)),
+            )
+        )
+        fits = first.op("arith.cmpi:ule", most)
+        check(b, fits | ((length == 0) & (first >= 0)), message)
+        return self.indexing.symbol(where(fits, first, 0).value), Const(step)
 
     def _extract_slice(self, b: Builder, op: ExtractSlice) -> list[View]:
         return [self._window(b, op, self.views[op.operands[0].name], op.result)]
