@@ -16,12 +16,11 @@ from splitred import ir
 from splitred.affine import AffineMap, Const, Expr, linear_form, value_range
 from splitred.affine.row_major import loop_dims
 from splitred.bufferise.conditions import UnknownSize
-from splitred.bufferise.forwarding import redirect
 from splitred.bufferise.intervals import Interval, interval
 from splitred.bufferise.nest import Nest, NestOp, Slot, copy_nest
 from splitred.bufferise.ops import Buffer
 from splitred.bufferise.padding import Bound, highest, without_bounds
-from splitred.bufferise.scalars import Scalars, check
+from splitred.bufferise.scalars import Scalars
 from splitred.bufferise.views import Extents, View, known, within
 from splitred.errors import Error, Trap
 from splitred.ir import (
@@ -32,10 +31,8 @@ from splitred.ir import (
     Constant,
     Empty,
     ExpandShape,
-    ExtractSlice,
     GenericOp,
     Insert,
-    InsertSlice,
     Op,
     ScalarType,
     Size,
@@ -44,17 +41,16 @@ from splitred.ir import (
 )
 from splitred.ir.arithmetic import wrap
 from splitred.ir.simplification import tidy
-from splitred.ir.tensor_ops import Groups, SliceOp, slice_fits
-from splitred.ir.tracing import Traced, where
+from splitred.ir.tensor_ops import Groups
 from splitred.ir.traversal import captured, uses
 from splitred.reference.scalars import check_indices
-from splitred.sizes import Dynamic, Extent, least, product
+from splitred.sizes import Extent, least, product
 
 Held = View | Value  # a tensor or a scalar
 
 
 class Bufferiser:
-    """Walks a function body. `control.py` handles `scf.for` and `scf.if`."""
+    """Walks a function body. `control.py` handles `scf.for` and `scf.if`, and `slices.py` slices."""
 
     def __init__(self, scalars: Scalars, views: dict[str, View]) -> None:
         self.scalars, self.views = scalars, views
@@ -65,13 +61,11 @@ class Bufferiser:
             Cast: self._cast,
             ExpandShape: self._expand,
             CollapseShape: self._collapse,
-            ExtractSlice: self._extract_slice,
-            InsertSlice: self._insert_slice,
             Insert: self._insert,
         }
         self.ranges: dict[str, tuple[int, int]] = {}  # of loop counters, by new name
-        self._spare: set[Buffer] = set()  # what the current op may overwrite
-        self._not_just_inputs: set[str] = set()  # values that need all their elements stored
+        self.spare: set[Buffer] = set()  # what the current op may overwrite
+        self.not_just_inputs: set[str] = set()  # values that need all their elements stored
 
     def __getitem__(self, value: Value) -> Held:
         return self.views[value.name] if isinstance(value.type, TensorType) else self.scalars[value]
@@ -90,7 +84,7 @@ class Bufferiser:
         self.bind(block.args, args)
         last_use = {value.name: n for n, op in enumerate(block.ops) for value in uses(op)}
         last_use.update((value.name, len(block.ops)) for value in block.yields)
-        self._not_just_inputs.update(value.name for value in _not_just_inputs(block))
+        self.not_just_inputs.update(value.name for value in _not_just_inputs(block))
         needed_until: dict[Buffer, int] = dict.fromkeys(owned, -1)
         foreign = {view.buffer for value in captured(block) if (view := self.views.get(value.name))}
 
@@ -112,7 +106,7 @@ class Bufferiser:
         note(block.args)
         for n, op in enumerate(block.ops):
             buffers = [view.buffer for value in uses(op) if (view := self.views.get(value.name))]
-            self._spare = {
+            self.spare = {
                 x for x in buffers if x and needed_until.get(x) == n and buffers.count(x) == 1
             }
             try:
@@ -201,7 +195,7 @@ class Bufferiser:
 
     def writable(self, b: Builder, view: View) -> View:
         """The view itself if nothing else needs its buffer, or else a copy."""
-        if view.is_whole and view.buffer in self._spare:
+        if view.is_whole and view.buffer in self.spare:
             return view
         self.copy(b, view, copy := self.fresh(b, view.shape, view.element))
         return copy
@@ -309,111 +303,6 @@ class Bufferiser:
         if view.buffer is None:
             return replace(view, shape=shape, layout=None)
         return view.reshaped(self.indexing, shape) or replace(self.writable(b, view), shape=shape)
-
-    def _window(self, b: Builder, op: SliceOp, whole: View, part: Value) -> View:
-        offsets, lengths, strides = op.window
-        sizes = self.sizes(lengths)
-        pairs = [self._axis(b, *axis) for axis in zip(whole.shape, offsets, sizes, strides)]
-        dynamic = iter(size for size, static in zip(sizes, op.sizes) if static is None)
-        shape = tuple(next(dynamic) if n is None else n for n in part.type.shape)
-        starts, steps = [start for start, _ in pairs], [step for _, step in pairs]
-        window = whole.sliced(self.indexing, starts, sizes, steps).reshaped(self.indexing, shape)
-        assert window, "only unit axes are dropped"
-        return window
-
-    def _axis(
-        self, b: Builder, extent: Extent, offset: Size, size: Extent, stride: Size
-    ) -> tuple[Expr, Expr]:
-        """A slice's offset and stride, replaced by safe ones if it leaves the axis."""
-        message = f"a slice of {size} does not fit an axis whose extent is {extent}"
-        start, step = map(self.size, (offset, stride))
-        if (
-            isinstance(extent, Dynamic)
-            or isinstance(size, Dynamic)
-            or isinstance(start, Dynamic)
-            or isinstance(step, Dynamic)
-        ):
-            return self._dynamic_axis(b, extent, offset, size, step, message)
-        if not slice_fits(extent, start, size, step) or size > extent or (step == 0 and size > 1):
-            raise Trap(message)
-        if size == 0 and isinstance(offset, Value) and start is None:
-            check(b, Traced(b, self.scalars[offset]) >= 0, message)
-        if size == 0 or (start is not None and step is not None):
-            return Const(start or 0), Const(step or 0)
-        first, by = (
-            Traced(b, b.index(x if isinstance(x, int) else self.scalars[x]))
-            for x in (offset, stride)
-        )
-        last = first + by * (size - 1)
-        fits = first.op("arith.cmpi:ult", extent) & last.op("arith.cmpi:ult", extent)
-        if size > 1:
-            fits &= (by < extent) & (by > -extent)  # or the product could have wrapped
-            fits &= by != 0
-        check(b, fits, message)
-        symbol = self.scalars.indexing.symbol
-        if step is not None and abs(step) * (size - 1) < extent:
-            return symbol(where(fits, first, max(0, -step * (size - 1))).value), Const(step)
-        return symbol(where(fits, first, 0).value), symbol(where(fits, by, 0).value)
-
-    def _dynamic_axis(
-        self,
-        b: Builder,
-        extent: Extent,
-        offset: Size,
-        size: Extent,
-        step: Extent | None,
-        message: str,
-    ) -> tuple[Expr, Expr]:
-        """Sizes become conditions. An offset that they do not decide is checked as it runs."""
-        start = self.size(offset)
-        if not isinstance(step, int) or step < 1:
-            raise UnknownSize("cannot bound this slice for every shape")
-        room = extent - ((size - 1) * step + 1)  # the greatest offset that fits
-        if not all(map(self.conditions.at_most, (0, start or 0), (start or 0, room))):
-            raise UnknownSize(message)
-        if start is not None:
-            return self.indexing.expr(start), Const(step)
-        assert isinstance(offset, Value)
-        first, most, length = (
-            Traced(b, x)
-            for x in (
-                self.scalars[offset],
-                *(self.indexing.operand(b, n) for n in (room, size)),
-            )
-        )
-        fits = first.op("arith.cmpi:ule", most)
-        check(b, fits | ((length == 0) & (first >= 0)), message)
-        return self.indexing.symbol(where(fits, first, 0).value), Const(step)
-
-    def _extract_slice(self, b: Builder, op: ExtractSlice) -> list[View]:
-        return [self._window(b, op, self.views[op.operands[0].name], op.result)]
-
-    def _insert_slice(self, b: Builder, op: InsertSlice) -> list[View]:
-        part, whole = (self.views[value.name] for value in op.operands[:2])
-        if self._is_padding(op, part, whole):
-            return [replace(part, shape=whole.shape, held=part.shape)]
-        result = self.writable(b, whole)
-        window = self._window(b, op, result, op.operands[0])
-        if not self.conditions.same(window.shape, part.shape):
-            raise Trap(
-                f"a tensor of shape {part.shape} does not fill a slice of shape {window.shape}"
-            )
-        if part.buffer not in self._spare or not redirect(self.indexing, b.ops, part, window):
-            self.copy(b, part, window)
-        return [result]
-
-    def _is_padding(self, op: InsertSlice, part: View, whole: View) -> bool:
-        """Whether it only adds junk at the ends of a tensor, for Linalg ops to read."""
-        is_junk = not whole.buffer and not whole.splat
-        is_corner = not any(n != 0 for n in op.offsets) and set(op.strides) == {1}
-        return (
-            is_junk
-            and is_corner
-            and bool(part.buffer)
-            and op.result.name not in self._not_just_inputs
-            and self.sizes(op.window[1]) == part.shape
-            and all(map(self.conditions.at_most, part.shape, whole.shape))
-        )
 
     def _insert(self, b: Builder, op: Insert) -> list[View]:
         scalar, whole, *indices = op.operands

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,9 +17,29 @@ from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.instance import Instance
 from splitred.bufferise.ops import BufferProgram, Tensor
 from splitred.bufferise.scalars import Scalars
+from splitred.bufferise.slices import lower_extract_slice, lower_insert_slice
 from splitred.bufferise.views import Extents, View, known
 from splitred.errors import Unsupported, compiling
-from splitred.ir import Block, Builder, For, If, Program, ScalarType, TensorType, Type
+from splitred.ir import (
+    Block,
+    Builder,
+    ExtractSlice,
+    For,
+    If,
+    InsertSlice,
+    Op,
+    Program,
+    ScalarType,
+    TensorType,
+    Type,
+)
+
+_LOWERINGS: dict[type[Op], Callable[..., Sequence[Held]]] = {
+    For: lower_for,
+    If: lower_if,
+    ExtractSlice: lower_extract_slice,
+    InsertSlice: lower_insert_slice,
+}
 
 
 def check_shapes(program: Program, instance: Instance) -> Conditions:
@@ -38,7 +59,7 @@ def bufferised(
     function, contents, strides = program.function, dict(instance.contents), dict(instance.strides)
     b, indexing, views = Builder(), Indexing(), dict[str, View]()
     state = Bufferiser(Scalars(indexing, views, {}, conditions or Conditions()), views)
-    state.handlers.update({For: partial(lower_for, state), If: partial(lower_if, state)})
+    state.handlers.update((kind, partial(lower, state)) for kind, lower in _LOWERINGS.items())
     arguments, args = list[Tensor](), list[Held]()
     for n, (type_, shape) in enumerate(zip(function.arg_types, instance.shapes)):
         view = state.fresh(b, shape, type_.element, "in")
