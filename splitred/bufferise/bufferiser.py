@@ -50,7 +50,7 @@ Held = View | Value  # a tensor or a scalar
 
 
 class Bufferiser:
-    """Walks a function body. `control.py` handles `scf.for` and `scf.if`, and `slices.py` slices."""
+    """Walks a function body. `control.py` and `slices.py` handle more ops."""
 
     def __init__(self, scalars: Scalars, views: dict[str, View]) -> None:
         self.scalars, self.views = scalars, views
