@@ -104,4 +104,4 @@ def _in_registers(x: Array, k: int, largest: bool, threads: int) -> Array:
 
     init, places = (x.dtype.type(0), np.int32(-1)) * k, np.arange(x.shape[1], dtype=np.int32)
     state = run_loop(step, init, [x, places], -1, LoopOptions(False, None, threads, is_split=False))
-    return np.stack(state[1::2], 1, dtype=np.int64)
+    return np.stack(state[1::2]).T.astype(np.int64, order="C")

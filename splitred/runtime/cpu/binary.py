@@ -21,7 +21,7 @@ class Binary(NamedTuple):
     workspace: int  # bytes
     memory: int  # bytes, with the results
     sizes: Sequence[int]  # those that the code reads
-    seconds: float = 0  # that it took to compile
+    seconds: float = 0  # that it took to compile, once planned
     checks: Sequence[Any] = ()  # the `Assert` ops, which are not stored
 
     def to_bytes(self) -> bytes:

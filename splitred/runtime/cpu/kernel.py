@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -79,16 +79,17 @@ def _readable(x: Array, type_: Type) -> Array:
 
 
 def build(compiled: Compiled, layouts: Layouts) -> Binary:
-    start = time.perf_counter()
     steps: list[Callable[[Any], Any]] = [
         lambda _: compiled.program,
         lambda _: compiled.specialise(Instance.for_layouts(layouts)),
         lambda specialised: (specialised.loops, specialised.emit()),
         lambda emitted: _binary(emitted[0], emitted[1], compiled.machine, layouts),
     ]
-    shown = progress(steps, "compiling", delay=1, notebook=False)
-    binary: Binary = reduce(lambda result, step: step(result), shown, cast(Any, None))
-    return binary._replace(seconds=time.perf_counter() - start)
+    result, starts = cast(Any, None), []
+    for step in progress(steps, "compiling", delay=1, notebook=False):
+        starts.append(time.perf_counter())
+        result = step(result)
+    return cast(Binary, result)._replace(seconds=time.perf_counter() - starts[1])
 
 
 def _binary(program: BufferProgram, module: CpuModule, cpu: Cpu, layouts: Layouts) -> Binary:
