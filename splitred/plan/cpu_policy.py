@@ -79,7 +79,9 @@ class CpuPolicy:
         for dim, stride in zip(dims[whole:], [chain, *[1] * len(dims)]):
             own.append(Digit(dim, stride, self.product_chains, CHAINS))
             own.append(Digit(dim, stride * self.product_chains, None, BLOCKS))
-        return Tree(_placed(op, shape, own), is_kept=True)
+        # Lanes go along the results if there are enough, so those stay innermost in the partials.
+        is_few = shape.count(shape.independent) < _LEAST_TILE
+        return Tree(_placed(op, shape, own) if is_few else tuple(own[::-1]), is_kept=True)
 
     def _split_merge(self, op: Draft) -> Tree | None:
         """Of many blocks, if it rounds and is not a plain sum."""

@@ -95,7 +95,8 @@ def _object_file(text: str, target: Processor) -> bytes:
 
 def load(objects: Sequence[bytes]) -> Loaded:
     """An engine takes its target machine with it when it dies, so each gets its own."""
-    _initialise()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     for code in objects:

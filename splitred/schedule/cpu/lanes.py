@@ -17,6 +17,7 @@ _MOST_UNROLLED = 160  # cost; above it, gathers are a small part of the work
 # The side of a square to transpose, by element size. Larger ones crowd the registers, so they run
 # no faster, and they take longer to compile.
 _SQUARE_SIDES = {1: 16, 2: 16, 4: 8, 8: 8}
+_PAGE_BYTES = 4096
 _HEAVY = 24  # a body of this cost has parallelism enough within itself
 
 
@@ -80,7 +81,9 @@ def choose_lanes(
             return tiles[dim] if tiles[dim] <= wanted else math.gcd(tiles[dim], wanted)
         return nest.extents[dim] if nest.extents[dim] < 2 * wanted else wanted
 
-    sizes, vector_rank = [(first, fitted(first, budget))], 1
+    # Rows that are whole pages apart share a set of the cache, which holds only a few of them.
+    is_aliased = strip and strides.get(first, 1) * nest.dominant.itemsize % _PAGE_BYTES == 0
+    sizes, vector_rank = [(first, fitted(first, width if is_aliased else budget))], 1
     for dim in rest:
         count = math.prod(size for _, size in sizes)
         # Short rows that lie end to end fill vectors together, which no one of them would.
