@@ -14,7 +14,7 @@ Array = npt.NDArray[Any]
 
 def as_dtype(given: Any) -> np.dtype[Any]:
     """`np.dtype`, with the names of ml_dtypes too."""
-    if isinstance(given, str) and given.startswith(("bfloat16", "float8_")):
+    if isinstance(given, str) and given.startswith(("bfloat16", "float8_", "float6_", "float4_")):
         with NO_FORK:
             import ml_dtypes  # noqa: F401
     dtype: np.dtype[Any] = np.dtype(given)

@@ -1,4 +1,4 @@
-"""`scf.for` and `scf.if` on tensors: each tensor that they carry gets a buffer of its own."""
+"""`scf.for`, `scf.while` and `scf.if` on tensors: each that they carry gets a buffer of its own."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from splitred.bufferise.conditions import UnknownSize
 from splitred.bufferise.ops import Buffer
 from splitred.bufferise.views import View
 from splitred.errors import Trap, Unsupported
-from splitred.ir import I1, Assert, Block, Builder, For, If, ScalarType, Value
+from splitred.ir import I1, Assert, Block, Builder, For, If, ScalarType, Value, While
 from splitred.ir.arithmetic import wrap
 from splitred.ir.types import static_shape
 from splitred.limits import MAX_UNROLLED_TRIPS
@@ -65,16 +65,12 @@ def _loop(
     span: tuple[int, int] | None = None,
 ) -> list[Held]:
     homes = [_home(state, b, init) for init in inits]
-    for init, home in zip(inits, homes):
-        if isinstance(init, View) and home:
-            state.copy(b, init, home)
-    scalars = [init for init in inits if isinstance(init, Value)]
+    scalars = _deliver(state, b, inits, homes)
 
     def build(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
         if span and not op.is_unsigned:
             state.ranges[args[0].name] = span
-        carried = _mix(homes, args[1:])
-        owned = [home.buffer for home in homes if home and home.buffer]
+        carried, owned = _mix(homes, args[1:]), _buffers(homes)
         return _deliver(
             state,
             inner,
@@ -86,6 +82,30 @@ def _loop(
     results = b.values("last", [value.type for value in scalars]) if scalars else ()
     b.ops.append(replace(op, operands=(*bounds, *scalars), results=results, regions=(body,)))
     return _mix(homes, results)
+
+
+def lower_while(state: Bufferiser, b: Builder, op: While) -> Sequence[Held]:
+    """A tensor that the first region passes on whole stays where it is."""
+    (before, after), inits = op.regions, [state[value] for value in op.operands]
+    homes = [_home(state, b, init) for init in inits]
+    scalars, passed = _deliver(state, b, inits, homes), list[View | None]()
+
+    def test(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
+        held = state.block(inner, before, _mix(homes, args), _buffers(homes))
+        for value in held:
+            stays = isinstance(value, View) and value in homes and value not in passed
+            passed.append(value if stays else _home(state, inner, value))  # type: ignore[arg-type]
+        return _deliver(state, inner, held, passed)
+
+    def step(inner: Builder, args: tuple[Value, ...]) -> list[Value]:
+        held = _reached(state, inner, after, _mix(passed[1:], args), inits, _buffers(passed))
+        return _deliver(state, inner, held, homes)
+
+    first = b.block(scalars, test)
+    second = b.block(first.yields[1:], step)
+    results = b.values("last", [value.type for value in second.args])
+    b.ops.append(replace(op, operands=tuple(scalars), results=results, regions=(first, second)))
+    return _mix(passed[1:], results)
 
 
 def lower_if(state: Bufferiser, b: Builder, op: If) -> Sequence[Held]:
@@ -138,6 +158,10 @@ def _placeholders(b: Builder, values: Sequence[Value]) -> list[Held] | None:
 
 def _home(state: Bufferiser, b: Builder, held: Held) -> View | None:
     return state.fresh(b, held.shape, held.element, "carried") if isinstance(held, View) else None
+
+
+def _buffers(homes: Sequence[View | None]) -> list[Buffer]:
+    return [home.buffer for home in homes if home and home.buffer]
 
 
 def _mix(homes: Sequence[View | None], scalars: Sequence[Value]) -> list[Held]:

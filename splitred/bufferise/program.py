@@ -12,7 +12,7 @@ import numpy as np
 from splitred.affine.row_major import loop_dims
 from splitred.bufferise.bufferiser import Bufferiser, Held
 from splitred.bufferise.conditions import Conditions
-from splitred.bufferise.control import lower_for, lower_if
+from splitred.bufferise.control import lower_for, lower_if, lower_while
 from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.instance import Instance
 from splitred.bufferise.ops import BufferProgram, Tensor
@@ -32,10 +32,12 @@ from splitred.ir import (
     ScalarType,
     TensorType,
     Type,
+    While,
 )
 
 _LOWERINGS: dict[type[Op], Callable[..., Sequence[Held]]] = {
     For: lower_for,
+    While: lower_while,
     If: lower_if,
     ExtractSlice: lower_extract_slice,
     InsertSlice: lower_insert_slice,

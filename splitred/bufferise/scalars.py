@@ -31,6 +31,7 @@ from splitred.ir import (
     ScalarType,
     Size,
     Value,
+    While,
 )
 from splitred.ir.arithmetic import signed
 from splitred.ir.copier import Copier
@@ -153,7 +154,7 @@ class Scalars(Copier):
                 return new.results
             case Assert():
                 op = replace(op, message=f"assertion failed: {op.message}")
-            case LoopIndex() | ScalarOp() | AffineApply() | If():
+            case LoopIndex() | ScalarOp() | AffineApply() | If() | While():
                 pass
             case _:
                 raise Unsupported(

@@ -55,7 +55,7 @@ def emit_load(f: Function, op: Load) -> list[Parts]:
 
 def stored_parts(f: Function, op: Store) -> list[Spread]:
     type_ = op.buffer.element
-    widen = f"{'zext' if type_.bits == 1 else 'sext'} {{t}} {{0}} to {{r}}"
+    widen = f"{'zext' if type_.bits == 1 or type_.saturates else 'sext'} {{t}} {{0}} to {{r}}"
     return [
         _resized(f, x, element(type_), stored(type_), widen) for x in f.env[op.operands[0].name]
     ]

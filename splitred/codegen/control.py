@@ -16,7 +16,7 @@ from splitred.codegen.accesses import addresses, stored_parts
 from splitred.codegen.code import Code, element, vector
 from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
-from splitred.ir import Assert, Block, For, If, Value
+from splitred.ir import Assert, Block, For, If, Value, While
 from splitred.loops.ops import AffineFor, AffineIf, LaneBand
 
 
@@ -173,6 +173,33 @@ def emit_affine_for(f: Function, op: AffineFor) -> list[Parts]:
 def emit_scf_for(f: Function, op: For) -> list[Parts]:
     bounds = list(map(f.scalar_of, op.operands[:3]))
     return emit_loop(f, op.body, op.inits, bounds, "ult" if op.is_unsigned else "slt")
+
+
+def emit_scf_while(f: Function, op: While) -> list[Parts]:
+    """It ends once a check has failed, since it may never end on the values that stand in."""
+    code, (before, after) = f.code, op.regions
+    head, body, latch, done = map(code.name, ("while", "do", "latch", "done"))
+    entry, first = code.label, _flattened(f, before.args, [f.env[x.name] for x in op.operands])
+    again = [(type_, code.name()) for type_, _ in first]
+    code.run(f"br label %{head}")
+    code.begin(head)
+    phis = len(code.lines)
+    with code.nested():
+        f.bind(before.args, _joined(f, before.args, [(entry, first), (latch, again)]))
+        _, *passed = f.ops(before)
+        registers = _flattened(f, op.results, passed)
+        edges = [(code.label, registers)]
+        code.run(f"br i1 {f.scalar_of(before.yields[0])}, label %{body}, label %{done}")
+        code.begin(body)
+        f.bind(after.args, passed)
+        last = _flattened(f, before.args, f.ops(after))
+        has_failed = f.has_failed() if f.module.checks else "false"
+        code.run(f"br label %{latch}")
+        code.begin(latch)
+        code.resolve({name: ref for (_, name), (_, ref) in zip(again, last)}, phis)
+        code.run(f"br i1 {has_failed}, label %{done}, label %{head}")
+    code.begin(done)
+    return _joined(f, op.results, [*edges, (latch, registers)])
 
 
 def emit_scf_if(f: Function, op: If) -> list[Parts]:

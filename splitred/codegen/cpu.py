@@ -112,6 +112,11 @@ class _CpuFunction(Function):
     def report(self, check: int) -> None:
         self.code.run(f"atomicrmw umin ptr {self.frame(_STATUS)}, i64 {check} monotonic")
 
+    def has_failed(self) -> str:
+        code, status = self.code, self.code.name()
+        code.run(f"{status} = load atomic i64, ptr {self.frame(_STATUS)} monotonic, align 8")
+        return code.value(f"icmp ult i64 {status}, {len(self.module.checks)}")
+
 
 def _emit_poll(f: _CpuFunction, op: Poll) -> None:
     code = f.code

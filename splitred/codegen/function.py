@@ -68,6 +68,10 @@ class Function(ABC):
     def report(self, check: int) -> None:
         """Emit the code that notes that one of the module's checks failed."""
 
+    @abstractmethod
+    def has_failed(self) -> str:
+        """An i1: whether one of the checks so far has failed."""
+
     def ops(self, block: Block) -> list[Parts]:
         for op in block.ops:
             self.bind(op.results, self.handlers[type(op)](self, op) or ())

@@ -179,7 +179,22 @@ class _GpuFunction(Function):
 
     def report(self, check: int) -> None:
         """Every thread that fails writes the same byte, so no atomic is needed."""
-        self.code.run(f"store i8 1, ptr {self.workspace(self.module.memory.shared_bytes + check)}")
+        self.code.run(f"store i8 1, ptr {self._flag(check)}")
+
+    def _flag(self, check: int) -> str:
+        return self.workspace(self.module.memory.shared_bytes + check)
+
+    def has_failed(self) -> str:
+        """Outside a band, all threads must find the same, so no write may pass the reading."""
+        code, flags = self.code, "0"
+        if not self.is_divided:
+            self.barrier()
+        for check in range(len(self.module.checks)):
+            code.run(f"{(flag := code.name())} = load volatile i8, ptr {self._flag(check)}")
+            flags = code.value(f"or i8 {flags}, {flag}")
+        if not self.is_divided:
+            self.barrier()
+        return code.value(f"icmp ne i8 {flags}, 0")
 
     def barrier(self) -> None:
         self.code.run("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from splitred.bufferise.ops import Load, Measure, Store
 from splitred.codegen import accesses, control, scalars
 from splitred.codegen.function import Handlers
-from splitred.ir import AffineApply, Assert, Constant, For, If, ScalarOp
+from splitred.ir import AffineApply, Assert, Constant, For, If, ScalarOp, While
 from splitred.loops.ops import AffineFor, AffineIf, LaneBand
 
 HANDLERS: Handlers = {
@@ -19,6 +19,7 @@ HANDLERS: Handlers = {
     AffineIf: control.emit_affine_if,
     Measure: control.emit_measure,
     For: control.emit_scf_for,
+    While: control.emit_scf_while,
     If: control.emit_scf_if,
     LaneBand: control.emit_lanes,
 }

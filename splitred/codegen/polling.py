@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from splitred.ir import Block, For, Op
+from splitred.ir import Block, For, Op, While
 from splitred.loops.ops import AffineFor, LaneBand, Tasks
 from splitred.sizes import most, product
 
@@ -37,9 +37,11 @@ def _with_polls(op: Op, vectors: int) -> tuple[Op, int]:
     if isinstance(op, LaneBand):
         vectors = -(-most(product(op.extents)) // op.width)
     regions, counts = zip(*(with_polls(region, vectors) for region in op.regions))
-    trip = 1 + max(counts)
-    trips = op.most_trips if isinstance(op, AffineFor) else None if isinstance(op, For) else 1
+    trip = 1 + (sum(counts) if isinstance(op, While) else max(counts))
+    trips = (
+        op.most_trips if isinstance(op, AffineFor) else None if isinstance(op, For | While) else 1
+    )
     if trips is not None and (trips == 1 or trips * trip <= POLL_INTERVAL):
         return replace(op, regions=regions), trips * trip
     body = replace(regions[0], ops=(Poll((), (), trip), *regions[0].ops))
-    return replace(op, regions=(body,)), 1
+    return replace(op, regions=(body, *regions[1:])), 1

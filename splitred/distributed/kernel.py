@@ -26,7 +26,6 @@ from splitred.ir import (
     Extent,
     Extract,
     ExtractSlice,
-    For,
     GenericOp,
     If,
     Op,
@@ -104,7 +103,7 @@ class DaskKernel:
         if isinstance(op, ScalarOp) and not is_local:
             return [_scalar(op, operands)]
         is_view = type(op) in _VIEWS and not any(map(is_lazy, operands[1:]))
-        if isinstance(op, For | If) or not (is_local or is_view):
+        if op.regions or not (is_local or is_view):
             raise Refused(
                 "not-chunkable",
                 f"{op_name(op)} cannot run on chunks; only elementwise ops, reductions, reshapes"

@@ -1,7 +1,7 @@
 """In: operands and types. Out: ops, blocks and a `Program`, frozen and valid once constructed."""
 
 from splitred.ir.builder import Builder, Names
-from splitred.ir.control_ops import Call, For, Function, If, Opaque
+from splitred.ir.control_ops import Call, For, Function, If, Opaque, While
 from splitred.ir.core import Block, Op
 from splitred.ir.generic import GenericOp, IteratorType
 from splitred.ir.program import Program
@@ -44,6 +44,6 @@ __all__ = [
     "Assert", "Block", "Builder", "Call", "Cast", "CollapseShape", "Constant", "Empty",
     "ExpandShape", "Extent", "Extract", "ExtractSlice", "For", "Function", "GenericOp", "If",
     "Insert", "InsertSlice", "IteratorType", "LoopIndex", "Names", "Op", "Opaque", "Program",
-    "ScalarOp", "ScalarType", "Shape", "Size", "TensorType", "Type", "Value", "integer_type",
-    "scalar_type",
+    "ScalarOp", "ScalarType", "Shape", "Size", "TensorType", "Type", "Value", "While",
+    "integer_type", "scalar_type",
 ]  # fmt: skip

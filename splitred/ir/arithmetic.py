@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from splitred.errors import Trap
-from splitred.ir.types import E8M0, F32, F64, Array, ScalarType
+from splitred.ir.types import E8M0, F32, F64, Array, ScalarType, integer_type
 
 Function = Callable[..., Any]
 
@@ -52,10 +52,14 @@ def float_info(type_: ScalarType) -> Any:
 
 
 def to_bits(x: Array, type_: ScalarType) -> Array:
+    if type_.saturates:
+        return wrap(x.view(np.int8), integer_type(type_.bits))
     return x if type_.is_integer else x.view(f"i{x.itemsize}")
 
 
 def from_bits(bits: Array, type_: ScalarType) -> Array:
+    if type_.saturates:
+        bits = np.asarray(unsigned(bits, type_))
     return bits if type_.is_integer else bits.view(type_.dtype)
 
 
@@ -81,6 +85,8 @@ def round_to(x: Array, type_: ScalarType) -> Array:
         x = x.astype(np.float32)
     if type_ is E8M0 and x.dtype != type_.dtype:  # before 0.7, ml_dtypes rounds these up
         x = np.where((x > 0) & (x < 1.5 * 2.0**-127), 2.0**-127, x)
+    if type_.saturates and x.dtype != type_.dtype:  # ml_dtypes would go by a NaN's sign
+        x = np.where(np.isnan(x), 0, x)
     return x.astype(type_.dtype, copy=False)
 
 

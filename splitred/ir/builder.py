@@ -192,14 +192,26 @@ class Builder:
         result = self.value("element", tensor.type.element)
         return self.add(Extract((tensor, *map(self.index, indices)), (result,)))
 
-    def slice(self, tensor: Value, offsets: Sequence[Size], sizes: Sequence[Size]) -> Value:
+    def slice(
+        self,
+        tensor: Value,
+        offsets: Sequence[Size],
+        sizes: Sequence[Size],
+        dropped: int | None = None,
+    ) -> Value:
+        """The result lacks the axis `dropped`, whose size is 1."""
         operands = (tensor, *dynamic_part([*offsets, *sizes]))
-        results = self._tensor("slice", sizes, tensor.type.element)
+        kept = [size for axis, size in enumerate(sizes) if axis != dropped]
+        results = self._tensor("slice", kept, tensor.type.element)
         window = static_part(offsets), static_part(sizes), (1,) * len(sizes)
         return self.add(ExtractSlice(operands, results, *window))
 
-    def insert_slice(self, source: Value, whole: Value, offsets: Sequence[Size]) -> Value:
+    def insert_slice(
+        self, source: Value, whole: Value, offsets: Sequence[Size], dropped: int | None = None
+    ) -> Value:
+        """The source lacks the axis `dropped`."""
         sizes = self.sizes(source)
+        sizes = sizes if dropped is None else (*sizes[:dropped], 1, *sizes[dropped:])
         operands = (source, whole, *dynamic_part([*offsets, *sizes]))
         window = static_part(offsets), static_part(sizes), (1,) * len(sizes)
         return self.add(InsertSlice(operands, (self.value("inserted", whole.type),), *window))

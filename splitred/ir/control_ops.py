@@ -10,10 +10,12 @@ from splitred.ir.types import I1, ScalarType, Type, Value
 
 @dataclass(frozen=True, slots=True)
 class Function(Op):
-    """`func.func` with a body."""
+    """`func.func` or `util.func` with a body; or a constant global, whose body gives its value."""
 
     symbol: str
     is_public: bool = True
+    name: str = "func.func"
+    declared: tuple[Type, ...] = ()  # the tensor in each buffer view that it takes, if IREE says
 
     def __post_init__(self) -> None:
         require(len(self.regions) == 1 and not self.results, "a function has one region only")
@@ -29,9 +31,10 @@ class Function(Op):
 
 @dataclass(frozen=True, slots=True)
 class Call(Op):
-    """`func.call`."""
+    """`func.call`, `util.call`, or the load of a global."""
 
     callee: str
+    name: str = "func.call"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,20 @@ class For(Op):
 
 
 @dataclass(frozen=True, slots=True)
+class While(Op):
+    """`scf.while`. Its first region yields the condition, then the values that it passes on."""
+
+    def __post_init__(self) -> None:
+        require(len(self.regions) == 2, "scf.while has two regions")
+        before, after = self.regions
+        carried, passed = types_of(self.operands), types_of(self.results)
+        require_types("the arguments of scf.while's first region", before.args, carried)
+        require_types("the operands of scf.condition", before.yields, (I1, *passed))
+        require_types("the arguments of scf.while's second region", after.args, passed)
+        require_types("the values that scf.while yields", after.yields, carried)
+
+
+@dataclass(frozen=True, slots=True)
 class If(Op):
     """`scf.if`. Without an `else`, the second region is empty."""
 
@@ -78,3 +95,11 @@ class Opaque(Op):
     """
 
     name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ViewOp(Opaque):
+    """One of IREE's ops on a `!hal.buffer_view`, with only the operands that matter.
+
+    It imports or exports the first, or gives its extent along the axis in the second.
+    """

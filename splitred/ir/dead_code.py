@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from splitred.affine import AffineMap, Dim, Expr
-from splitred.ir import Block, For, GenericOp, If, Op
+from splitred.ir import Block, For, GenericOp, If, Op, While
 from splitred.ir.simplification import without_dead_ops
 from splitred.ir.traversal import accumulators_read, captured, has_effect, uses
 
@@ -16,7 +16,7 @@ def drop_dead(block: Block) -> Block:
     for op in reversed(block.ops):
         if not any(result.name in live for result in op.results) and not has_effect(op):
             continue
-        if isinstance(op, For | If):
+        if isinstance(op, For | While | If):
             op = replace(op, regions=tuple(map(drop_dead, op.regions)))
         elif isinstance(op, GenericOp) and not has_effect(op):
             op = _narrowed(op, [n for n, result in enumerate(op.results) if result.name in live])

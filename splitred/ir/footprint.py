@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from splitred.affine import Dim, Expr, as_expr, linear_form
 from splitred.affine.row_major import flat_index
 from splitred.forking import cached_property
-from splitred.ir import INDEX, Block, Builder, For, If, ScalarOp, Size, Value
+from splitred.ir import INDEX, Block, Builder, For, If, ScalarOp, Size, Value, While
 from splitred.ir.draft import Draft, Operand
 from splitred.ir.traversal import captured, walk
 
@@ -100,7 +100,7 @@ class Footprint:
     @property
     def has_branches(self) -> bool:
         """Lanes would diverge at them."""
-        return any(isinstance(op, For | If) for op in self.body.ops)
+        return any(isinstance(op, For | While | If) for op in self.body.ops)
 
     @property
     def is_scan(self) -> bool:

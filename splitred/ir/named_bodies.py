@@ -101,6 +101,10 @@ def elementwise(function: str, w: BodyWriter, *args: Value) -> Value:
     return w.apply(function, *args[:-1])
 
 
+def converted_elementwise(function: str, w: BodyWriter, *args: Value) -> Value:
+    return w.apply(function, *map(w.cast, args[:-1]))
+
+
 def multiply_add(w: BodyWriter, a: Value, b: Value, total: Value) -> Value:
     return w.apply("add", total, w.apply("mul", w.cast(a), w.cast(b)))
 

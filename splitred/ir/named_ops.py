@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from splitred.affine import AffineMap, Dim
@@ -28,6 +28,7 @@ class NamedOptions:
     dimensions: tuple[int, ...] | None = None
     cast: str | None = None  # "cast_signed" or "cast_unsigned"
     kind: str | None = None  # the function of linalg.elementwise
+    fun: str | None = None  # that of linalg.elemwise_unary and linalg.elemwise_binary
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +55,12 @@ def expand_named(
     name: str, operand_types: Sequence[Type], num_inputs: int, options: NamedOptions, names: Names
 ) -> NamedForm:
     """What `--linalg-generalize-named-ops` gives. `GenericOp` checks the extents."""
-    require(name in NAMED_OPS, f"{name} is not a named Linalg op")
+    require(name in _ANY_RELEASE, f"{name} is not a named Linalg op")
     for type_ in operand_types:
         if not type_.element.is_modelled:
             raise Unsupported(f"{name} on elements of type {type_.element} is not supported")
     try:
-        row = NAMED_OPS[name](options)
+        row = _ANY_RELEASE[name](options)
         _check_operands(row, operand_types, num_inputs)
         maps, iterator_types = _nest(name, tuple([len(t.shape) for t in operand_types]), options)
         return NamedForm(maps, iterator_types, _body(row, operand_types, options, names))
@@ -80,7 +81,7 @@ def _check_operands(row: NamedDef, types: Sequence[Type], num_inputs: int) -> No
 
 @lru_cache(maxsize=1024)
 def _nest(name: str, ranks: Ranks, options: NamedOptions) -> Nest:
-    maps, iterator_types = NAMED_OPS[name](options).nest(ranks, options)
+    maps, iterator_types = _ANY_RELEASE[name](options).nest(ranks, options)
     for n, (indexing, rank) in enumerate(zip(maps, ranks)):
         expected = len(indexing.results)
         require(rank == expected, f"operand {n} should have rank {expected}, not {rank}")
@@ -218,6 +219,13 @@ def _elementwise_row(options: NamedOptions) -> NamedDef:
     return _function(_elementwise, options.kind)
 
 
+def _elemwise_row(functions: Collection[str], default: str, options: NamedOptions) -> NamedDef:
+    function = options.fun or default
+    require(function in functions, f"`fun` should be one of {', '.join(functions)}")
+    body = partial(bodies.converted_elementwise, function)
+    return NamedDef(_pointwise, body, bodies.ARITIES[function], cast=None)
+
+
 _MATMUL = layouts.contraction("mnk", "mk,kn->mn")
 _BATCH_MATMUL = layouts.contraction("bmnk", "bmk,bkn->bmn")
 _BATCH_REMAPPINGS = ("bkm mk bk k", "bnk kn bk k", "")
@@ -302,3 +310,20 @@ NAMED_OPS: dict[str, Callable[[NamedOptions], NamedDef]] = {
     **{f"linalg.{name}": _always(row) for name, row in _ROWS.items()},
     "linalg.elementwise": _elementwise_row,
 }
+
+
+def _old_product(loops: str, equation: str, cast: str | None) -> Callable[[NamedOptions], NamedDef]:
+    return _always(replace(_product(layouts.contraction(loops, equation)), cast=cast))
+
+
+# Those that MLIR 22 no longer has.
+REMOVED_OPS: dict[str, Callable[[NamedOptions], NamedDef]] = {
+    "linalg.matmul_unsigned": _old_product("mnk", "mk,kn->mn", "cast_unsigned"),
+    "linalg.matmul_transpose_a": _old_product("mnk", "km,kn->mn", None),
+    "linalg.matmul_transpose_b": _old_product("mnk", "mk,nk->mn", None),
+    "linalg.batch_matmul_transpose_a": _old_product("bmnk", "bkm,bkn->bmn", "cast_signed"),
+    "linalg.batch_matmul_transpose_b": _old_product("bmnk", "bmk,bnk->bmn", "cast_signed"),
+    "linalg.elemwise_unary": partial(_elemwise_row, bodies.UNARY, "exp"),
+    "linalg.elemwise_binary": partial(_elemwise_row, bodies.BINARY, "add"),
+}
+_ANY_RELEASE = NAMED_OPS | REMOVED_OPS

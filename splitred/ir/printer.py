@@ -11,7 +11,7 @@ import numpy as np
 from splitred.affine import AffineMap
 from splitred.float_mode import ieee_mode
 from splitred.ir.arithmetic import to_bits, unsigned
-from splitred.ir.control_ops import Call, For, Function, If, Opaque
+from splitred.ir.control_ops import Call, For, Function, If, Opaque, ViewOp, While
 from splitred.ir.core import IMPLIED, Block, Op
 from splitred.ir.generic import GenericOp
 from splitred.ir.scalar_ops import FLAG_NAMES, AffineApply, Assert, Constant, LoopIndex, ScalarOp
@@ -39,7 +39,8 @@ def print_ops(ops: Iterable[Op], indent: str = "") -> Iterator[str]:
     for op in ops:
         if op.spelling == IMPLIED:
             if isinstance(op, For):  # an inner loop of scf.forall holds ops that the text shows
-                yield from print_ops(op.body.ops, indent)
+                shown = (x for x in op.body.ops if x.place is not op.place or x.spelling == IMPLIED)
+                yield from print_ops(shown, indent)
             continue
         lead = f"\n{indent}" if op.lead is None else op.lead
         if "\n" in lead:
@@ -60,11 +61,9 @@ def op_text(op: Op) -> str:
 
 def op_name(op: Op) -> str:
     """As MLIR names it, for messages and for matching."""
-    if isinstance(op, ScalarOp | GenericOp | Opaque):
+    if isinstance(op, ScalarOp | GenericOp | Opaque | Function | Call):
         return op.name
-    return (
-        "func.func" if isinstance(op, Function) else SYNTAX[type(op)](op).split()[0].split("(")[0]
-    )
+    return SYNTAX[type(op)](op).split()[0].split("(")[0]
 
 
 def commas(items: Iterable[object]) -> str:
@@ -180,7 +179,9 @@ def _dense(op: Constant) -> str:
     element = op.result.type.element
     if not op.elements.size:
         return ""
-    if element.bits != 8 * element.dtype.itemsize:  # MLIR's raw layout differs from NumPy's
+    if (
+        element.is_integer and element.bits != 8 * element.dtype.itemsize
+    ):  # MLIR's raw layout differs from NumPy's
         return str(op.array.tolist()).lower()
     return f'"0x{op.elements.tobytes().hex().upper()}"'
 
@@ -228,6 +229,21 @@ def _for(op: For) -> str:
     return f"{head} {region(op.body, 'scf.yield')}"
 
 
+def _while(op: While) -> str:
+    before, after = op.regions
+    pairs = commas(f"{arg} = {init}" for arg, init in zip(before.args, op.operands))
+    test = region(Block((), before.ops, before.yields[1:]), f"scf.condition({before.yields[0]})")
+    body = region(after, "scf.yield", f"\n^bb0({_arguments(after.args)}):")
+    return f"scf.while ({pairs}) : ({_types(op.operands)}){_arrow(op.results)} {test} do {body}"
+
+
+def _call(op: Call) -> str:
+    if not op.name.endswith(".call"):
+        return f"{op.name} {symbol(op.callee)} : {op.result.type}"
+    signature = f"({_types(op.operands)}){_arrow(op.results)}"
+    return f"{op.name} {symbol(op.callee)}({commas(op.operands)}) : {signature}"
+
+
 def _if(op: If) -> str:
     results = f" -> ({_types(op.results)})" if op.results else ""
     branches = " else ".join(region(branch, "scf.yield") for branch in op.regions)
@@ -236,7 +252,8 @@ def _if(op: If) -> str:
 
 def _function(op: Function) -> str:
     head = f"{'' if op.is_public else 'private '}{symbol(op.symbol)}({_arguments(op.body.args)})"
-    return f"func.func {head}{_arrow(op.body.yields)} {region(op.body, 'return')}"
+    name, last = ("util.func", "util.return") if op.name == "util.func" else ("func.func", "return")
+    return f"{name} {head}{_arrow(op.body.yields)} {region(op.body, last)}"
 
 
 # The loop layer adds its own ops.
@@ -246,15 +263,13 @@ SYNTAX: dict[type[Op], Callable[[Any], str]] = {
     GenericOp: _generic,
     AffineApply: _apply,
     For: _for,
+    While: _while,
     If: _if,
     Function: _function,
-    Opaque: lambda op: "".join(print_ops([op])).strip(),
+    **dict.fromkeys((Opaque, ViewOp), lambda op: "".join(print_ops([op])).strip()),
     LoopIndex: lambda op: f"linalg.index {op.dim} : index",
     Assert: lambda op: f"cf.assert {op.operands[0]}, {quoted(op.message)}",
-    Call: lambda op: (
-        f"func.call {symbol(op.callee)}({commas(op.operands)})"
-        f" : ({_types(op.operands)}){_arrow(op.results)}"
-    ),
+    Call: _call,
     Empty: lambda op: (
         f"{'bufferization.alloc_tensor' if op.alloc else 'tensor.empty'}({commas(op.operands)})"
         f" : {op.result.type}"

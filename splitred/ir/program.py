@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from splitred.errors import BadArgument, InvalidProgram, Unsupported
 from splitred.forking import cached_property
+from splitred.ir.abi import is_handle
 from splitred.ir.control_ops import Call, Function, Opaque
 from splitred.ir.core import Block, Op, types_of
 from splitred.ir.generic import GenericOp
+from splitred.ir.inlining import inlined
 from splitred.ir.printer import print_ops
 from splitred.ir.traversal import walk
 
@@ -34,31 +36,55 @@ class Program:
         return Program(Block((), (Function((), (), symbol, regions=(body,), lead=""),), ()))
 
     @cached_property
-    def functions(self) -> Mapping[str, Function]:
-        found: dict[str, Function] = {}
+    def _symbols(self) -> Mapping[str, Sequence[Function]]:
+        """With the constant globals. Only IREE's ops can share a name, in separate modules."""
+        found: dict[str, list[Function]] = {}
         for function in _functions(self.top):
-            found.setdefault(function.symbol, function)
+            found.setdefault(function.symbol, []).append(function)
         return found
 
     @cached_property
+    def functions(self) -> Mapping[str, Function]:
+        return {
+            name: own for name, (own, *_) in self._symbols.items() if own.name.endswith(".func")
+        }
+
+    def _only(self, symbol: str) -> Function:
+        first, *others = self._symbols[symbol]
+        if others:
+            raise Unsupported(f"cannot tell which @{symbol} to execute", others[0].place)
+        return first
+
+    @cached_property
     def function(self) -> Function:
-        """The entry: the one named when loading, else `@main`, else the only public function."""
-        public = [name for name, function in self.functions.items() if function.is_public]
+        """The entry: the one named when loading, else `@main`, else the only public function.
+
+        One that takes or returns IREE's buffer views is given as a function of their tensors.
+        """
+        entry = self._entry()
+        if not any(map(is_handle, entry.arg_types + entry.result_types)):
+            return entry
+        return replace(entry, regions=(inlined(entry, self.callee),))
+
+    def _entry(self) -> Function:
         if self.entry or "main" in self.functions:
-            return self.functions[self.entry or "main"]
-        if len(public or self.functions) == 1:
-            return self.functions[next(iter(public or self.functions))]
+            return self._only(self.entry or "main")
+        public = [function for function in self.functions.values() if function.is_public]
+        choices = public or list(self.functions.values())
+        for found in (choices, [function for function in choices if function.name == "func.func"]):
+            if len(found) == 1:
+                return self._only(found[0].symbol)
         if self.functions:
             raise BadArgument(f"name the entry function; {self._choices()}")
         for op in walk(self.top.ops):
             if isinstance(op, Opaque) and op.regions and op.name != MODULE:
-                raise Unsupported(f"cannot execute {op.name}; only func.func can run", op.place)
+                raise Unsupported(f"cannot execute {op.name}, and found no function", op.place)
         raise BadArgument("the program has no function to run")
 
-    def callee(self, call: Call) -> Function:
-        function = self.functions.get(call.callee)
-        if function is None:
-            raise Unsupported(f"cannot execute @{call.callee}, which has no body", call.place)
+    def callee(self, call: Call) -> Function | None:
+        if call.callee not in self._symbols:
+            return None
+        function = self._only(call.callee)
         signature = types_of(call.operands), types_of(call.results)
         if signature != (function.arg_types, function.result_types):
             raise InvalidProgram(f"the call's types are not those of @{call.callee}", call.place)

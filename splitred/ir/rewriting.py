@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from splitred.ir.builder import Builder
-from splitred.ir.control_ops import For, If
+from splitred.ir.control_ops import For, If, While
 from splitred.ir.copier import Copier
-from splitred.ir.core import Block, Op, spell
+from splitred.ir.core import IMPLIED, Block, Op, spell
 from splitred.ir.generic import GenericOp
 from splitred.ir.types import Value
 
@@ -31,7 +31,7 @@ def replace_ops(block: Block, rewrite: Callable[[Op], Sequence[Op] | None]) -> B
         new = rewrite(op)
         if new is None:
             ops.append(_with_regions(op, tuple(replace_ops(r, rewrite) for r in op.regions)))
-            if ops[-1] is not op and isinstance(op, GenericOp):  # its text includes its body
+            if ops[-1] is not op and _hides_its_body(op):
                 stale.add(id(op.place))
         else:
             stale.add(id(op.place))
@@ -40,6 +40,14 @@ def replace_ops(block: Block, rewrite: Callable[[Op], Sequence[Op] | None]) -> B
         return block
     fresh = [replace(op) if op.spelling is not None and id(op.place) in stale else op for op in ops]
     return Block(block.args, tuple(fresh), block.yields)
+
+
+def _hides_its_body(op: Op) -> bool:
+    """Whether one text stands for the op and for what it holds, as for the loop of a top-k."""
+    return isinstance(op, GenericOp) or (
+        op.spelling == IMPLIED
+        and any(isinstance(inner, GenericOp) and inner.place is op.place for inner in op.body.ops)
+    )
 
 
 def _with_regions(op: Op, regions: tuple[Block, ...]) -> Op:
@@ -73,7 +81,11 @@ class _Rebuilder(Copier):
     visit: Visit
 
     def rewrite(self, b: Builder, op: Op) -> Sequence[Value]:
-        new = self.copy(b, op, "loop") if isinstance(op, For | If) else self.verbatim.copy(b, op)
+        new = (
+            self.copy(b, op, "loop")
+            if isinstance(op, For | While | If)
+            else self.verbatim.copy(b, op)
+        )
         if (results := self.visit(b, op, new)) is not None:
             return results
         b.keep(new)

@@ -216,6 +216,11 @@ def _copysign(*types: ScalarType) -> Function:
     return _in_double(np.copysign)(*types) if types[0].bits == 8 else np.copysign
 
 
+def _quotient(*types: ScalarType) -> Function:
+    """A type without NaN takes 0 for it, which only `round_to` sees to."""
+    return _in_double(np.divide)(*types) if types[0].saturates else np.divide
+
+
 def _is_normal(t: ScalarType, _: ScalarType) -> Function:
     return lambda x: np.isfinite(x) & (np.abs(x) >= arith.float_info(t).smallest_normal)
 
@@ -281,7 +286,7 @@ SCALAR_OPS: dict[str, ScalarDef] = {
     "arith.addf": _float(sig.FLOAT_2, _as_is(np.add), _binary("fadd")),
     "arith.subf": _float(sig.FLOAT_2, _as_is(np.subtract), _binary("fsub")),
     "arith.mulf": _float(sig.FLOAT_2, _as_is(np.multiply), _binary("fmul")),
-    "arith.divf": _float(sig.FLOAT_2, _as_is(np.divide), _binary("fdiv")),
+    "arith.divf": _float(sig.FLOAT_2, _quotient, _binary("fdiv")),
     "arith.remf": _float(sig.FLOAT_2, _in_double(np.fmod), libm="fmod"),
     "arith.negf": _float(sig.FLOAT_1, _as_is(np.negative), "fneg {t} {0}"),
     "arith.maximumf": _extremum(largest=True, nan_wins=True),

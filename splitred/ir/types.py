@@ -55,6 +55,11 @@ class ScalarType:
         return self.kind != "foreign"
 
     @property
+    def saturates(self) -> bool:
+        """Whether it is a float without infinity or NaN. It fills only the low bits of a byte."""
+        return self.kind == "float" and self.bits < 8
+
+    @property
     def part(self) -> ScalarType:
         """The type of a complex number's real part; any other type is its own part."""
         return scalar_type(f"f{self.bits // 2}") if self.kind == "complex" else self
@@ -69,10 +74,12 @@ class ScalarType:
         return scalar_type, (self.name,)
 
 
-_F8_FORMATS = "E3M4", "E4M3", "E4M3B11FNUZ", "E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU"
-_OF_ML_DTYPES = {f"f8{name}": f"float8_{name.lower()}" for name in _F8_FORMATS} | {
-    "bf16": "bfloat16"
-}
+_SMALL_FLOATS = """
+    f8E3M4 f8E4M3 f8E4M3B11FNUZ f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ f8E8M0FNU
+    f6E2M3FN f6E3M2FN f4E2M1FN
+"""
+_OF_ML_DTYPES = {name: f"float{name[1]}_{name[2:].lower()}" for name in _SMALL_FLOATS.split()}
+_OF_ML_DTYPES["bf16"] = "bfloat16"
 _FLOATS = {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)} | _OF_ML_DTYPES
 _COMPLEXES = {"complex<f32>": "complex64", "complex<f64>": "complex128"}
 _BY_DTYPE = {dtype: name for name, dtype in (_FLOATS | _COMPLEXES | {"i1": "bool"}).items()}

@@ -77,7 +77,9 @@ def parse_attribute(cursor: Cursor) -> object:
     raise cursor.expected("an attribute")
 
 
-def parse_dictionary(cursor: Cursor, texts: dict[str, str] | None = None) -> dict[str, object]:
+def parse_dictionary(
+    cursor: Cursor, texts: dict[str, str] | None = None, opener: str = "{"
+) -> dict[str, object]:
     """`{a = 1, b}`. `texts` learns how each value is spelt."""
     entries: dict[str, object] = {}
 
@@ -91,7 +93,7 @@ def parse_dictionary(cursor: Cursor, texts: dict[str, str] | None = None) -> dic
         if texts is not None:
             texts[key] = cursor.text_since(at + 2) if has_value else "unit"
 
-    cursor.bracketed("{", entry)
+    cursor.bracketed(opener, entry)
     return entries
 
 

@@ -138,6 +138,8 @@ def _stored(raw: bytes, counts: tuple[int, ...], element: ScalarType) -> bytes:
     )
     if element.bits == 8 * element.dtype.itemsize:
         return raw
+    if element.saturates:
+        return from_bits(np.frombuffer(raw, np.uint8), element).tobytes()
     wide = np.zeros((len(raw) // size, element.dtype.itemsize), np.uint8)
     wide[:, :size] = np.frombuffer(raw, np.uint8).reshape(-1, size)
     return wrap(wide.view(f"<u{element.dtype.itemsize}"), element).tobytes()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 
 from splitred.errors import Error, InvalidProgram
 from splitred.ir import INDEX, Builder, Names, Op, Opaque, Program, Type, Value
@@ -10,18 +11,19 @@ from splitred.ir.core import IMPLIED, spell
 from splitred.ir.named_ops import NamedForm
 from splitred.ir.program import MODULE
 from splitred.parser.attributes import parse_attribute, parse_dictionary
-from splitred.parser.dialects import OPS, SHORT_NAMES
+from splitred.parser.dialects import OLD_NAMES, OPS, SHORT_NAMES
 from splitred.parser.lexer import Cursor, has_sigil, is_word
 from splitred.parser.literals import find_resources
-from splitred.parser.record import OpDef, Record, Region
+from splitred.parser.record import SEGMENTS, OpDef, Record, Region
 from splitred.parser.scope import Scope, Visibility
 from splitred.parser.symbols import SEVERAL_DUMPS, Symbols
 from splitred.parser.types import UNKNOWN, parse_function_type, parse_type
-from splitred.parser.unknown import read_unknown
+from splitred.parser.unknown import is_at_end, read_unknown
 
 MAX_UNKNOWN_RESULTS = 4096  # `%r:N` of an unknown op has no N types in the text to vouch for it
 
 Argument = tuple[int, Type]  # the position of its name among the tokens, and its type
+Group = tuple[int, int]  # of results: the position of their name, and their number
 
 
 class Reader(Cursor):
@@ -35,7 +37,9 @@ class Reader(Cursor):
         self.names = Names(t[1:].partition("#")[0] for t in set(self.tokens) if t[:1] == "%")
         self.named_forms: dict[Hashable, NamedForm] = {}
         self.constant_data: dict[Hashable, bytes | None] = {}
-        self.owners = [MODULE]  # the names of the ops whose regions are open
+        self.owners = [MODULE]  # the names of the ops whose regions are open; "" for an unknown one
+        self.listed: dict[str, tuple[Value, ...]] = {}  # each `from_elements` and its elements
+        self._misread: set[int] = set()  # the first tokens of the ops whose rows have failed
 
     def program(self, entry: str | None) -> Program:
         top = Region((), [], [0])
@@ -84,6 +88,29 @@ class Reader(Cursor):
         self.expect(":")
         return self.uses(names, self.separated(parse_type))
 
+    def operand_group(self, keyword: str) -> tuple[Value, ...]:
+        """`ins(%a : f32)`, if it is next."""
+        if not self.accept(keyword):
+            return ()
+        self.expect("(")
+        values = self.typed_uses()
+        self.expect(")")
+        return values
+
+    def assignments(self, record: Record, *names: str) -> None:
+        """`name = attribute`, for each of the names that is next."""
+        for name in names:
+            if self.accept(name):
+                self.expect("=")
+                record.attributes[name] = parse_attribute(self)
+
+    def typed_call(self, record: Record, names: Sequence[int]) -> None:
+        """`{attributes} : (f32, f32) -> f32`, after the names of the operands."""
+        self.attributes(record)
+        self.expect(":")
+        inputs, record.result_types = parse_function_type(self)
+        record.operands = self.uses(names, inputs)
+
     def argument(self) -> Argument:
         """`%a: f32`, with any attributes and location."""
         name = self.name()
@@ -103,17 +130,20 @@ class Reader(Cursor):
             record.attributes.update(parse_dictionary(self, record.attribute_texts))
 
     def properties(self, record: Record) -> None:
-        if self.accept("<"):
+        """`<{a = 1}>` or, after MLIR 22, `<a = 1>`, if one is next."""
+        if self.token == "<" and self.tokens[self.at + 1] != "{":
+            record.attributes.update(parse_dictionary(self, opener="<"))
+        elif self.accept("<"):
             record.attributes.update(parse_dictionary(self))
             self.expect(">")
 
     def region(self, record: Record, args: Sequence[Argument] = ()) -> None:
         """Read a region into the record. `args` are those that the op's own syntax declares."""
-        definition, opener = OPS.get(record.name), self.at
+        definition, opener = record.definition, self.at
         self.expect("{")
         self.descend()
         self.scope.enter(definition.visibility if definition else Visibility.UNKNOWN)
-        self.owners.append(record.name)
+        self.owners.append(record.name if definition else "")
         values, functions = self._define_arguments(args), self.symbols.defined
         if definition is None:
             self.scope.release()  # the arguments are a guess, so the region may define them again
@@ -172,7 +202,7 @@ class Reader(Cursor):
             self.known[name] = parse_attribute(self) if name[0] == "#" else parse_type(self)
         self._append(top, first, [Opaque((), (), name)])
 
-    def _result_group(self) -> tuple[int, int]:
+    def _result_group(self) -> Group:
         name = self.name()
         count = self.integer() if self.accept(":") else 1
         if count < 1:
@@ -180,50 +210,79 @@ class Reader(Cursor):
         return name, count
 
     def _op(self, region: Region) -> None:
-        first = self.at
-        groups = []
+        first, groups = self.at, []
         if self.tokens[first][0] == "%":
             groups = self.separated(Reader._result_group)
             self.expect("=")
-        record = self._record()
-        self.skip_location()
-        definition = OPS.get(record.name)
-        if groups or record.result_types:
-            self._define_results(record, groups, first)
-        if definition and definition.owner:
-            self._check_position(definition, record)
-        ops = self.build(definition, record)
+        record = self._record(first)
+        if record.definition and record.definition.varies:
+            record, ops = self._attempt(record, groups, first)
+        else:
+            ops = self._read(record, groups, first)
+        done = 0
+        for at, count in groups:
+            self._define(at, record.results[done : (done := done + count)])
         if ops is None:
             blocks = tuple([inner.block() for inner in record.regions])
             ops = [Opaque(record.operands, record.results, record.name, regions=blocks)]
-        elif not (definition and definition.is_container):
+        elif not (record.definition and record.definition.is_container):
             record.regions.clear()
         self._append(region, first, ops, record)
 
+    def _record(self, first: int) -> Record:
+        """For the op whose name is next."""
+        name = self.tokens[self.at]
+        if name[:1] == '"':
+            name = self.string()
+            self.at -= 1
+        else:
+            name = SHORT_NAMES.get(name, name)
+        if first in self._misread:
+            return Record(name, self.place())
+        return Record(OLD_NAMES.get(name, name), self.place(), definition=OPS.get(name))
+
+    def _read(self, record: Record, groups: list[Group], first: int) -> Sequence[Op] | None:
+        token, definition = self.tokens[self.at], record.definition
+        if token[:1] == '"':
+            self._generic_syntax(record)
+        elif definition:
+            self.at += 1
+            definition.syntax(self, record)
+        elif is_word(token) and ("." in record.name or "" in self.owners):
+            read_unknown(self, record)
+        else:
+            raise self.expected("an op, such as `linalg.generic`")
+        self.skip_location()
+        if groups or record.result_types:
+            self._name_results(record, groups, first)
+        if definition and definition.owner:
+            self._check_position(definition, record)
+        return self.build(definition, record)
+
+    def _attempt(
+        self, record: Record, groups: list[Group], first: int
+    ) -> tuple[Record, Sequence[Op] | None]:
+        """Read an op that varies: by its row if that models all of its text, or else as unknown."""
+        start = self.at, self.depth, self.owners[:], self.symbols.defined
+        assert record.definition
+        with suppress(Error):
+            ops = self._read(record, groups, first)
+            if (ops or not record.definition.build) and is_at_end(self, record, True):
+                return record, ops
+        self.at, self.depth, self.owners, self.symbols.defined = start
+        self.scope.return_to(len(self.owners) - 1)
+        self._misread.add(first)  # or the attempts of nested ops would multiply
+        return (record := self._record(first)), self._read(record, groups, first)
+
     def _check_position(self, definition: OpDef, record: Record) -> None:
         owner = self.owners[-1]
-        if owner in OPS and not owner.startswith(definition.owner):
+        if owner and not owner.startswith(definition.owner):
             raise InvalidProgram(f"{record.name} cannot be directly in {owner}", record.place)
         if definition.is_terminator and self.token[:1] not in ("}", "^", ""):
             raise self.expected(f"the end of the block after {record.name}")
 
-    def _record(self) -> Record:
-        token, place = self.tokens[self.at], self.place()
-        if token[:1] == '"':
-            record = Record(self.string(), place)
-            self._generic_syntax(record)
-            return record
-        record = Record(SHORT_NAMES.get(token, token), place)
-        if definition := OPS.get(record.name):
-            self.at += 1
-            definition.syntax(self, record)
-        elif is_word(token) and ("." in record.name or not OPS.keys() >= set(self.owners)):
-            read_unknown(self, record)
-        else:
-            raise self.expected("an op, such as `linalg.generic`")
-        return record
-
     def _generic_syntax(self, record: Record) -> None:
+        self.at += 1
         names = self.bracketed("(", Reader.name)
         if self.token == "[":  # successors
             self.skip_brackets()
@@ -231,12 +290,12 @@ class Reader(Cursor):
         if self.accept("("):
             self.separated(lambda _: self.region(record))
             self.expect(")")
-        self.attributes(record)
-        self.expect(":")
-        inputs, record.result_types = parse_function_type(self)
-        record.operands = self.uses(names, inputs)
+        self.typed_call(record, names)
+        if "operand_segment_sizes" in record.attributes:  # until MLIR 17
+            record.attributes[SEGMENTS] = record.attributes.pop("operand_segment_sizes")
+            record.attribute_texts.pop("operand_segment_sizes", None)
 
-    def _define_results(self, record: Record, groups: list[tuple[int, int]], first: int) -> None:
+    def _name_results(self, record: Record, groups: list[Group], first: int) -> None:
         total, types = sum([count for _, count in groups]), record.result_types
         if types is None:
             if total > MAX_UNKNOWN_RESULTS:
@@ -252,7 +311,6 @@ class Reader(Cursor):
             stem, done = self.tokens[at][1:], len(results)
             names = [stem] if count == 1 else [f"{stem}#{n}" for n in range(count)]
             results += map(Value, names, types[done : done + count])
-            self._define(at, tuple(results[done:]))
         record.results = tuple(results)
 
     def build(self, definition: OpDef | None, record: Record) -> Sequence[Op] | None:

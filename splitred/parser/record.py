@@ -69,6 +69,7 @@ class Record:
     attributes: dict[str, object] = field(default_factory=dict)
     attribute_texts: dict[str, str] = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
+    definition: OpDef | None = None  # None while it is read as an unknown op
 
     def fault(self, message: str) -> InvalidProgram:
         return InvalidProgram(f"{self.name} {message}")
@@ -134,6 +135,9 @@ class OpDef:
     `syntax` reads the custom form, after the name, into the record. `build` gives the ops that the
     record means, or `None` to leave it `Opaque`; so does any type that is not modelled, unless
     the op `takes_any_type`. If it `is_container`, transforms may rewrite the ops in its regions.
+
+    An op that `varies` belongs to another project or release, so that no text of it is known to be
+    wrong. Where its row fails, it is read again as an unknown op.
     """
 
     syntax: Syntax
@@ -143,3 +147,4 @@ class OpDef:
     is_terminator: bool = False
     owner: str = ""  # how the name of the op that holds it starts
     visibility: Visibility = Visibility.NESTED
+    varies: bool = False

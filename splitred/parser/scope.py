@@ -42,6 +42,10 @@ class Scope:
         del self._undo[mark:]
         self._values, self._reserved = values, reserved
 
+    def return_to(self, depth: int) -> None:
+        while len(self._outer) > depth:
+            self.leave()
+
     def release(self) -> None:
         """Let the names that were defined so far be shadowed."""
         self._reserved = set()

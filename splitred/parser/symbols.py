@@ -19,7 +19,7 @@ class Symbols:
         self._signatures.setdefault(symbol, set()).add(signature)
 
     def define(self, symbol: str, place: Place) -> None:
-        if first := self.defined.get(symbol):
+        if (first := self.defined.get(symbol)) and first.offset != place.offset:  # or read again
             raise InvalidProgram(
                 f"@{symbol} is defined twice, first on line {first.line}; {SEVERAL_DUMPS}"
             )

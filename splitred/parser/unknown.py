@@ -21,13 +21,13 @@ _ENDINGS = frozenset([":", "->", "=>", ")", "]", "}", ">"])
 
 
 def read_unknown(reader: Reader, record: Record) -> None:
-    operands: dict[Value, None] = {}
+    operands: list[Value] = []
     introduced: dict[str, int] = {}  # names that the next region may know as arguments
     brackets: list[int] = []
     has_ending = False  # whether it has had a type, a region or a list; nearly every op ends so
     record.result_types = None
     reader.at += 1
-    while brackets or not _ends(reader, record, has_ending):
+    while brackets or not is_at_end(reader, record, has_ending):
         at, token = reader.at, reader.token
         if token == "{" and _opens_region(reader, at + 1):
             reader.region(record, [(name, UNKNOWN) for name in introduced.values()])
@@ -36,7 +36,7 @@ def read_unknown(reader: Reader, record: Record) -> None:
         if has_sigil(token, "%"):
             value = reader.scope.find(token)
             if value:
-                operands[value] = None
+                operands.append(value)
             # `%x: type` and `%x = %init` may hide an outer value of another type.
             if "#" not in token and (value is None or reader.tokens[at + 1] in (":", "=")):
                 introduced[token] = at
@@ -46,7 +46,7 @@ def read_unknown(reader: Reader, record: Record) -> None:
     record.operands = tuple(operands)
 
 
-def _ends(reader: Reader, record: Record, has_ending: bool) -> bool:
+def is_at_end(reader: Reader, record: Record, has_ending: bool) -> bool:
     """Whether the next token belongs to what follows the op."""
     tokens, at = reader.tokens, reader.at
     token = tokens[at]

@@ -9,7 +9,7 @@ import numpy as np
 
 from splitred.errors import BadArgument, Unsupported
 from splitred.ir import Array, Function, ScalarType, Type
-from splitred.ir.arithmetic import integer_range, round_to, wrap
+from splitred.ir.arithmetic import from_bits, integer_range, round_to, wrap
 from splitred.ir.types import shapes_agree, type_of_dtype
 from splitred.reference.arrays import as_array
 
@@ -56,6 +56,8 @@ def checked_argument(position: int, value: Any, type_: Type) -> Array:
         array = array.astype(array.dtype.newbyteorder())
     require_fit(position, array.dtype, array.shape, type_)
     array = array.view(element.dtype) if array.dtype.kind == "u" else array
+    if element.saturates:  # as in native code, the spare bits do not count
+        return from_bits(array.view(np.uint8), element)
     is_odd_width = element.is_integer and 1 < element.bits < 8 * array.itemsize
     return wrap(array, element) if is_odd_width else array
 

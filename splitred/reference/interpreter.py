@@ -6,13 +6,14 @@ be taken through a slow op together.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from splitred.errors import Error, Unsupported
+from splitred.errors import Error
 from splitred.float_mode import ieee_mode
 from splitred.ir import (
     Array,
@@ -27,12 +28,15 @@ from splitred.ir import (
     Opaque,
     Program,
     ScalarType,
+    While,
 )
 from splitred.ir.arithmetic import wrap
-from splitred.ir.inlining import inline_calls
+from splitred.ir.inlining import inlined, require_executable
 from splitred.ir.program import require_program
 from splitred.ir.traversal import uses, walk
+from splitred.limits import MAX_PROBE_TRIPS
 from splitred.reference.arguments import Results, as_results, checked_arguments
+from splitred.reference.endless import MOST_TRIPS, Watch
 from splitred.reference.generic import Nest, execute
 from splitred.reference.races import Writers
 from splitred.reference.scalars import Environment, evaluate, loop_bounds
@@ -59,7 +63,7 @@ def run(program: Program, *arrays: Any) -> Results:
     Loops run in lexicographic order, and every scalar op rounds or wraps to its type.
     Returns one array, or a tuple for several results.
     """
-    (outcome,) = run_many(program, [arrays])
+    (outcome,) = run_many(program, [arrays], most_trips=math.inf)
     if isinstance(outcome, Error):
         raise outcome
     return as_results(outcome)
@@ -73,40 +77,38 @@ def run_many(
     meter: Meter | None = None,
     *,
     finds_races: bool = False,
+    most_trips: float = MAX_PROBE_TRIPS,
 ) -> list[Outcome]:
     """The results or the error for each argument list. Empty tensors are filled with `junk`.
 
     With `finds_races`, a run fails if two iterations of an `scf.forall` write the same element.
+    It also fails if an `scf.while` takes more than `most_trips`.
     """
     body = executable_body(program)
     arguments = [checked_arguments(program.function, arrays) for arrays in batch]
     interpreter = _Interpreter(Memory(junk), meter or Meter(), finds_races)
-    with np.errstate(all="ignore"):
-        return interpreter.finish([interpreter.main(body, arrays) for arrays in arguments])
+    earlier = MOST_TRIPS.set(most_trips)
+    try:
+        with np.errstate(all="ignore"):
+            return interpreter.finish([interpreter.main(body, arrays) for arrays in arguments])
+    finally:
+        MOST_TRIPS.reset(earlier)
 
 
 def executable_body(program: Program) -> Block:
     """The entry's body with calls inlined, once nothing in it is beyond the model."""
     require_program(program)
-    body = program.function.body
-    has_calls = any(isinstance(op, Call) for op in walk(body.ops))
-    return flat_body(program) if has_calls else _modelled(body)
+    function = program.function
+    if any(isinstance(op, Call | Opaque) for op in walk(function.body.ops)):
+        return flat_body(program)
+    require_executable(function, program.callee)
+    return function.body
 
 
 def flat_body(program: Program) -> Block:
     """The same, and with every value named once, as rewrites need."""
     require_program(program)
-    return _modelled(inline_calls(program))
-
-
-def _modelled(body: Block) -> Block:
-    for op in walk(body.ops):
-        if isinstance(op, Opaque):
-            raise Unsupported(f"cannot execute {op.name}", op.place)
-        for value in op.operands + op.results:
-            if not value.type.is_modelled:
-                raise Unsupported(f"cannot execute an op on {value.type}", op.place)
-    return body
+    return inlined(program.function, program.callee)
 
 
 class _Interpreter:
@@ -188,6 +190,14 @@ class _Interpreter:
                 deaths[last[name]].append(name)
         return self._deaths[id(block)]
 
+    def _while(self, op: While, state: list[Array], env: Environment) -> _Run:
+        (before, after), watch = op.regions, Watch(op)
+        while True:
+            goes_on, *passed = yield from self._block(before, state, env)
+            if not goes_on:
+                return passed
+            watch.trip(state, state := (yield from self._block(after, passed, env)))
+
     def _op(
         self, op: Op, env: Environment, writers: Writers | None
     ) -> Generator[_Request, list[Array], None]:
@@ -205,6 +215,8 @@ class _Interpreter:
             for count in range(*map(int, loop_bounds(op, operands))):
                 counter = wrap(np.array(count % (1 << 64), np.uint64), op.operands[0].type.element)
                 results = yield from self._block(op.body, [counter, *results], inner, writers)
+        elif isinstance(op, While):
+            results = yield from self._while(op, operands, dict(env))
         elif type(op) in TENSOR_HANDLERS:
             results = [TENSOR_HANDLERS[type(op)](op, env, self.memory)]
             if isinstance(op, Insert | InsertSlice):

@@ -20,12 +20,14 @@ class Writers:
 
     An `scf.forall` is read as nested loops that end in its `parallel_insert_slice` ops, and all
     of these share one `Place`. An `scf.for` shares its place with no op, so it has no such writes.
+    A loop that some other op implies writes each slice of what it carries once, or not at all.
     """
 
     def __init__(self, loop: For) -> None:
         self.place = loop.place
         parts = [op for op in walk([loop]) if self.owns(op)]
         self._counters = [op.body.args[0].name for op in parts if isinstance(op, For)]
+        self._outputs = {x.name for op in parts if isinstance(op, For) for x in op.body.args[1:]}
         self._iterations: list[tuple[int, ...]] = []
         self._writers: dict[str, Array] = {}  # by the name of each state of an output; -1 for none
 
@@ -33,6 +35,9 @@ class Writers:
         return self.place is not None and op.place is self.place
 
     def record(self, insert: InsertSlice, env: Environment) -> None:
+        if insert.operands[1].name not in self._outputs:
+            return
+        self._outputs.add(insert.result.name)
         iteration = tuple(int(env[name]) for name in self._counters)
         if self._iterations[-1:] != [iteration]:
             self._iterations.append(iteration)

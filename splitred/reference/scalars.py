@@ -24,11 +24,13 @@ from splitred.ir import (
     ScalarOp,
     ScalarType,
     Value,
+    While,
 )
 from splitred.ir.arithmetic import signed, unsigned, wrap
 from splitred.ir.generic import indexed_loops, loop_key
 from splitred.ir.printer import op_name
 from splitred.ir.traversal import captured
+from splitred.reference.endless import Watch
 
 Environment = dict[str, Array]
 
@@ -152,6 +154,16 @@ def _for(op: For, operands: list[Array], env: Environment) -> list[Array]:
     return state
 
 
+def _while(op: While, state: list[Array], env: Environment) -> list[Array]:
+    (before, after), watch = op.regions, Watch(op)
+    active, *passed = np.array(True), *_zeros(op.results)
+    while True:
+        active, *passed = _only_where(active, before, state, env, [np.array(False), *passed])
+        if not active.any():
+            return passed
+        watch.trip(state, state := _only_where(active, after, passed, env, state))
+
+
 SCALAR_HANDLERS: dict[type[Op], Callable[[Any, list[Array], Environment], list[Array]]] = {
     Constant: _constant,
     LoopIndex: lambda op, _, env: [env[loop_key(op.dim)]],
@@ -161,4 +173,5 @@ SCALAR_HANDLERS: dict[type[Op], Callable[[Any, list[Array], Environment], list[A
     Extent: _extent,
     If: _if,
     For: _for,
+    While: _while,
 }

@@ -25,7 +25,7 @@ from splitred.ir import (
     Size,
     Value,
 )
-from splitred.ir.arithmetic import wrap
+from splitred.ir.arithmetic import from_bits, wrap
 from splitred.ir.tensor_ops import SliceOp, collapse, slice_fits
 from splitred.ir.types import shapes_agree
 from splitred.reference.scalars import Environment, check_indices
@@ -66,6 +66,7 @@ class Memory:
         self.require(shape, element.dtype.itemsize)
         raw = np.full(element.dtype.itemsize, self._junk, np.uint8)
         value = raw < 0x80 if element.bits == 1 else raw.view(element.dtype)
+        value = from_bits(raw, element) if element.saturates else value
         return np.broadcast_to((wrap(value, element) if element.is_integer else value)[0], shape)
 
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +21,7 @@ from splitred.split.loop_split import Form, Layout, Results, split_loop
 from splitred.split.rewriting import Constants, rewrite_reductions
 from splitred.split.scans import split_scan
 from splitred.split.states import reduce_by_rules
-from splitred.split.unmodelled import warn_of_unmodelled
+from splitred.split.unmodelled import is_optional, skipping, warn_of_unmodelled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,7 @@ def split_reduction(
         combiner=combiner,
     )
     warn_of_unmodelled(program)
-    return _split_all(program, for_op(program, op, options))
+    return _split_all(program, for_op(program, op, options), may_skip=op is None)
 
 
 def split_reduction_by_scaling(
@@ -96,7 +97,7 @@ def split_reduction_by_scaling(
     """
     options = Split(chunk=chunk, index=index, dim=dim, partial_type=partial_type, combiner=combiner)
     warn_of_unmodelled(program)
-    return _split_all(program, for_op(program, op, options))
+    return _split_all(program, for_op(program, op, options), may_skip=op is None)
 
 
 def split_reductions(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
@@ -107,14 +108,28 @@ def split_reductions(program: Program, control: Callable[[GenericOp], Split | No
     return _split_all(program, control)
 
 
-def _split_all(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
+def _split_all(
+    program: Program, control: Callable[[GenericOp], Split | None], *, may_skip: bool = True
+) -> Program:
+    """For a public function to call: the warnings point at its caller."""
+    skipped: list[str] = []
+
     def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
         options = control(op)
         if options is not None and not isinstance(options, Split):
             raise BadArgument(f"control should return None or an sr.Split, not {options!r}")
-        return split_op(b, op, constants, options) if options else None
+        try:
+            return split_op(b, op, constants, options) if options else None
+        except (Refused, BadArgument) as reason:
+            if not (may_skip and is_optional(op)):
+                raise
+            skipped.append(skipping(op, reason))
+            return None
 
-    return rewrite_reductions(program, rewrite)
+    after = rewrite_reductions(program, rewrite)
+    for message in dict.fromkeys(skipped):
+        warnings.warn(message, UserWarning, stacklevel=3)
+    return after
 
 
 def split_where_possible(

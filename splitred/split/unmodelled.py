@@ -1,4 +1,4 @@
-"""Reductions that splitred carries as text, and so neither splits nor explains."""
+"""Reductions that a split skips with a warning: above all, those that splitred carries as text."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import re
 import warnings
 from collections import defaultdict
 
-from splitred.ir import Op, Opaque, Program
+from splitred.errors import Error
+from splitred.ir import GenericOp, Op, Opaque, Program
+from splitred.ir.named_ops import REMOVED_OPS
 from splitred.ir.program import require_program
 from splitred.ir.traversal import walk
 
@@ -46,6 +48,15 @@ def warn_of_unmodelled(program: Program) -> None:
     require_program(program)
     for message in unmodelled_warnings(program):
         warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def is_optional(op: GenericOp) -> bool:
+    """Whether it stands for an op outside Linalg 22, which a split of all reductions may skip."""
+    return op.name in REMOVED_OPS or not op.name.startswith("linalg.")
+
+
+def skipping(op: GenericOp, reason: Error) -> str:
+    return f"{op.place}: skipped {op.name}, a reduction that cannot be split so: {reason.message}"
 
 
 def _warning(first: Opaque, *others: Opaque) -> str:

@@ -24,6 +24,7 @@ from splitred.ir import (
     ScalarOp,
     Size,
     Value,
+    While,
 )
 from splitred.verify.facts import Facts
 
@@ -117,6 +118,9 @@ class Extents:
             yield from alike(op.results, op.operands)
         elif isinstance(op, For):
             yield from alike(op.results + op.body.args[1:], op.inits + op.inits)
+        elif isinstance(op, While):
+            yield from alike(op.body.args, op.operands)
+            yield from alike(op.results + op.regions[1].args, op.body.yields[1:] * 2)
         elif isinstance(op, If):
             yield from alike(op.results, op.body.yields)
         elif isinstance(op, ScalarOp) and op.name.startswith("arith.index_cast"):

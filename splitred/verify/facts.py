@@ -29,6 +29,7 @@ from splitred.ir import (
     ScalarOp,
     ScalarType,
     Value,
+    While,
 )
 from splitred.ir.arithmetic import signed
 from splitred.ir.tensor_ops import SliceOp
@@ -198,6 +199,12 @@ def _flows(op: Op) -> Iterator[tuple[Value, Iterable[Value]]]:
         for result, own, init, new in zip(op.results, op.body.args[1:], op.inits, op.body.yields):
             yield own, [init, new]
             yield result, [own, *bounds]
+    elif isinstance(op, While):
+        (before, after), (condition, *passed) = op.regions, op.body.yields
+        yield from zip(before.args, zip(op.operands, after.yields))
+        for result, own, new in zip(op.results, after.args, passed):
+            yield own, [new]
+            yield result, [new, condition]
     elif isinstance(op, If):
         for result, *choices in zip(op.results, *(region.yields for region in op.regions)):
             yield result, [*choices, *op.operands]
@@ -214,6 +221,8 @@ def _may_keep_init(op: GenericOp) -> bool:
 def _sizes(op: Op) -> Iterable[Value]:
     if isinstance(op, For):
         return op.operands[:3]
+    if isinstance(op, While):
+        return op.body.yields[:1]
     return op.operands if isinstance(op, Empty) else ()
 
 

@@ -40,7 +40,7 @@ def test_unknown_ops_end_where_the_next_starts(text):
         ("acme.global", []),
         ("acme.kernel", []),
         ("acme.import", ["v", "n"]),
-        ("acme.launch", ["n", "t", "v"]),
+        ("acme.launch", ["n", "t", "n", "t", "n", "v"]),
         ("acme.store", ["0", "out"]),
         ("acme.return", []),
         ("acme.grid", ["size"]),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from splitred.parser.reader import Reader
 
 
-def _type_of(value: object) -> Type | None:
+def type_of(value: object) -> Type | None:
     if isinstance(value, bool):
         return I1
     return value.type if isinstance(value, Number | Bracketed) else None
@@ -27,7 +27,7 @@ def _constant_syntax(reader: Reader, record: Record) -> None:
     reader.attributes(record)
     first = reader.at
     value = record.attributes["value"] = parse_attribute(reader)
-    type_ = _type_of(value)
+    type_ = type_of(value)
     if type_ is None:
         raise reader.error("expected a number or dense elements, with a type", first)
     record.result_types = (type_,)
@@ -36,7 +36,7 @@ def _constant_syntax(reader: Reader, record: Record) -> None:
 def _constant(reader: Reader, record: Record) -> list[Op] | None:
     record.require_counts(0, 1)
     value, type_ = record.attributes.get("value"), record.results[0].type
-    if _type_of(value) != type_:
+    if type_of(value) != type_:
         raise record.fault(f"needs a value of its result's type, {type_}")
     if isinstance(value, Bracketed):
         return _elements(reader, record, value)
@@ -64,6 +64,8 @@ def _elements(reader: Reader, record: Record, value: Bracketed) -> list[Op] | No
                 reader.constant_data[key] = resource_data(string, shape, type_.element)
         return [Constant((), record.results, reader.constant_data.get(key), resource)]
     except InvalidProgram as error:
+        if type_.element.saturates:  # IREE packs several into a byte
+            return None
         raise InvalidProgram(error.message, value.place) from None
 
 

@@ -1,7 +1,8 @@
-"""Modules, functions, calls, `scf` and `cf.assert`."""
+"""Modules, functions, calls, `scf` and `cf.assert`. IREE's functions and calls are here too."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ from splitred.ir import (
     Opaque,
     Type,
     Value,
+    While,
 )
 from splitred.ir.core import (
     IMPLIED,
@@ -35,6 +37,7 @@ from splitred.ir.core import (
 from splitred.limits import MAX_LOOPS, MAX_NESTING
 from splitred.parser.attributes import SymbolRef, parse_attribute
 from splitred.parser.formats import Found, form, mixed_list, terminator
+from splitred.parser.lexer import Cursor
 from splitred.parser.record import OpDef, Record, Region
 from splitred.parser.scope import Visibility
 from splitred.parser.types import (
@@ -75,18 +78,27 @@ def _function_syntax(reader: Reader, record: Record) -> None:
         inputs = [type_ for _, type_ in args]
     else:
         inputs = reader.bracketed("(", type(reader).annotated_type)
-    results: list[Type] = []
-    if reader.accept("->"):
-        is_list = reader.token == "("
-        results = (
-            reader.bracketed("(", type(reader).annotated_type) if is_list else [parse_type(reader)]
-        )
-    record.attributes["function_type"] = FunctionType(tuple(inputs), tuple(results))
+    results = _results(reader, record, args) if reader.accept("->") else ()
+    record.attributes["function_type"] = FunctionType(tuple(inputs), results)
     _keyword_attributes(reader, record)
     if reader.token == "{":
         reader.region(record, args)
         if not record.regions[0].ops:
             raise reader.error("a function's body should end with `return`", reader.at - 1)
+
+
+def _results(reader: Reader, record: Record, inputs: Sequence[Argument]) -> tuple[Type, ...]:
+    """What follows an arrow. IREE names an input in place of a result that reuses its memory."""
+    is_list, tied = reader.token == "(", {reader.tokens[at]: type_ for at, type_ in inputs}
+
+    def result(_: Reader) -> Type:
+        if record.name.startswith("util.") and reader.token in tied:
+            type_ = tied[reader.take()]
+            if not reader.accept("as"):
+                return type_
+        return reader.annotated_type() if is_list else parse_type(reader)
+
+    return tuple(reader.bracketed("(", result) if is_list else [result(reader)])
 
 
 def _function(reader: Reader, record: Record) -> list[Op] | None:
@@ -96,10 +108,11 @@ def _function(reader: Reader, record: Record) -> list[Op] | None:
     if not any(region.ops for region in record.regions):
         return None
     record.require_counts(0, 0, 1)
-    reader.symbols.define(symbol, record.place)
-    (region,) = record.regions
+    if record.name == "func.func":
+        reader.symbols.define(symbol, record.place)
+    (region,), last = record.regions, record.name.replace(".func", ".return")
     _require_stated(f"the arguments of @{symbol}", region.args, signature.inputs)
-    returns = [op for op in region.ops if isinstance(op, Opaque) and op.name == "func.return"]
+    returns = [op for op in region.ops if isinstance(op, Opaque) and op.name == last]
     for op in returns:
         try:
             _require_stated(f"the values that @{symbol} returns", op.operands, signature.results)
@@ -110,9 +123,17 @@ def _function(reader: Reader, record: Record) -> list[Op] | None:
         # Its branches are `Opaque`, so it cannot run; the ops in it can still be rewritten.
         body = replace(region.block(), yields=reader.builder(record).values("r", signature.results))
     else:
-        body = region.close("func.return")
+        body = region.close(last)
     is_public = record.attributes.get("sym_visibility", "public") == "public"
-    return [Function((), (), symbol, is_public, regions=(body,))]
+    return [Function((), (), symbol, is_public, record.name, _declared(record), regions=(body,))]
+
+
+def _declared(record: Record) -> tuple[Type, ...]:
+    """IREE drops the import of an argument that nothing reads, but still notes its type."""
+    notes = record.attributes.get("iree.reflection")
+    text = notes.get("iree.abi.declaration") if isinstance(notes, dict) else ""
+    tensors = re.findall(r"tensor<[\w?]+(?:<\w+>)?>", str(text).partition("->")[0])
+    return tuple(parse_type(Cursor("", re.sub(r"[su](?=i\d+>)", "", own))) for own in tensors)
 
 
 def _require_stated(what: str, values: Sequence[Value], types: Sequence[Type]) -> None:
@@ -129,15 +150,18 @@ def _call_syntax(reader: Reader, record: Record) -> None:
     names = reader.bracketed("(", type(reader).name)
     reader.attributes(record)
     reader.expect(":")
-    inputs, record.result_types = parse_function_type(reader)
+    inputs = reader.bracketed("(", parse_type)
+    reader.expect("->")
+    record.result_types = _results(reader, record, list(zip(names, inputs)))
     record.operands = reader.uses(names, inputs)
 
 
 def _call(reader: Reader, record: Record) -> list[Op]:
     callee = record.attribute("callee", SymbolRef, "a symbol").name
     signature = FunctionType(types_of(record.operands), types_of(record.results))
-    reader.symbols.call(callee, signature, record.place)
-    return [Call(record.operands, record.results, callee)]
+    if record.name == "func.call":
+        reader.symbols.call(callee, signature, record.place)
+    return [Call(record.operands, record.results, callee, record.name)]
 
 
 def _assignment(reader: Reader) -> tuple[int, int]:
@@ -179,6 +203,31 @@ def _for(_: Reader, record: Record) -> list[Op] | None:
     body = record.regions[0].close("scf.yield", optional=not record.results)
     is_unsigned = "unsignedCmp" in record.attributes
     return [For(record.operands, record.results, is_unsigned, regions=(body,))]
+
+
+def _while_syntax(reader: Reader, record: Record) -> None:
+    pairs = reader.bracketed("(", _assignment) if reader.token == "(" else []
+    reader.expect(":")
+    inputs, record.result_types = parse_function_type(reader)
+    record.operands = reader.uses([init for _, init in pairs], inputs)
+    reader.region(record, [(argument, type_) for (argument, _), type_ in zip(pairs, inputs)])
+    reader.expect("do")
+    reader.region(record)
+    _keyword_attributes(reader, record)
+
+
+def _while(_: Reader, record: Record) -> list[Op]:
+    record.require_counts(None, None, 2)
+    blocks = map(Region.close, record.regions, ("scf.condition", "scf.yield"))
+    return [While(record.operands, record.results, regions=tuple(blocks))]
+
+
+def _condition_syntax(reader: Reader, record: Record) -> None:
+    reader.expect("(")
+    condition = reader.use(reader.name(), I1)
+    reader.expect(")")
+    terminator(reader, record)
+    record.operands = (condition, *record.operands)
 
 
 def _if_syntax(reader: Reader, record: Record) -> None:
@@ -278,6 +327,13 @@ OPS = {
     "func.func": OpDef(_function_syntax, _function, is_container=True, visibility=_ISOLATED),
     "func.call": OpDef(_call_syntax, _call, takes_any_type=True),
     "func.return": OpDef(terminator, is_terminator=True, owner="func.func"),
+    "util.func": OpDef(
+        _function_syntax, _function, is_container=True, visibility=_ISOLATED, varies=True
+    ),
+    "util.call": OpDef(_call_syntax, _call, takes_any_type=True, varies=True),
+    "util.return": OpDef(terminator, varies=True),
+    "scf.while": OpDef(_while_syntax, _while, takes_any_type=True, is_container=True, varies=True),
+    "scf.condition": OpDef(_condition_syntax, varies=True),
     "scf.for": OpDef(_for_syntax, _for, takes_any_type=True, is_container=True),
     "scf.if": OpDef(_if_syntax, _if, takes_any_type=True, is_container=True),
     "scf.yield": OpDef(terminator, is_terminator=True, owner="scf."),

@@ -32,7 +32,8 @@ from splitred.ir import (
 from splitred.ir.builder import BodyFunction
 from splitred.ir.core import require_tensor, spell, types_of
 from splitred.ir.generic import is_memref
-from splitred.ir.named_ops import NAMED_OPS, NamedForm, NamedOptions, expand_named
+from splitred.ir.named_bodies import ARITIES
+from splitred.ir.named_ops import NAMED_OPS, REMOVED_OPS, NamedForm, NamedOptions, expand_named
 from splitred.ir.printer import commas
 from splitred.limits import MAX_RANK
 from splitred.parser.attributes import Bracketed, parse_attribute
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
 # Those that say what an op computes. The others are the user's.
 _INHERENT = frozenset(
     f"""{SEGMENTS} indexing_maps iterator_types strides dilations permutation dimensions cast kind
-    doc library_call linalg.memoized_indexing_maps""".split()
+    fun doc library_call linalg.memoized_indexing_maps""".split()
 )
 _ITERATORS: dict[str, IteratorType] = {"parallel": "parallel", "reduction": "reduction"}
 _AXES = {
@@ -62,18 +63,9 @@ def _operands_syntax(reader: Reader, record: Record) -> None:
     """`{attributes} ins(...) outs(...)`, each optional."""
     reader.properties(record)
     reader.attributes(record)
-    inputs, inits = _operand_group(reader, "ins"), _operand_group(reader, "outs")
+    inputs, inits = reader.operand_group("ins"), reader.operand_group("outs")
     record.operands = inputs + inits
     record.attributes[SEGMENTS] = len(inputs), len(inits)
-
-
-def _operand_group(reader: Reader, keyword: str) -> tuple[Value, ...]:
-    if not reader.accept(keyword):
-        return ()
-    reader.expect("(")
-    values = reader.typed_uses()
-    reader.expect(")")
-    return values
 
 
 def _generic_syntax(reader: Reader, record: Record) -> None:
@@ -91,13 +83,13 @@ def _generic_syntax(reader: Reader, record: Record) -> None:
 
 
 def _named_syntax(reader: Reader, record: Record) -> None:
-    for name in ("kind", "indexing_maps"):
-        if reader.accept(name):
-            reader.expect("=")
-            record.attributes[name] = parse_attribute(reader)
+    if reader.token == "<" and reader.tokens[reader.at + 2] == ">":  # `<add>`, after MLIR 22
+        record.attributes["kind"] = Bracketed("", reader.bracketed("<", type(reader).take))
+    reader.assignments(record, "kind", "indexing_maps")
     _operands_syntax(reader, record)
     reader.attributes(record)
     record.result_types = parse_optional_results(reader)
+    reader.assignments(record, "indexing_maps")  # where MLIR 20 prints them
 
 
 def _destination_syntax(reader: Reader, record: Record) -> None:
@@ -117,7 +109,8 @@ def _mapping_syntax(reader: Reader, record: Record) -> None:
     payload = None
     if reader.accept("{"):
         place = reader.place()
-        payload = Record(reader.take().strip('"') if reader.token else "", place)
+        name = reader.take().strip('"') if reader.token else ""
+        payload = Record(scalar.OLD_NAMES.get(name, name), place)
         reader.attributes(payload)
         reader.expect("}")
     _destination_syntax(reader, record)
@@ -207,9 +200,12 @@ def _for_effect(
     return _loops(record, [*maps, maps[tensors[0]]], iterators, len(maps), body)
 
 
-def _map(_: Reader, record: Record) -> list[Op]:
+def _map(reader: Reader, record: Record) -> list[Op]:
     inputs, rank = _num_inputs(record), len(require_tensor("each operand", record.operands).shape)
     loops: list[IteratorType] = ["parallel"] * rank
+    for region in record.regions:
+        if len(region.args) == inputs:  # before MLIR 22, the init has no argument
+            region.args += (reader.builder(record).value("out", record.operands[-1].type.element),)
     return _loops(record, [AffineMap.identity(rank)] * len(record.operands), loops, inputs)
 
 
@@ -245,16 +241,17 @@ _OPTIONS: dict[str, Callable[[Record, str], Any]] = {
     "dilations": _steps,
     "permutation": Record.integers,
     "dimensions": Record.integers,
-    "cast": lambda record, name: "".join(record.keywords(name)),
-    "kind": lambda record, name: "".join(record.keywords(name)),
+    **dict.fromkeys(("cast", "kind", "fun"), lambda record, name: "".join(record.keywords(name))),
 }
 
 
-def _named(reader: Reader, record: Record) -> list[Op]:
+def _named(reader: Reader, record: Record) -> list[Op] | None:
     given = {
         name: read(record, name) for name, read in _OPTIONS.items() if name in record.attributes
     }
     options, inputs, types = NamedOptions(**given), _num_inputs(record), types_of(record.operands)
+    if options.kind and options.kind not in ARITIES:  # each release has more
+        return None
     kinds = tuple([(type_ is type_.element, len(type_.shape), type_.element) for type_ in types])
     key: Hashable = record.name, kinds, inputs, options
     if key not in reader.named_forms:
@@ -333,6 +330,7 @@ OPS = {
         )
         for name in NAMED_OPS
     },
+    **dict.fromkeys(REMOVED_OPS, OpDef(_named_syntax, _named, takes_any_type=True, varies=True)),
     "linalg.generic": OpDef(_generic_syntax, _generic, takes_any_type=True),
     "linalg.map": OpDef(_mapping_syntax, _map, takes_any_type=True),
     "linalg.reduce": OpDef(_mapping_syntax, _reduce, takes_any_type=True),

@@ -38,6 +38,8 @@ Compute = Callable[[Builder, Record, Sequence[Value]], Sequence[Value]]
 
 _FLAG_ATTRIBUTES = {"fastmath": "fastmath", "overflow": "overflowFlags"}
 _ROUNDINGS = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+OLD_NAMES = {"arith.maxf": "arith.maximumf", "arith.minf": "arith.minimumf"}
+_NON_NEGATIVE = ("arith.extui", "arith.uitofp", "arith.index_castui")  # may promise it, as `nneg`
 
 
 def _scalar_syntax(reader: Reader, record: Record) -> None:
@@ -54,14 +56,19 @@ def _scalar_syntax(reader: Reader, record: Record) -> None:
         names = reader.optional_names()
     if len(names) != signature.arity:
         raise reader.error(f"{record.name} takes {signature.arity} operand(s), not {len(names)}")
-    if record.name == "arith.truncf" and reader.token in _ROUNDINGS:
+    if row.flags == "fastmath" and reader.token in _ROUNDINGS:
         record.attributes["roundingmode"] = _choice(reader, _ROUNDINGS)
+    if record.name in _NON_NEGATIVE:
+        reader.accept("nneg")  # a promise, which the result does not depend on
     _flags_syntax(reader, record, row.flags)
     first = parse_type(reader)
 
     types: list[Type] = [first] * signature.arity
     result: Type | None = None
     if signature.syntax == "cast":
+        for n in range(1, signature.arity):
+            reader.expect(",")
+            types[n] = parse_type(reader)
         reader.expect("to")
         result = parse_type(reader)
     elif signature.syntax == "result":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -34,11 +35,12 @@ from splitred.ir import (
 )
 from splitred.ir.core import mixed, require_indices, require_tensor
 from splitred.ir.scalar_ops import encode
+from splitred.ir.tracing import Traced
 from splitred.ir.types import shapes_agree, static_shape
 from splitred.parser.attributes import parse_attribute
-from splitred.parser.formats import Found, form, terminator
+from splitred.parser.formats import Found, form, mixed_list, terminator
 from splitred.parser.record import SEGMENTS, OpDef, Record
-from splitred.parser.types import UNKNOWN, parse_function_type, parse_type
+from splitred.parser.types import UNKNOWN, parse_type
 
 if TYPE_CHECKING:
     from splitred.parser.reader import Reader
@@ -70,7 +72,7 @@ def _result(record: Record) -> tuple[Shape, Type]:
     return type_.shape, type_.element
 
 
-def _finish(b: Builder, record: Record, value: Value) -> list[Op]:
+def finish(b: Builder, record: Record, value: Value) -> list[Op]:
     """The builder's ops, the last of which gave `value`, ending in the record's result."""
     stated = record.results[0].type
     if not shapes_agree(value.type.shape, stated.shape):
@@ -146,8 +148,30 @@ def _collapse(_: Reader, record: Record) -> list[Op]:
     return [CollapseShape(record.operands, record.results, record.integer_lists("reassociation"))]
 
 
+def _output_shape(reader: Reader, record: Record, found: Found) -> None:
+    if reader.accept("output_shape"):
+        record.attributes["static_output_shape"] = mixed_list(reader, "[", found.names)
+
+
+def _inferred_expand(reader: Reader, record: Record) -> list[Op]:
+    """Before MLIR 19, the dynamic extent of a group is what its static ones leave of the source."""
+    record.require_counts(1, 1)
+    b, (shape, _), (source,) = reader.builder(record), _result(record), record.operands
+    groups, dynamic = record.integer_lists("reassociation"), []
+    for axis, group in zip(range(len(source.type.shape)), groups):
+        extents = [extent for n, extent in enumerate(shape) if n in group]
+        factor = math.prod(extent for extent in extents if extent is not None)
+        if extents.count(None) > 1 or (None in extents and not factor):
+            raise record.fault(f"needs an output_shape, to tell the extents of group {axis}")
+        if None in extents:
+            dynamic.append(b.index(b.affine(operator.floordiv, b.extent(source, axis), factor)))
+    return [*b.ops, ExpandShape((source, *dynamic), record.results, groups)]
+
+
 def _expand(reader: Reader, record: Record) -> list[Op]:
     """`output_shape` may give a number for an extent that the type leaves dynamic."""
+    if "static_output_shape" not in record.attributes:
+        return _inferred_expand(reader, record)
     b, (shape, _), static = (
         reader.builder(record),
         _result(record),
@@ -160,6 +184,36 @@ def _expand(reader: Reader, record: Record) -> list[Op]:
     dynamic = [b.index(size) for size, extent in zip(sizes, shape) if extent is None]
     operands = (*record.operands[:1], *dynamic)
     return [*b.ops, ExpandShape(operands, record.results, record.integer_lists("reassociation"))]
+
+
+def _reshape_syntax(reader: Reader, record: Record) -> None:
+    reader.typed_call(record, [reader.name(), *reader.bracketed("(", type(reader).name)])
+
+
+def _reshape(reader: Reader, record: Record) -> list[Op]:
+    """By way of one axis."""
+    record.require_counts(2, 1)
+    b, (source, extents), (shape, _) = reader.builder(record), record.operands, _result(record)
+    whole = require_tensor("the source of tensor.reshape", record.operands)
+    if extents.type.shape != (len(shape),) or not extents.type.element.is_integer:
+        raise record.fault(f"needs {len(shape)} integers as its shape")
+    # Compiled code needs sizes that come from the arguments' extents, and not from memory.
+    listed = reader.listed.get(extents.name, ())
+
+    def size(axis: int) -> Value:
+        element = (
+            listed[1 + axis] if listed and listed[0] is extents else b.extract(extents, [axis])
+        )
+        return Traced(b, element).astype(INDEX).value
+
+    sizes = [size(axis) if extent is None else extent for axis, extent in enumerate(shape)]
+    if whole.shape:
+        flat = b.collapse(source, (tuple(range(len(whole.shape))),))
+    else:
+        flat = b.add(ExpandShape((source,), b.values("flat", [replace(whole, shape=(1,))]), ()))
+    return finish(
+        b, record, b.expand(flat, [sizes]) if sizes else b.collapse(b.cast(flat, (1,)), ())
+    )
 
 
 def _generated(b: Builder, record: Record, init: Value) -> Value:
@@ -176,7 +230,7 @@ def _generated(b: Builder, record: Record, init: Value) -> Value:
 
 def _generate(reader: Reader, record: Record) -> list[Op]:
     b = reader.builder(record)
-    return _finish(b, record, _generated(b, record, _empty(b, record, record.operands)))
+    return finish(b, record, _generated(b, record, _empty(b, record, record.operands)))
 
 
 def _pad(reader: Reader, record: Record) -> list[Op] | None:
@@ -194,7 +248,7 @@ def _pad(reader: Reader, record: Record) -> list[Op] | None:
     parts = zip(both[:rank], b.sizes(source), both[rank:])
     sizes = [b.affine(lambda low, size, high: low + size + high, *part) for part in parts]
     filled = _generated(b, record, b.empty(sizes, element.element))
-    return _finish(b, record, b.insert_slice(source, filled, both[:rank]))
+    return finish(b, record, b.insert_slice(source, filled, both[:rank]))
 
 
 def _concat_syntax(reader: Reader, record: Record) -> None:
@@ -202,11 +256,7 @@ def _concat_syntax(reader: Reader, record: Record) -> None:
     reader.expect("(")
     record.attributes["dim"] = reader.integer()
     reader.expect(")")
-    names = reader.optional_names()
-    reader.attributes(record)
-    reader.expect(":")
-    inputs, record.result_types = parse_function_type(reader)
-    record.operands = reader.uses(names, inputs)
+    reader.typed_call(record, reader.optional_names())
 
 
 def _concat(reader: Reader, record: Record) -> list[Op]:
@@ -224,7 +274,7 @@ def _concat(reader: Reader, record: Record) -> list[Op]:
     whole = b.empty(sizes, element.element)
     for part, offset in zip(record.operands, offsets):
         whole = b.insert_slice(part, whole, [offset if n == dim else 0 for n in range(len(shape))])
-    return _finish(b, record, whole)
+    return finish(b, record, whole)
 
 
 def _from_elements_syntax(reader: Reader, record: Record) -> None:
@@ -240,11 +290,12 @@ def _from_elements(reader: Reader, record: Record) -> list[Op]:
     whole = _empty(b, record, [])
     shape = static_shape(whole.type) or ()
     record.require_counts(math.prod(shape), 1)
+    reader.listed[record.results[0].name] = record.results + record.operands
     positions = itertools.product(*map(range, shape)) if record.operands else ()
     for element, position in zip(record.operands, positions):
         operands = (element, whole, *map(b.index, position))
         whole = b.add(Insert(operands, (b.value("inserted", whole.type),)))
-    return _finish(b, record, whole)
+    return finish(b, record, whole)
 
 
 def _splat_sizes(reader: Reader, _: Record, found: Found) -> None:
@@ -255,7 +306,7 @@ def _splat_sizes(reader: Reader, _: Record, found: Found) -> None:
 def _splat(reader: Reader, record: Record) -> list[Op]:
     b, (shape, _) = reader.builder(record), _result(record)
     record.require_counts(1 + shape.count(None), 1)
-    return _finish(b, record, b.fill(record.operands[0], _empty(b, record, record.operands[1:])))
+    return finish(b, record, b.fill(record.operands[0], _empty(b, record, record.operands[1:])))
 
 
 OPS = {
@@ -289,12 +340,11 @@ OPS = {
     ),
     "tensor.expand_shape": OpDef(
         form(
-            "% groups output_shape [static_output_shape] attrs : type into type",
-            _converts,
-            groups=_groups,
+            "% groups shape attrs : type into type", _converts, groups=_groups, shape=_output_shape
         ),
         _expand,
     ),
+    "tensor.reshape": OpDef(_reshape_syntax, _reshape, varies=True),
     "tensor.generate": OpDef(form("%* region attrs : type", _gives), _generate),
     "tensor.pad": OpDef(
         form(
