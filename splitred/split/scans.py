@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeVar
 
 from splitred.affine import AffineMap, Dim, scale_reduction_dim
@@ -66,6 +66,7 @@ class _Scan:
     op: Draft
     found: Analysis
     layout: Layout
+    start: Size = 0  # the index of the first step, in the whole scan
 
     def apart(self, outputs: Sequence[_T]) -> tuple[list[_T], list[_T]]:
         """The states, and the traces."""
@@ -118,7 +119,7 @@ class _Scan:
         def body(inner: Builder, args: tuple[Value, ...]) -> Results:
             offset = inner.affine(lambda n, k: n * k, size, dims=args[:1])
             resumed = replace(self, op=self.op.starting_from(args[1:]))
-            block = replace(self, op=resumed.part(inner, offset, size))
+            block = replace(self, op=resumed.part(inner, offset, size), start=offset)
             return resumed.placed(inner, block.in_runs(inner, size), offset)
 
         inits = [value for value, _ in self.op.outputs]
@@ -139,7 +140,7 @@ class _Scan:
             Operand(b.empty(sizes, x.value.type.element, "starts"), m)
             for x, (sizes, m) in zip(states, axes)
         ]
-        rules = Rules(replace(runs, outputs=tuple(starts)), found)
+        rules = Rules(replace(runs, outputs=tuple(starts)), found, partial(self.old_indices, runs))
         summaries, is_empty = (
             rules.summaries(b, lambda draft, _: draft.emit(b, "summary")),
             rules.is_empty(b),
@@ -165,6 +166,17 @@ class _Scan:
         return list(results[:count]), [
             Operand(value, own.map) for value, own in zip(results[count:], starts)
         ]
+
+    def old_indices(self, runs: Draft, b: Builder, at: Indices) -> Indices:
+        dim = self.layout.dim
+
+        def index(d: int) -> Value:
+            if d != dim:
+                return at(d + (d > dim))
+            sizes, dims = (runs.extents[dim + 1], self.start), [at(dim), at(dim + 1)]
+            return b.index(b.affine(lambda i, j, n, start: i * n + j + start, *sizes, dims=dims))
+
+        return index
 
     def noting_starts(self, runs: Draft) -> Body:
         """The original body, but its traces give way to the state at the start of each run."""

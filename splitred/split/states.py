@@ -39,6 +39,8 @@ class Rules:
 
     op: Draft
     found: Analysis
+    # The indices that the analysed body reads, if `op` has other loops than it had.
+    old_indices: Callable[[Builder, Indices], Indices] = lambda _, at: at
 
     @property
     def parts(self) -> Sequence[Part]:
@@ -144,7 +146,7 @@ class Rules:
         wanted = tuple(term for part in parts for term in part.terms)
         args = self.found.body.args[: len(self.op.inputs)]
         prefix = Block(args, tuple(needed_for(self.found.body.ops, wanted, effects=True)), wanted)
-        rest = iter(traced(b, b.inline(prefix, ins[: len(args)], at)))
+        rest = iter(traced(b, b.inline(prefix, ins[: len(args)], self.old_indices(b, at))))
         return [tuple(next(rest) for _ in part.terms) for part in parts]
 
     def place(self, b: Builder, at: Indices) -> Traced:
