@@ -40,7 +40,8 @@ def kernel_for(
         )
     chosen = TARGETS[target](threads).hinted(hints)
     if combiner:
-        program = rewrite_reductions(program, Splitter(chosen.policy, combiner=combiner).split)
+        split = Splitter(chosen.policy, combiner=combiner).split
+        program = rewrite_reductions(program, lambda b, op, around: split(b, op, around.constants))
     return kernel(program, chosen, Order.AS_WRITTEN if combiner else order)
 
 

@@ -35,11 +35,11 @@ def command(file: str, split_input_file: bool, entry: str | None, output: str) -
             say("warning", message)
         is_blank = split_input_file and not program.top.ops
         applied.append(Applied(program, []) if is_blank else apply_script(program))
-    splits = [split for case in applied for split in case.splits]
-    for place, count in splits:
+    transforms = [transform for case in applied for transform in case.transforms]
+    for place, count in transforms:
         if not count:
             say("warning", f"{place}: the handle holds no op to split")
-    if not any(count for _, count in splits):
+    if not any(count for _, count in transforms):
         fail(Status.NOTHING_SPLIT, f"the script of {shown(file)} splits nothing")
     write_text(f"\n\n{_MARKER}\n\n".join(str(a.program).strip("\n") for a in applied), output)
 

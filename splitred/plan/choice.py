@@ -10,7 +10,8 @@ from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.splitting import Splitter
 from splitred.split.analysis import require_splittable
 from splitred.split.loop_split import Layout, Results
-from splitred.split.rewriting import Constants, rewrite_reductions
+from splitred.split.rewriting import rewrite_reductions
+from splitred.split.surroundings import Surroundings
 from splitred.split.transform import Split, for_op, longest_reduction, split_op
 from splitred.split.tree import BLOCKS, LANES, Tree
 
@@ -28,13 +29,11 @@ def split_by_plan(
     positions = {id(own): n for n, own in enumerate(program.reductions)}
     refusals, choices = list[Refused](), list[str]()
 
-    def rewrite(b: Builder, own: GenericOp, constants: Constants) -> Results | None:
+    def rewrite(b: Builder, own: GenericOp, around: Surroundings) -> Results | None:
         if (options := control(own)) is None:
             return None
         try:
-            results, choice = _planned(b, own, constants, options) or _modest(
-                b, own, constants, options
-            )
+            results, choice = _planned(b, own, around, options) or _modest(b, own, around, options)
         except Refused as refusal:
             refusal.locate(own.place)
             refusals.append(refusal)
@@ -46,13 +45,13 @@ def split_by_plan(
 
 
 def _planned(
-    b: Builder, op: GenericOp, constants: Constants, options: Split
+    b: Builder, op: GenericOp, around: Surroundings, options: Split
 ) -> tuple[Results, str] | None:
-    require_splittable(op)
+    require_splittable(op := around.on_tensors(op))
     partial_type = scalar_type(options.partial_type) if options.partial_type else None
     splitter = Splitter(CpuPolicy(), partial_type=partial_type)
     try:
-        results = splitter.split(b, op, constants)
+        results = splitter.split(b, op, around.constants)
     except InvalidProgram:  # the stack of splits is past a limit that a single one may be within
         return None
     return (results, _described(splitter.log[0])) if results and splitter.log else None
@@ -66,10 +65,10 @@ def _described(first: Layout | Tree) -> str:
     return f"the planner's choice is {' of '.join(blocks + lanes) or f'chains of {first.chain}'}"
 
 
-def _modest(b: Builder, op: GenericOp, constants: Constants, options: Split) -> tuple[Results, str]:
+def _modest(b: Builder, op: GenericOp, around: Surroundings, options: Split) -> tuple[Results, str]:
     """Where it can, with no tail and with two elements or more in each partial."""
     extent = op.extents[longest_reduction(op)]
     fitting = [ratio for ratio in _MODEST_RATIOS if extent is None or extent >= 2 * ratio] or [2]
     ratio = next((ratio for ratio in fitting if not (extent or 0) % ratio), fitting[0])
-    results = split_op(b, op, constants, replace(options, ratio=ratio))
+    results = split_op(b, op, around, replace(options, ratio=ratio))
     return results, f"the planner would leave it whole, so it gets a contiguous ratio of {ratio}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from splitred.combiners.user import Combiner
@@ -16,11 +16,11 @@ from splitred.ir.traversal import depending_on
 from splitred.plan.coalescing import coalesced
 from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.policy import Chooser, Policy, Step, in_runs
-from splitred.split.analysis import Analysis, analyse, traces_of
+from splitred.split.analysis import NEEDS_ORDER, Analysis, analyse, traces_of
 from splitred.split.loop_split import Layout, Merging, Results, split_loop
-from splitred.split.rewriting import Constants
 from splitred.split.scans import split_scan
 from splitred.split.states import Reduce, reduce_by_rules
+from splitred.split.surroundings import Constants
 from splitred.split.tree import Tree, split_as_tree
 from splitred.split.wide_sums import WideSums
 
@@ -90,7 +90,7 @@ class Splitter:
                 is_ragged = isinstance(first, Tree) and not first.divides(draft.extents)
                 return analysed(keeps_order=False, may_be_empty=is_dynamic or is_ragged), any_order
             except Refused as refusal:
-                if refusal.code not in ("order-dependent", "order-sensitive"):
+                if refusal.code not in NEEDS_ORDER:
                     raise
         return (
             (analysed(keeps_order=True, may_be_empty=is_dynamic), in_order)
@@ -108,7 +108,6 @@ class Splitter:
                 self.log.extend([step] * step.cuts(states.extents, merging))
                 return split_as_tree(b, states, merging, step)
             self.log.append(step.layout)
-            any_order = replace(merging, steps_in_order=False)
             widens, merge = step.widens and bool(merging.sums), partial(split, choose=step.merge)
             return split_loop(
                 b,
@@ -117,10 +116,9 @@ class Splitter:
                 step.layout,
                 emit_partial=lambda draft: split(draft, merging, step.partial, "partial"),
                 emit_merge=lambda draft: (
-                    WideSums(any_order).emit(b, draft, merge) if widens else merge(draft, any_order)
+                    WideSums(merging).emit(b, draft, merge) if widens else merge(draft, merging)
                 ),
                 emit_tail=lambda draft: split(draft, merging, step.tail, "tail"),
-                tail_apart=widens,
             )
 
         return lambda states, merging: split(self._preparing(b, op)(states), merging, first)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from splitred.affine import Dim
@@ -15,7 +16,10 @@ from splitred.ir.draft import Draft
 from splitred.ir.simplification import tidy
 from splitred.ir.traversal import captured
 from splitred.ir.types import position_type
-from splitred.split.rewriting import Constants
+from splitred.split.loop_split import Form, Layout
+from splitred.split.surroundings import Constants
+
+NEEDS_ORDER = ("order-dependent", "order-sensitive")  # refusals that contiguous runs may avoid
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,26 @@ def analyse(
         raise
 
 
+def analyse_for(
+    op: GenericOp,
+    constants: Constants,
+    layouts: Sequence[Layout],
+    partial_type: ScalarType | None = None,
+    combiner: Combiner | None = None,
+) -> Analysis:
+    """For splitting one loop, or several in turn."""
+    first = op.reduction_dims[0]
+    return analyse(
+        op,
+        constants,
+        keeps_order=all(x.form is not Form.INNER_PARALLEL and x.dim == first for x in layouts),
+        may_be_empty=not all(op.extents[dim] for dim in op.reduction_dims)
+        or any((op.extents[x.dim] or 0) < x.factor for x in layouts),
+        partial_type=partial_type,
+        combiner=combiner,
+    )
+
+
 def traces_of(op: GenericOp) -> tuple[int, ...]:
     """The outputs that have an axis for each loop and are never read, if some other is a state."""
     read, loops = captured(replace(op.body, args=())), set(map(Dim, range(len(op.extents))))
@@ -93,11 +117,10 @@ def require_splittable(op: GenericOp) -> None:
     """What no option can mend."""
     for value in op.operands:
         if isinstance(value.type, TensorType) and value.type.foreign:
-            kind = "memref" if value.type.foreign.startswith("memref") else "encoded"
-            message = (
-                f"{value} is a {value.type}, not a plain tensor; split before that is introduced"
+            raise Refused(
+                "encoded-operand",
+                f"{value} is a {value.type}, not a plain tensor; split before that is introduced",
             )
-            raise Refused(f"{kind}-operand", message)
     traces = traces_of(op)
     for n, output in enumerate(op.output_maps):
         used = sorted(output.used_dims.intersection(op.reduction_dims))

@@ -11,7 +11,7 @@ from splitred.errors import Refused
 from splitred.float_mode import ieee_mode
 from splitred.ir import GenericOp, Program, Shape
 from splitred.split.analysis import analyse
-from splitred.split.rewriting import Constants, captured_constants
+from splitred.split.surroundings import Surroundings, surroundings
 from splitred.split.transform import longest_reduction
 from splitred.split.unmodelled import warn_of_unmodelled
 
@@ -90,10 +90,10 @@ def explain(
 def explanation(
     program: Program, combiner: Combiner | None = None, *, formulas: bool = False
 ) -> Explanation:
-    constants = captured_constants(program.top)
+    around = surroundings(program)
     lines = _line_numbers(program.reductions)
     return Explanation(
-        _row(n, op, lines[n], constants[id(op)], combiner, formulas)
+        _row(n, op, lines[n], around[id(op)], combiner, formulas)
         for n, op in enumerate(program.reductions)
     )
 
@@ -112,7 +112,7 @@ def _row(
     position: int,
     op: GenericOp,
     line: int | None,
-    constants: Constants,
+    around: Surroundings,
     combiner: Combiner | None,
     formulas: bool,
 ) -> Row:
@@ -121,7 +121,11 @@ def _row(
         keeps_order = longest_reduction(op) == op.reduction_dims[0]
         may_be_empty = not all(op.extents[dim] for dim in op.reduction_dims)
         found = analyse(
-            op, constants, keeps_order=keeps_order, may_be_empty=may_be_empty, combiner=combiner
+            around.on_tensors(op),
+            around.constants,
+            keeps_order=keeps_order,
+            may_be_empty=may_be_empty,
+            combiner=combiner,
         )
     except Refused as refusal:
         return Row(*facts, refusal)

@@ -12,7 +12,8 @@ from enum import Enum
 from splitred.affine import AffineMap, Dim, insert_parallel_dim, scale_reduction_dim
 from splitred.combiners.rule import Literal
 from splitred.combiners.update import State
-from splitred.ir import Builder, IteratorType, Size, Value
+from splitred.ir import INDEX, Builder, For, IteratorType, Size, Value
+from splitred.ir.builder import BodyFunction
 from splitred.ir.draft import Body, Draft, Indices, Operand
 from splitred.ir.generic import PARALLEL
 from splitred.ir.tracing import traced
@@ -36,6 +37,7 @@ class Layout:
     dim: int
     index: int  # of the new axis in the partial tensors
     alloc: bool = False
+    always_reshapes: bool = False  # else the scaling form rewrites the maps, as MLIR's does
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,17 @@ def filled(b: Builder, sizes: Sequence[Size], value: Literal, alloc: bool = Fals
     return b.fill(b.constant(value.data, value.type, "neutral"), empty)
 
 
+def repeated(
+    b: Builder, count: Size, inits: Sequence[Value], body: BodyFunction, counter: str
+) -> Results:
+    """An `scf.for` from 0 to `count`. Its body takes the counter and the carried values."""
+    bounds = tuple(map(b.index, (0, count, 1)))
+    block = b.block([(counter, INDEX), *(("carried", x.type) for x in inits)], body)
+    results = b.values(f"{counter}s", [x.type for x in inits])
+    b.ops.append(For((*bounds, *inits), results, regions=(block,), place=b.place))
+    return results
+
+
 def split_loop(
     b: Builder,
     op: Draft,
@@ -68,13 +81,10 @@ def split_loop(
     emit_partial: Emit | None = None,
     emit_merge: Emit | None = None,
     emit_tail: Emit | None = None,
-    *,
-    tail_apart: bool = False,
 ) -> Results:
-    """Split the part that divides, merge, then finish the remainder.
+    """Split the part that divides and merge it. The remainder is one more partial, the tail.
 
     Each of the three ops goes to its `emit` function, if it has one, which may split it further.
-    With `tail_apart` the remainder is one more partial, and does not go on from the merged state.
     """
     dim, factor, extent = layout.dim, layout.factor, op.extents[layout.dim]
     quotient = b.affine(lambda k: k // factor, extent)
@@ -86,13 +96,12 @@ def split_loop(
     if (rest := b.affine(lambda k: k % factor, extent)) == 0:
         return merged
     tail = op.restricted(b, dim, head, rest)
-    emit = emit_tail or (lambda draft: draft.emit(b, "tail"))
-    # The remainder of an inner loop is interleaved with the rest, so it cannot come after it.
-    if not tail_apart and (not merging.steps_in_order or dim == op.dims("reduction")[0]):
-        return emit(tail.starting_from(merged))
-    neutral = [filled(b, b.sizes(value), start) for value, start in zip(merged, merging.neutral)]
+    # IREE cannot compile a dynamic tail that accumulates into the merge's result.
+    tail = tail.starting_from(
+        [filled(b, b.sizes(x.value), start) for x, start in zip(op.outputs, merging.neutral)]
+    )
     maps = [output.map for output in op.outputs]
-    extra = list(map(Operand, emit(tail.starting_from(neutral)), maps))
+    extra = list(map(Operand, emit_tail(tail) if emit_tail else tail.emit(b, "tail"), maps))
     return op.over_outputs(extra, list(map(Operand, merged, maps)), merging.body).emit(b, "merged")
 
 
@@ -101,14 +110,15 @@ def _partial(
 ) -> Draft:
     """The two new loops start side by side at `dim`, and then move to where MLIR has them."""
     dim, form, index = layout.dim, layout.form, layout.index
-    draft = divided(b, op, layout, head, quotient, reshapes=form is not Form.SCALING)
+    reshapes = layout.always_reshapes or form is not Form.SCALING
+    draft = divided(b, op, layout, head, quotient, reshapes=reshapes)
     parallel = dim + (form is Form.INNER_PARALLEL)
     outputs = []
     for output, start in zip(op.outputs, merging.neutral):
         sizes, indexing = with_new_axis(b, output, layout, draft.extents[parallel])
         outputs.append(Operand(filled(b, sizes, start, layout.alloc), indexing))
     draft = replace(draft, outputs=tuple(outputs))
-    if form is Form.SCALING:
+    if not reshapes:
         return draft.with_shape_operand(b, [dim, dim + 1])
     order = [d for d in range(len(draft.extents)) if d != parallel]
     order.insert(index if form is Form.CONTIGUOUS else parallel, parallel)

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 from splitred.affine import AffineMap, Dim, scale_reduction_dim
 from splitred.combiners.rule import choose
-from splitred.ir import INDEX, Builder, For, Size, Value
+from splitred.ir import Builder, Size, Value
 from splitred.ir.draft import Body, Draft, Indices, Operand
 from splitred.ir.tracing import Traced, traced
 from splitred.split.analysis import Analysis
 from splitred.split.guards import all_true, or_else
-from splitred.split.loop_split import Layout, Results, divided, with_new_axis
+from splitred.split.loop_split import Layout, Results, divided, repeated, with_new_axis
 from splitred.split.states import Rules
 
 _T = TypeVar("_T")
@@ -122,13 +122,7 @@ class _Scan:
             block = replace(self, op=resumed.part(inner, offset, size), start=offset)
             return resumed.placed(inner, block.in_runs(inner, size), offset)
 
-        inits = [value for value, _ in self.op.outputs]
-        block = b.block([("block", INDEX), *(("carried", x.type) for x in inits)], body)
-        results = b.values("blocks", [x.type for x in inits])
-        b.ops.append(
-            For((*map(b.index, (0, count, 1)), *inits), results, regions=(block,), place=b.place)
-        )
-        return results
+        return repeated(b, count, [value for value, _ in self.op.outputs], body, "block")
 
     def carried(self, b: Builder, runs: Draft) -> tuple[list[Value], list[Operand]]:
         """The state after the last run, and the state before each."""

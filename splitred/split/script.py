@@ -2,187 +2,174 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from splitred.errors import InvalidProgram, Place, Refused
-from splitred.ir import Block, Builder, Function, GenericOp, Op, Opaque, Program, Value
+from splitred.ir import Builder, For, GenericOp, Op, Program, Value
 from splitred.ir.core import IMPLIED
-from splitred.ir.printer import op_name
-from splitred.ir.program import MODULE
+from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import walk
-from splitred.parser.attributes import Bracketed, Number, parse_attribute, parse_dictionary
-from splitred.parser.dialects import SHORT_NAMES
-from splitred.parser.lexer import CLOSERS, Cursor
-from splitred.split.loop_split import Results
-from splitred.split.rewriting import Constants, rewrite_reductions
-from splitred.split.script_syntax import Aliases, MatchStep, SplitStep, extract_script
+from splitred.split.handles import (
+    ROOT,
+    Handle,
+    is_linalg,
+    key_of,
+    matches,
+    root_of,
+    within,
+    written_name,
+)
+from splitred.split.rewriting import Rewrite, rewrite_reductions
+from splitred.split.script_syntax import (
+    GeneralizeStep,
+    MatchStep,
+    SplitStep,
+    Step,
+    TileStep,
+    extract_script,
+)
+from splitred.split.surroundings import Surroundings
+from splitred.split.tiling import Forall, tile_op
 from splitred.split.transform import split_op
 from splitred.split.unmodelled import is_unmodelled_reduction
-
-# A rewrite rebuilds the ops around it, so handles know an op by its place and its results.
-Key = tuple[int | None, tuple[Value, ...]]
-Handle = frozenset[Key]
-
-_ROOT: Key = None, ()
-_NAME = re.compile(r"[\w$.]+")
 
 
 class Applied(NamedTuple):
     program: Program  # without the script
-    splits: list[tuple[Place, int]]  # each split of the script, and how many ops it split
+    transforms: list[tuple[Place, int]]  # each one in the script, and how many ops it was given
 
 
 def apply_script(program: Program) -> Applied:
-    """Raises `Refused` at the first op that the script is to split and that cannot be split."""
+    """Raises `Refused` at the first op that cannot be transformed as the script says."""
     script, program = extract_script(program)
-    handles, splits = {script.root.name: Handle([_ROOT])}, []
+    handles, transforms = {script.root.name: ROOT}, []
     for step in script.steps:
         target = handles.get(step.target.name)
         if target is None:
             raise InvalidProgram(
-                f"an earlier split consumed {step.target} or one of its ops;"
-                " match again, or use the handles that the split returned",
+                f"an earlier transform consumed {step.target} or one of its ops;"
+                " match again, or use the handles that the transform returned",
                 step.place,
             )
         if isinstance(step, MatchStep):
-            inside = _within(_root(program), target)
-            found = [Handle(_key(op) for op in inside if _matches(op, step, script.aliases))]
+            inside = within(root_of(program), target)
+            found = [_handle([op for op in inside if matches(op, step, script.aliases)])]
         else:
-            assert isinstance(step, SplitStep)
-            program, found, count = _split(program, target, step)
-            splits.append((step.place, count))
+            transforms.append((step.place, len(_checked(program, target, step))))
+            program, found = _TRANSFORMS[type(step)](program, target, step)
             handles = {name: ops for name, ops in handles.items() if ops.isdisjoint(target)}
         handles.update(zip([result.name for result in step.results], found))
-    return Applied(program, splits)
+    return Applied(program, transforms)
 
 
-def _root(program: Program) -> Block:
-    """MLIR wraps a file in a module, which a script can match."""
-    return Block((), (Opaque((), (), MODULE, regions=(program.top,)),), ())
+def _handle(ops: Sequence[Op]) -> Handle:
+    return Handle(map(key_of, ops))
 
 
-def _key(op: Op) -> Key:
-    return op.place.offset if op.place else None, op.results
-
-
-def _within(block: Block, handle: Handle) -> Iterator[Op]:
-    """The handle's ops and all those nested in them, as far as the text shows them."""
-    for op in block.ops:
-        if _key(op) in handle:
-            yield from (inner for inner in walk([op]) if inner.spelling != IMPLIED)
-        else:
-            for region in op.regions:
-                yield from _within(region, handle)
-
-
-def _name(op: Op) -> str:
-    """As written, since an op such as `linalg.softmax` is modelled by others."""
-    written = op.spelling and op.place and _NAME.search(op.place.text, op.place.offset)
-    return SHORT_NAMES.get(written[0], written[0]) if written else op_name(op)
-
-
-def _is_linalg(op: Op) -> bool:
-    return isinstance(op, GenericOp) and op.name.startswith("linalg.") and op.name == _name(op)
-
-
-def _matches(op: Op, step: MatchStep, aliases: Aliases) -> bool:
-    if step.names is not None and _name(op) not in step.names:
-        return False
-    if step.linalg_only and not _is_linalg(op):
-        return False
-    own = _attributes(op, aliases) if step.attributes else {}
-    return all(
-        name in own and _meaning(own[name]) == _meaning(value)
-        for name, value in step.attributes.items()
-    )
-
-
-def _attributes(op: Op, aliases: Aliases) -> dict[str, object]:
-    def cursor(text: str) -> Cursor:
-        fresh = Cursor("<attribute>", text)
-        fresh.known = aliases
-        return fresh
-
-    if not isinstance(op, GenericOp):
-        found = _dictionaries(cursor(" ".join(op.spelling or ())))
-        return found | ({"sym_name": op.symbol} if isinstance(op, Function) else {})
-    found = {name: parse_attribute(cursor(text)) for name, text in op.attributes}
-    if op.name == "linalg.generic":
-        kinds = [Bracketed("#linalg.iterator_type", [kind]) for kind in op.iterator_types]
-        found["iterator_types"] = tuple(kinds)
-    return found
-
-
-def _dictionaries(cursor: Cursor) -> dict[str, object]:
-    """The entries of each `{a = 1}` and `<{a = 1}>` outside the op's other brackets."""
-    found: dict[str, object] = {}
-    while cursor.token:
-        start = cursor.at
-        if cursor.token == "{":
-            try:
-                found |= parse_dictionary(cursor)
-                continue
-            except InvalidProgram:  # these braces hold a region
-                cursor.at, cursor.depth = start, 0
-        if cursor.token in CLOSERS and cursor.token != "<":
-            cursor.skip_brackets()
-        else:
-            cursor.take()
-    return found
-
-
-def _meaning(attribute: object) -> object:
-    """Equal for two spellings of one attribute, such as `1.0` and `1.000000e+00`."""
-    match attribute:
-        case Number(literal, type_):
-            return float(literal) if "." in literal else literal.lower(), type_
-        case Bracketed(name, tokens, type_):
-            return name, tokens, type_
-        case tuple():
-            return list(map(_meaning, attribute))
-        case dict():
-            return {name: _meaning(value) for name, value in attribute.items()}
-    return attribute
-
-
-def _split(program: Program, target: Handle, step: SplitStep) -> tuple[Program, list[Handle], int]:
-    """The new program, the four handles that MLIR's op returns, and the number of ops split."""
-    for op in walk(_root(program).ops):
-        is_reduction = isinstance(op, GenericOp) and _is_linalg(op) and op.reduction_dims
-        if _key(op) in target and op.spelling != IMPLIED and not is_reduction:
-            fault = (
-                "splitred does not model"
-                if is_unmodelled_reduction(op)
-                else "is not a Linalg op with a reduction loop"
-            )
+def _checked(program: Program, target: Handle, step: Step) -> list[Op]:
+    """The handle's ops, each of which the step must be able to take."""
+    ops = [
+        op for op in walk(root_of(program).ops) if key_of(op) in target and op.spelling != IMPLIED
+    ]
+    takes_any = isinstance(step, GeneralizeStep)
+    for op in ops:
+        if not (is_linalg(op) and (takes_any or _is_reduction(op))):
+            wanted = "a structured Linalg op" if takes_any else "a Linalg op with a reduction loop"
+            fault = "splitred does not model" if is_unmodelled_reduction(op) else f"is not {wanted}"
             raise Refused(
                 "not-a-reduction",
-                f"{step.target} holds this {_name(op)}, which {fault}; narrow the match",
+                f"{step.target} holds this {written_name(op)}, which {fault}; narrow the match",
                 op.place or step.place,
             )
-    made: list[set[Key]] = [set(), set(), set(), set()]
-    done: list[Op] = []
+    return ops
 
-    def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
-        if _key(op) not in target:
+
+def _is_reduction(op: Op) -> bool:
+    return isinstance(op, GenericOp) and bool(op.reduction_dims)
+
+
+def _generalize(program: Program, target: Handle, _: Step) -> tuple[Program, list[Handle]]:
+    def generic(op: Op) -> list[Op] | None:
+        if key_of(op) not in target or not isinstance(op, GenericOp) or op.name == "linalg.generic":
             return None
-        results = split_op(b, op, constants, step.options, alloc=step.alloc)
-        for role, new in _roles(b.ops):
-            made[role].add(_key(op if new.results == results else new))  # it takes over the names
-        done.append(op)
-        return results
+        for element in {x.type.element for x in op.operands if not x.type.element.is_modelled}:
+            message = f"cannot write out the body of {op.name} on elements of type {element}"
+            raise Refused("unknown-op", message, op.place)
+        return [replace(op, name="linalg.generic", attributes=())]
 
-    return rewrite_reductions(program, rewrite), list(map(Handle, made)), len(done)
+    return replace(program, top=replace_ops(program.top, generic)), [target]
 
 
-def _roles(ops: Sequence[Op]) -> Iterator[tuple[int, Op]]:
-    """Among a split's ops, the empty tensors (0), their fills (1), partials (2) and merges (3)."""
-    makers = {result: op for op in ops for result in op.results}
-    reductions = {op.results: op for op in ops if isinstance(op, GenericOp) and op.reduction_dims}
-    for merge in reductions.values():
-        if partial := reductions.get(merge.inputs):
-            for init in partial.inits:
-                yield from ((0, makers[makers[init].operands[-1]]), (1, makers[init]))
-            yield from ((2, partial), (3, merge))
+def _split(program: Program, target: Handle, step: SplitStep) -> tuple[Program, list[Handle]]:
+    split = partial(split_op, options=step.options, alloc=step.alloc)
+    program, stages = _rewritten(program, target, split)
+    return program, [
+        _handle([x.empty for x in stages]),
+        _handle([x.fill for x in stages]),
+        _handle([x.partial for x in stages]),
+        _handle([x.merge for x in stages]),
+    ]
+
+
+def _tile(program: Program, target: Handle, step: TileStep) -> tuple[Program, list[Handle]]:
+    """MLIR has a fill and a merge for each result. Here each such handle holds them all."""
+    program, stages = _rewritten(program, target, partial(tile_op, tiling=step.tiling))
+    loops = [x.partial for x in stages if isinstance(x.partial, For | Forall)]
+    count = len(step.results) // 2 - 1
+    return program, [
+        *[_handle([x.fill for x in stages])] * count,
+        _handle([op for x in stages for op in walk([x.partial]) if _is_reduction(op)]),
+        *[_handle([x.merge for x in stages])] * count,
+        _handle(loops),
+    ]
+
+
+class _Stages(NamedTuple):
+    """The ops that one tensor of partials goes through."""
+
+    empty: Op
+    fill: Op
+    partial: Op
+    merge: Op
+
+
+def _rewritten(program: Program, target: Handle, rewrite: Rewrite) -> tuple[Program, list[_Stages]]:
+    def chosen(b: Builder, op: GenericOp, around: Surroundings) -> Sequence[Value] | None:
+        return rewrite(b, op, around) if key_of(op) in target else None
+
+    after = rewrite_reductions(program, chosen)
+    kept = _handle(list(walk(program.top.ops))) - target
+    made: dict[int | None, list[Op]] = defaultdict(list)  # by the op that they replace
+    for op in walk(after.top.ops):
+        if key_of(op) not in kept:
+            made[key_of(op)[0]].append(op)
+    return after, [stages for ops in made.values() for stages in _stages(ops)]
+
+
+def _stages(ops: Sequence[Op]) -> Iterator[_Stages]:
+    """A merge is a reduction whose inputs are just the outputs of an earlier one, or of a loop."""
+    histories: dict[Value, tuple[Op, ...]] = {}  # the ops that wrote each tensor or memref in turn
+    partials: set[tuple[Value, ...]] = set()
+    for op in ops:
+        if not isinstance(op, GenericOp | For | Forall):
+            histories.update((result, (op,)) for result in op.results)
+            continue
+        if isinstance(op, GenericOp) and op.reduction_dims and op.inputs in partials:
+            found = ([*histories[value], op] for value in op.inputs)
+            yield from (_Stages(*own) for own in found if len(own) == len(_Stages._fields))
+        inits = op.inits if isinstance(op, GenericOp) else op.operands[-len(op.results) :]
+        for output, init in zip(op.results or inits, inits):
+            histories[output] = (*histories.get(init, ()), op)
+        if not isinstance(op, GenericOp) or op.reduction_dims:
+            partials.add(op.results or inits)
+
+
+_TRANSFORMS: dict[type[Step], Callable[[Program, Handle, Any], tuple[Program, list[Handle]]]] = {
+    SplitStep: _split,
+    TileStep: _tile,
+    GeneralizeStep: _generalize,
+}

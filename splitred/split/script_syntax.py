@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 from splitred.errors import BadArgument, Error, Place, Unsupported
 from splitred.ir import Block, Op, Opaque, Program, ScalarType, Value
 from splitred.ir.program import MODULE
 from splitred.ir.rewriting import replace_ops
 from splitred.parser.attributes import Bracketed, Number, parse_attribute, parse_dictionary
-from splitred.parser.lexer import Cursor, has_sigil
+from splitred.parser.lexer import Cursor, has_sigil, is_word
 from splitred.parser.record import Record
-from splitred.parser.types import parse_function_type, parse_type
+from splitred.parser.types import parse_function_type
+from splitred.split.aliases import Aliases, aliases_of, reread
+from splitred.split.loop_split import Form
+from splitred.split.tiling import Tiling
 from splitred.split.transform import Split
-
-Aliases = dict[str, Any]
 
 MATCH = "transform.structured.match"
 SPLIT = "transform.structured.split_reduction"
+TILE_FOR = "transform.structured.tile_reduction_using_for"
+TILE_FORALL = "transform.structured.tile_reduction_using_forall"
+GENERALIZE = "transform.structured.generalize"
 _NAMED_SEQUENCE, _SEQUENCE = "transform.named_sequence", "transform.sequence"
 _MAIN = "__transform_main"
 _FLAGS = ("inner_parallel", "use_scaling_algorithm", "use_alloc")
@@ -53,6 +57,16 @@ class SplitStep(Step):
 
 
 @dataclass(frozen=True)
+class TileStep(Step):
+    tiling: Tiling
+
+
+@dataclass(frozen=True)
+class GeneralizeStep(Step):
+    pass
+
+
+@dataclass(frozen=True)
 class Script:
     root: Value  # the handle of the whole program
     steps: tuple[Step, ...]
@@ -61,7 +75,7 @@ class Script:
 
 def extract_script(program: Program) -> tuple[Script, Program]:
     """The script, and the program without it."""
-    aliases, sequences = _aliases(program.top), list(_sequences(program.top))
+    aliases, sequences = aliases_of(program.top), list(_sequences(program.top))
     mains = [op for op in sequences if op.name == _NAMED_SEQUENCE and _is_main(op, aliases)]
     mains = mains or [op for op in sequences if op.name == _SEQUENCE]
     if not mains:
@@ -86,26 +100,6 @@ def extract_script(program: Program) -> tuple[Script, Program]:
         program.top, lambda op: [] if _is_script(op) or _is_named(op, *types) else None
     )
     return script, replace(program, top=payload)
-
-
-def _reread(op: Op, aliases: Aliases) -> Cursor:
-    """A cursor after the op's name, in the file itself, so that errors have their true place."""
-    assert op.place and op.spelling
-    text, head = op.place.text, op.spelling[0]
-    start = text.rindex(head, 0, op.place.offset + len(head))
-    cursor = Cursor(op.place.file, text, op.place.offset, start + len(head))
-    cursor.known, cursor.at = aliases, 1
-    return cursor
-
-
-def _aliases(top: Block) -> Aliases:
-    aliases: Aliases = {}
-    for op in top.ops:
-        if isinstance(op, Opaque) and op.name[:1] in ("#", "!"):
-            cursor = _reread(op, aliases)
-            cursor.expect("=")
-            aliases[op.name] = (parse_attribute if op.name[0] == "#" else parse_type)(cursor)
-    return aliases
 
 
 def _is_handle_type(meaning: object) -> bool:
@@ -137,7 +131,7 @@ def _sequences(block: Block) -> Iterator[Opaque]:
 
 def _refusal(op: Op) -> Unsupported:
     name = op.name if isinstance(op, Opaque) else "this op"
-    return Unsupported(f"cannot apply {name}; a script may use {MATCH} and {SPLIT}", op.place)
+    return Unsupported(f"cannot apply {name}; a script may use {', '.join(_STEPS)}", op.place)
 
 
 def _properties(cursor: Cursor) -> dict[str, object]:
@@ -147,7 +141,7 @@ def _properties(cursor: Cursor) -> dict[str, object]:
 
 
 def _is_main(op: Op, aliases: Aliases) -> bool:
-    cursor = _reread(op, aliases)
+    cursor = reread(op, aliases)
     if cursor.token == "(":
         return _properties(cursor).get("sym_name") == _MAIN
     cursor.at += not has_sigil(cursor.token, "@")  # a visibility
@@ -155,7 +149,7 @@ def _is_main(op: Op, aliases: Aliases) -> bool:
 
 
 def _require_propagation(op: Op, aliases: Aliases) -> None:
-    cursor = _reread(op, aliases)
+    cursor = reread(op, aliases)
     mode = _properties(cursor).get("failure_propagation_mode") if cursor.token == "(" else None
     words = mode.tokens if isinstance(mode, Bracketed) else cursor.tokens
     if "suppress" in words or (isinstance(mode, Number) and mode.literal == "2"):
@@ -165,8 +159,8 @@ def _require_propagation(op: Op, aliases: Aliases) -> None:
 def _step(op: Op, aliases: Aliases) -> Step:
     if not isinstance(op, Opaque) or op.name not in _STEPS:
         raise _refusal(op)
-    syntax, build, num_results = _STEPS[op.name]
-    cursor = _reread(op, aliases)
+    row = _STEPS[op.name]
+    cursor = reread(op, aliases)
     record = Record(op.name, cursor.place(0), op.operands, results=op.results)
     try:
         if op.regions:
@@ -174,14 +168,16 @@ def _step(op: Op, aliases: Aliases) -> Step:
         if cursor.token == "(":
             cursor.skip_brackets()
         else:
-            syntax(cursor, record)
+            row.syntax(cursor, record)
         _options(cursor, record)
         cursor.expect(":")
         parse_function_type(cursor)
         cursor.skip_location()
         cursor.expect("")
-        record.require_counts(1, num_results if op.results else None)
-        return build(record)
+        record.require_counts(1, row.num_results if op.results else None)
+        if unknown := [name for name in record.attributes if name not in row.options]:
+            raise _unknown_option(record, unknown[0])  # MLIR would pass over a misspelt one
+        return row.build(record)
     except Error as error:
         error.locate(op.place)
         raise
@@ -200,15 +196,17 @@ def _options(cursor: Cursor, record: Record) -> None:
 
     def entry(_: Cursor) -> None:
         name = cursor.word("an option's name")
+        first = cursor.at + 1
         record.attributes[name] = parse_attribute(cursor) if cursor.accept("=") else None
+        record.attribute_texts[name] = cursor.text_since(first)
 
     if cursor.token == "<" and cursor.tokens[cursor.at + 1] != "{":
         cursor.bracketed("<", entry)
     elif cursor.accept("<"):
-        record.attributes.update(parse_dictionary(cursor))
+        record.attributes.update(parse_dictionary(cursor, record.attribute_texts))
         cursor.expect(">")
     if cursor.token == "{":
-        record.attributes.update(parse_dictionary(cursor))
+        record.attributes.update(parse_dictionary(cursor, record.attribute_texts))
 
 
 def _match_syntax(cursor: Cursor, record: Record) -> None:
@@ -226,25 +224,25 @@ def _match_syntax(cursor: Cursor, record: Record) -> None:
     _handle(cursor, record)
 
 
+def _tile_syntax(cursor: Cursor, record: Record) -> None:
+    """Older versions put commas between the options."""
+    _handle(cursor, record)
+    while is_word(cursor.token):
+        if not cursor.accept("by"):
+            name = cursor.take()
+            cursor.expect("=")
+            first, record.attributes[name] = cursor.at, parse_attribute(cursor)
+            record.attribute_texts[name] = cursor.text_since(first)
+            cursor.accept(",")
+
+
 def _unknown_option(record: Record, name: str) -> Unsupported:
-    known = {
-        MATCH: "ops, attributes and interface{LinalgOp}",
-        SPLIT: ", ".join(("split_factor", "insert_split_dimension", *_FLAGS)),
-    }
-    return Unsupported(
-        f"cannot apply {record.name} with `{name}`; it may have {known[record.name]}"
-    )
-
-
-def _require_only(record: Record, *names: str) -> None:
-    """MLIR passes over a misspelt option, which would silently give another split."""
-    for name in record.attributes:
-        if name not in names:
-            raise _unknown_option(record, name)
+    options = ", ".join(_STEPS[record.name].options) or "no option"
+    known = "ops, attributes and interface{LinalgOp}" if record.name == MATCH else options
+    return Unsupported(f"cannot apply {record.name} with `{name}`; it may have {known}")
 
 
 def _match(record: Record) -> Step:
-    _require_only(record, "ops", "interface", "op_attrs")
     given = record.attributes
     if "interface" in given and (interface := _interface(given["interface"])) != "LinalgOp":
         raise _unknown_option(record, f"interface{{{interface}}}")
@@ -265,7 +263,6 @@ def _interface(value: object) -> str:
 
 
 def _split(record: Record) -> Step:
-    _require_only(record, "split_factor", "insert_split_dimension", *_FLAGS)
     given = record.attributes
     for flag in _FLAGS:
         if given.get(flag) is not None:
@@ -287,8 +284,48 @@ def _split(record: Record) -> Step:
     return SplitStep(record.operands[0], record.results, record.place, options, alloc)
 
 
-# The custom syntax up to the options, the meaning, and the number of results.
-_STEPS: dict[str, tuple[Callable[[Cursor, Record], None], Callable[[Record], Step], int]] = {
-    MATCH: (_match_syntax, _match, 1),
-    SPLIT: (_handle, _split, 4),
+def _tile(record: Record) -> Step:
+    """As in MLIR 22, `num_threads` comes before `tile_sizes`."""
+    threads, sizes, dims = (
+        record.integers(name) if name in record.attributes else ()
+        for name in ("num_threads", "tile_sizes", "reduction_dims")
+    )
+    factors = threads or sizes
+    tiled = [dim for dim, factor in enumerate(factors) if factor]
+    if not tiled or not all(0 <= factor < 1 << 62 for factor in factors):
+        raise record.fault("needs a positive size for a loop, and no negative one")
+    if dims and sorted(dims) != tiled:
+        raise Unsupported(f"`reduction_dims` should list the loops that have a size, {tiled}")
+    devices = record.attribute("mapping", tuple, "a list") if "mapping" in record.attributes else ()
+    if devices and len(devices) != len(tiled):
+        raise record.fault(f"tiles {len(tiled)} loop(s), but its mapping has {len(devices)}")
+    if len(record.results) % 2 or len(record.results) == 2:
+        raise record.fault("gives two handles for each result of its op, and two more")
+    by_threads = Form.CONTIGUOUS if threads else Form.SCALING
+    tiling = Tiling(
+        Form.INNER_PARALLEL if record.name == TILE_FOR else by_threads,
+        factors,
+        record.attribute_texts["mapping"] if devices else "",
+    )
+    return TileStep(record.operands[0], record.results, record.place, tiling)
+
+
+def _generalize(record: Record) -> Step:
+    return GeneralizeStep(record.operands[0], record.results, record.place)
+
+
+class _Row(NamedTuple):
+    syntax: Callable[[Cursor, Record], None]  # the custom form, up to a dictionary of options
+    build: Callable[[Record], Step]
+    num_results: int | None
+    options: tuple[str, ...] = ()
+
+
+_SIZES = ("reduction_dims", "tile_sizes")
+_STEPS = {
+    MATCH: _Row(_match_syntax, _match, 1, ("ops", "interface", "op_attrs")),
+    SPLIT: _Row(_handle, _split, 4, ("split_factor", "insert_split_dimension", *_FLAGS)),
+    TILE_FOR: _Row(_tile_syntax, _tile, None, _SIZES),
+    TILE_FORALL: _Row(_tile_syntax, _tile, None, (*_SIZES, "num_threads", "mapping")),
+    GENERALIZE: _Row(_handle, _generalize, 1),
 }

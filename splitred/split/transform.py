@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,11 +17,12 @@ from splitred.ir import Builder, GenericOp, Program, ScalarType, scalar_type
 from splitred.ir.draft import Draft
 from splitred.ir.program import require_program
 from splitred.ir.types import type_of_dtype
-from splitred.split.analysis import analyse
+from splitred.split.analysis import analyse_for
 from splitred.split.loop_split import Form, Layout, Results, split_loop
-from splitred.split.rewriting import Constants, rewrite_reductions
+from splitred.split.rewriting import rewrite_reductions
 from splitred.split.scans import split_scan
 from splitred.split.states import reduce_by_rules
+from splitred.split.surroundings import Surroundings
 from splitred.split.unmodelled import is_optional, skipping, warn_of_unmodelled
 
 
@@ -114,12 +116,12 @@ def _split_all(
     """For a public function to call: the warnings point at its caller."""
     skipped: list[str] = []
 
-    def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
+    def rewrite(b: Builder, op: GenericOp, around: Surroundings) -> Results | None:
         options = control(op)
         if options is not None and not isinstance(options, Split):
             raise BadArgument(f"control should return None or an sr.Split, not {options!r}")
         try:
-            return split_op(b, op, constants, options) if options else None
+            return split_op(b, op, around, options) if options else None
         except (Refused, BadArgument) as reason:
             if not (may_skip and is_optional(op)):
                 raise
@@ -138,10 +140,10 @@ def split_where_possible(
     """As `split_reductions`, but a refused op stays as it was."""
     refusals: list[Refused] = []
 
-    def rewrite(b: Builder, op: GenericOp, constants: Constants) -> Results | None:
+    def rewrite(b: Builder, op: GenericOp, around: Surroundings) -> Results | None:
         try:
             options = control(op)
-            return split_op(b, op, constants, options) if options else None
+            return split_op(b, op, around, options) if options else None
         except Refused as refusal:
             refusals.append(refusal)
             return None
@@ -162,22 +164,21 @@ def for_op(program: Program, op: int | None, options: Split) -> Callable[[Generi
 
 
 def split_op(
-    b: Builder, op: GenericOp, constants: Constants, options: Split, *, alloc: bool = False
+    b: Builder, op: GenericOp, around: Surroundings, options: Split, *, alloc: bool = False
 ) -> Results:
-    layout = replace(_layout(op, options), alloc=alloc)
-    lengths = [op.extents[dim] for dim in op.reduction_dims]
-    found = analyse(
-        op,
-        constants,
-        keeps_order=layout.form is not Form.INNER_PARALLEL and layout.dim == op.reduction_dims[0],
-        may_be_empty=not all(lengths) or (op.extents[layout.dim] or 0) < layout.factor,
-        partial_type=_partial_type(options.partial_type),
-        combiner=options.combiner,
-    )
-    try:
+    op, layout = around.on_tensors(op), replace(_layout(op, options), alloc=alloc)
+    partial_type = _partial_type(options.partial_type)
+    found = analyse_for(op, around.constants, [layout], partial_type, options.combiner)
+    with within_limits(op):
         if found.traces:
             return split_scan(b, Draft.of(b, op), found, layout)
         return reduce_by_rules(b, Draft.of(b, op), found, partial(split_loop, b, layout=layout))
+
+
+@contextmanager
+def within_limits(op: GenericOp) -> Iterator[None]:
+    try:
+        yield
     except InvalidProgram as error:
         raise Refused(
             "too-large", f"the split would not be valid: {error.message}", op.place

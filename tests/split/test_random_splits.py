@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import splitred as sr
@@ -17,34 +17,8 @@ from tests.support.loops import assert_close, in_order, program_of, spoiled
 from tests.support.mlir import needs_mlir
 from tests.support.random_ops import random_ops
 from tests.support.random_recurrences import random_recurrence
+from tests.support.random_splits import random_options, runs
 from tests.support.reductions import FORMS, IN_ORDER
-
-
-def runs(variable, default):
-    return settings(
-        max_examples=int(os.environ.get(variable, default)),
-        derandomize=True,
-        deadline=None,
-        phases=[Phase.generate],  # a seed does not shrink
-        suppress_health_check=list(HealthCheck),
-    )
-
-
-def random_options(random, op):
-    form = random.choice(("contiguous", "inner_parallel", "scaling"))
-    wider = [
-        name
-        for name, narrow in (("f32", {"f16", "bf16"}), ("f64", {"f32"}), ("i64", {"i8", "i32"}))
-        if narrow & (types := {str(init.type.element) for init in op.inits})
-        and not (name == "f32" and "f64" in types)
-    ]
-    return sr.Split(
-        **{"chunk" if form == "scaling" else "ratio": random.choice((2, 2, 3, 3, 4, 5, 7, 16))},
-        inner_parallel=form == "inner_parallel",
-        index=random.randint(0, min(len(init.type.shape) for init in op.inits)),
-        dim=random.choice((None, *op.reduction_dims)),
-        partial_type=random.choice(wider) if wider and random.random() < 0.2 else None,
-    )
 
 
 def randomly_split(text, random):

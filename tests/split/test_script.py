@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,10 +9,11 @@ from numpy.testing import assert_array_equal
 
 import splitred as sr
 from splitred.split.script import apply_script
+from tests.support import scripts
 from tests.support.mlir import mlir_opt, needs_mlir
 from tests.support.oracle import reductions
+from tests.support.scripts import ANY, applied, match, split
 
-ANY = "!transform.any_op"
 PAYLOAD = """
 #tag = {level = 2, scale = 1.5 : f32}
 func.func @product(%a: tensor<3x24xi32>, %b: tensor<24x5xi32>, %c: tensor<3x5xi32>)
@@ -35,29 +37,7 @@ func.func @sums(%x: tensor<7x36xi32>, %s: tensor<7xi32>) -> tensor<7xi32> attrib
 """
 
 
-def match(filters, result="%m", within="%root"):
-    return f"{result} = transform.structured.match {filters} in {within} : ({ANY}) -> {ANY}"
-
-
-def split(options="{split_factor = 4}", result="%s:4", target="%m"):
-    signature = f"({ANY}) -> ({', '.join([ANY] * 4)})"
-    return f"{result} = transform.structured.split_reduction {target} {options} : {signature}"
-
-
-def scripted(*steps, payload=PAYLOAD):
-    body = "\n    ".join(steps)
-    return f"""{payload}
-module attributes {{transform.with_named_sequence}} {{
-  transform.named_sequence @__transform_main(%root: {ANY} {{transform.readonly}}) {{
-    {body}
-    transform.yield
-  }}
-}}
-"""
-
-
-def applied(text):
-    return apply_script(sr.parse(text)).program
+scripted = partial(scripts.scripted, payload=PAYLOAD)
 
 
 def extents(program):
@@ -151,7 +131,7 @@ def test_any_chain_of_splits_keeps_the_product(chain):
 
     result = apply_script(sr.parse(scripted(*steps), "product"))
 
-    assert [count for _, count in result.splits] == [1] * len(chain)
+    assert [count for _, count in result.transforms] == [1] * len(chain)
     assert_array_equal(sr.run(result.program, a, b, c), c + a @ b)
 
 
@@ -216,7 +196,7 @@ def test_the_ops_that_model_softmax_are_not_matched():
     }"""
     for filters in ("interface{LinalgOp}", 'ops{["linalg.generic", "linalg.fill"]}'):
         result = apply_script(sr.parse(scripted(match(filters), split(), payload=payload)))
-        assert [count for _, count in result.splits] == [0]
+        assert [count for _, count in result.transforms] == [0]
     with pytest.raises(sr.Refused, match=r"holds this linalg\.softmax"):
         applied(scripted(match('ops{["linalg.softmax"]}'), split(), payload=payload))
 
