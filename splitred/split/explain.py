@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splitred.combiners.formulas import written_out
 from splitred.combiners.user import Combiner
@@ -11,16 +11,17 @@ from splitred.errors import Refused
 from splitred.float_mode import ieee_mode
 from splitred.ir import GenericOp, Program, Shape
 from splitred.split.analysis import analyse
+from splitred.split.error_bounds import error_bounds
 from splitred.split.surroundings import Surroundings, surroundings
 from splitred.split.transform import longest_reduction
 from splitred.split.unmodelled import warn_of_unmodelled
 
-HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "split")
+HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "error bound", "split")
 
 
 @dataclass(frozen=True)
 class Row:
-    """One reduction. `refusal` is `None` if it can be split; else the fields after it are."""
+    """One reduction. `refusal` is `None` if it can be split; else those up to `formulas` are."""
 
     op: int  # its position in `program.reductions`
     name: str
@@ -34,6 +35,8 @@ class Row:
     evidence: str | None = None  # "proved", or "tested" for a user's merge that is undecided
     guarded: bool | None = None  # whether the split runs the original op on some inputs
     formulas: str | None = None  # its summary and merge, if they were asked for
+    # For a float sum: its error is at most this much of the sum of its terms' magnitudes.
+    error_bound: float | None = None
 
 
 class Explanation(tuple[Row, ...]):
@@ -70,6 +73,7 @@ def cells(row: Row) -> tuple[str, ...]:
         ),
         row.combiner or "-",
         row.neutral or "-",
+        "-" if row.error_bound is None else f"{row.error_bound:.1e}",
         f"refused: {row.refusal.code}" if row.refusal else verdict,
     )
 
@@ -92,8 +96,12 @@ def explanation(
 ) -> Explanation:
     around = surroundings(program)
     lines = _line_numbers(program.reductions)
+    bounds = error_bounds(program.top)
     return Explanation(
-        _row(n, op, lines[n], around[id(op)], combiner, formulas)
+        replace(
+            _row(n, op, lines[n], around[id(op)], combiner, formulas),
+            error_bound=bounds.get(id(op)),
+        )
         for n, op in enumerate(program.reductions)
     )
 

@@ -1,0 +1,214 @@
+"""First-order bounds on the rounding error of float sums, from the program's text.
+
+A term that passes through h roundings of unit roundoff u is off by at most h * u of itself. So a
+sum errs by at most the largest such total, times the sum of its terms' magnitudes. Products are
+multiplied out; the result of any other function counts as an exact term.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from splitred.ir import (
+    Block,
+    Constant,
+    Empty,
+    Extract,
+    For,
+    GenericOp,
+    If,
+    Insert,
+    InsertSlice,
+    Op,
+    ScalarOp,
+    ScalarType,
+    Value,
+)
+from splitred.ir.arithmetic import float_info, signed
+from splitred.ir.tensor_ops import VIEWS
+from splitred.ir.traversal import accumulators_read, depending_on, needed_for, walk
+from splitred.split.analysis import traces_of
+
+_ZERO = -math.inf  # the bound of a zero, to which a term is added without rounding
+_MAX_DEPTH = 4  # of loops, each of which is gone through three times
+
+_ADDITIONS = ("arith.addf", "arith.subf", "complex.add", "complex.sub")
+_EXACT = ("arith.negf", "arith.extf", "complex.neg", "complex.conj", "complex.re", "complex.im")
+_PRODUCTS = {"arith.mulf": 1, "complex.mul": math.sqrt(5)}  # each one's error, in units of u
+_LINEAR = (*_ADDITIONS, *_EXACT, "arith.truncf", "arith.select", "complex.create", "math.fma")
+
+
+@dataclass(eq=False)
+class _Sum:
+    """A value. `total` is the bound of the whole sum that it goes into."""
+
+    bound: float
+    addends: Sequence[_Sum] = ()
+    total: float = _ZERO
+    integer: int | None = None  # if it is such a constant
+
+
+_Step = Callable[[Sequence[_Sum]], list[_Sum]]
+
+
+def error_bounds(block: Block) -> dict[int, float | None]:
+    """For each reduction that is a float sum, by `id`, the bound of the whole sum it is a stage of.
+
+    It is `None` where it depends on a dynamic extent.
+    """
+    found = _Walk()
+    found.block(block, ())
+    for node in reversed(found.nodes):
+        node.total = max(node.total, node.bound)
+        for addend in node.addends:
+            addend.total = max(addend.total, node.total)
+    totals = {op: max(0.0, *(node.total for node in own)) for op, own in found.stages.items()}
+    return {op: total if total < math.inf else None for op, total in totals.items()}
+
+
+def _roundoff(type_: ScalarType) -> float:
+    return float(float_info(type_).eps) / 2
+
+
+@dataclass
+class _Walk:
+    values: dict[str, _Sum] = field(default_factory=dict)
+    nodes: list[_Sum] = field(default_factory=list)
+    stages: dict[int, list[_Sum]] = field(default_factory=dict)  # the results of each float sum
+    depth: int = 0
+
+    def __getitem__(self, value: Value) -> _Sum:
+        return self.values.get(value.name) or _Sum(0.0)
+
+    def node(self, bound: float, *addends: _Sum) -> _Sum:
+        self.nodes.append(_Sum(bound, addends))
+        return self.nodes[-1]
+
+    def either(self, *choices: _Sum) -> _Sum:
+        return self.node(max(own.bound for own in choices), *choices)
+
+    def added(self, a: _Sum, b: _Sum, roundoff: float) -> _Sum:
+        rounding = 0 if _ZERO in (a.bound, b.bound) else roundoff
+        return self.node(max(a.bound, b.bound) + rounding, a, b)
+
+    def product(self, factors: Sequence[_Sum], rounding: float) -> _Sum:
+        return self.node(sum(max(0, own.bound) for own in factors) + rounding)
+
+    def block(self, block: Block, args: Sequence[_Sum]) -> list[_Sum]:
+        self.bind(block.args, args)
+        for op in block.ops:
+            outputs = op.inits if isinstance(op, GenericOp) and not op.results else op.results
+            self.bind(outputs, self.results(op))
+        return [self[value] for value in block.yields]
+
+    def bind(self, values: Sequence[Value], sums: Sequence[_Sum]) -> None:
+        """Those past `sums` are exact."""
+        for n, value in enumerate(values):
+            self.values[value.name] = sums[n] if n < len(sums) else _Sum(0.0)
+
+    def results(self, op: Op) -> list[_Sum]:
+        operands = [self[value] for value in op.operands]
+        if isinstance(op, ScalarOp):
+            return [] if op.result.type.element.is_integer else self.scalar(op, operands)
+        if isinstance(op, GenericOp):
+            return self.generic(op, operands)
+        if isinstance(op, Constant | Empty):
+            return [self.constant(op) if isinstance(op, Constant) else _Sum(_ZERO)]
+        if isinstance(op, (*VIEWS, Extract)):
+            return operands[:1]
+        if isinstance(op, Insert | InsertSlice):
+            return [self.either(*operands[:2])]
+        if isinstance(op, For):
+            return self.loop(op, operands[3:])
+        branches = [self.block(region, ()) for region in op.regions]
+        return list(map(self.either, *branches)) if isinstance(op, If) else []
+
+    def constant(self, op: Constant) -> _Sum:
+        type_ = op.result.type.element
+        if op.is_splat and type_.is_integer:
+            return _Sum(0.0, integer=int(signed(op.elements, type_)[0]))
+        return _Sum(_ZERO if op.is_splat and op.elements[0] == 0 else 0.0)
+
+    def scalar(self, op: ScalarOp, operands: Sequence[_Sum]) -> list[_Sum]:
+        roundoff = _roundoff(op.result.type.element)
+        if op.name in _ADDITIONS:
+            return [self.added(operands[0], operands[1], roundoff)]
+        if op.name == "math.fma":
+            product = self.product(operands[:2], 0)
+            return [self.node(max(product.bound, operands[2].bound) + roundoff, operands[2])]
+        if op.name == "arith.truncf":
+            return [self.node(operands[0].bound + roundoff, *operands)]
+        if op.name in _LINEAR:
+            return [self.either(*operands[op.name == "arith.select" :])]
+        if op.name in _PRODUCTS or (op.name == "arith.divf" and operands[1].bound <= 0):
+            return [self.product(operands, _PRODUCTS.get(op.name, 1) * roundoff)]
+        return []
+
+    def generic(self, op: GenericOp, operands: Sequence[_Sum]) -> list[_Sum]:
+        def step(accumulators: Sequence[_Sum]) -> list[_Sum]:
+            return self.block(op.body, [*operands[: op.num_inputs], *accumulators])
+
+        inits = operands[op.num_inputs :]
+        if len(op.independent_dims) == len(op.extents):
+            return step(inits)
+        steps = [n for dim, n in enumerate(op.extents) if dim not in op.independent_dims]
+        count = math.prod(math.inf if n is None else n for n in steps) if 0 not in steps else 0
+        results = self.repeated(step, inits, count)
+        sums = _sums(op)
+        if sums:
+            self.stages.setdefault(id(op), []).extend(results[n] for n in sums)
+        known = {*sums, *traces_of(op)} if sums else set()
+        return [result if n in known else _Sum(0.0) for n, result in enumerate(results)]
+
+    def loop(self, op: For, inits: Sequence[_Sum]) -> list[_Sum]:
+        low, high, step = (self[value].integer for value in op.operands[:3])
+        count = math.inf if low is None or high is None or not step else -((low - high) // step)
+        return self.repeated(lambda own: self.block(op.body, [_Sum(0.0), *own]), inits, count)
+
+    def repeated(self, step: _Step, inits: Sequence[_Sum], count: float) -> list[_Sum]:
+        """A bound that grows by the same amount in the second step and the third goes on so."""
+        if self.depth == _MAX_DEPTH:
+            return [self.node(math.inf, own) for own in step(inits)]
+        self.depth += 1
+        states = [list(inits)]
+        for _ in range(int(min(count, 3))):
+            states.append(step(states[-1]))
+        self.depth -= 1
+        if count <= 3:
+            return states[-1]
+        return [self.extrapolated(own, count - 3) for own in zip(*states[1:])]
+
+    def extrapolated(self, steps: Sequence[_Sum], more: float) -> _Sum:
+        first, second, third = steps
+        if third.bound == second.bound:
+            return third
+        growth = third.bound - second.bound
+        is_steady = growth <= (second.bound - first.bound) * (1 + 1e-6)
+        return self.node(third.bound + max(0, growth) * more if is_steady else math.inf, third)
+
+
+def _sums(op: GenericOp) -> list[int]:
+    """The outputs to which float terms are added, apart from every other state."""
+    read = accumulators_read(op.body, op.accumulators)
+    coupled = {
+        m for n, own in enumerate(read) if len(own) > 1 and n not in traces_of(op) for m in own
+    }
+    return [n for n in range(len(read)) if n not in coupled and _only_adds(op, n)]
+
+
+def _only_adds(op: GenericOp, n: int) -> bool:
+    running = depending_on(walk(op.body.ops), op.accumulators[n : n + 1])
+    steps = [
+        step
+        for step in walk(needed_for(op.body.ops, op.body.yields[n : n + 1]))
+        if not isinstance(step, If) and any(value.name in running for value in step.operands)
+    ]
+    names = {step.name if isinstance(step, ScalarOp) else "" for step in steps}
+    fused = (step for step in steps if isinstance(step, ScalarOp) and step.name == "math.fma")
+    return (
+        names.issubset(_LINEAR)
+        and not names.isdisjoint([*_ADDITIONS, "math.fma"])
+        and not any(value.name in running for step in fused for value in step.operands[:2])
+    )

@@ -1,0 +1,92 @@
+"""Error bounds, against the textbook's formulas and against errors measured with fractions."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import splitred as sr
+from tests.support.reductions import FORMS, reduction
+from tests.support.scripts import applied, match, scripted, structured
+
+U = {"bf16": 2.0**-8, "f16": 2.0**-11, "f32": 2.0**-24, "f64": 2.0**-53}
+BODIES = {
+    "sum": "%r = addf %s, %x : T; %r",
+    "dot": "%p = mulf %x, %y : T; %r = addf %p, %s : T; %r",
+}
+
+
+def summing(kind, type_, length):
+    body = BODIES[kind].replace("T", type_)
+    return reduction(f"x: {type_}, y: {type_}", f"s: {type_}", body, length=length)
+
+
+def bound(program):
+    (one,) = {row.error_bound for row in sr.explain(program)}
+    return one
+
+
+def test_the_bound_counts_the_roundings_on_the_longest_path():
+    whole = summing("sum", "f32", 1000)
+    assert bound(whole) == 1000 * U["f32"]  # the init is one more term
+    assert bound(summing("dot", "f64", 1000)) == pytest.approx(1001 * U["f64"], rel=1e-9, abs=0)
+    assert bound(sr.split_reduction(whole, 10)) == (99 + 10) * U["f32"]
+    assert bound(sr.split_reduction_by_scaling(whole, 30)) == (29 + 33 + 1) * U["f32"]
+    twice = sr.split_reduction(sr.split_reduction(whole, 10), 10, op=0)
+    assert bound(twice) == (9 + 9 + 10) * U["f32"]
+
+
+def test_each_stage_rounds_to_its_own_type():
+    split = sr.split_reduction(summing("sum", "f16", 1000), 10, partial_type="f32")
+    assert bound(split) == (99 + 9 + 1) * U["f32"] + U["f16"]
+
+
+def test_the_steps_of_a_loop_count():
+    tiling = structured("tile_reduction_using_for %m by tile_sizes = [0, 10]", handles=4)
+    steps = match('ops{["linalg.generic"]}'), tiling
+    tiled = applied(scripted(*steps, payload=summing("sum", "f32", 1000)))
+    assert bound(tiled) == (99 + 10) * U["f32"]
+
+
+@pytest.mark.parametrize("name", ["welford", "argmax_first", "moving_average", "dynamic_extent"])
+def test_only_a_float_sum_of_known_length_has_a_bound(name):
+    assert bound(sr.load(f"ops/{name}.mlir")) is None
+
+
+def worst_error(program, kind, x, y, init):
+    """Relative to the sum of the terms' magnitudes."""
+    exact = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
+    terms = np.column_stack([exact(x) * exact(y) if kind == "dot" else exact(x), exact(init)])
+    errors = abs(exact(sr.run(program, x, y, init)) - terms.sum(1))
+    return float(max(errors / abs(terms).sum(1)))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(list(BODIES)),
+    st.sampled_from(list(U)),
+    st.integers(2, 120),
+    st.sampled_from(list(FORMS)),
+    st.integers(2, 12),
+    st.booleans(),
+)
+def test_measured_errors_stay_under_the_bound(kind, type_, length, form, factor, widens):
+    wider = "f32" if widens and "16" in type_ else None
+    program = FORMS[form](summing(kind, type_, length), factor, partial_type=wider)
+    dtype, rng = program.function.arg_types[0].element.dtype, np.random.default_rng(length)
+    rows = rng.uniform(0.5, 2, (2, 8, length)) * rng.choice([1, 1, -1], (2, 8, length))
+    rows[:, :4] = abs(rows[:, :4, :1])  # equal terms all round the same way
+    x, y = rows.astype(dtype)
+    limit = max(row.error_bound for row in sr.explain(program))
+    assert worst_error(program, kind, x, y, x[:, 0]) <= limit
+
+
+@pytest.mark.parametrize("type_", ["f16", "f32"])
+def test_the_bound_is_nearly_reached(type_):
+    """Each term is just too small to change the first."""
+    program = summing("sum", type_, 30)
+    x = np.full((1, 30), U[type_], program.function.arg_types[0].element.dtype)
+    error = worst_error(program, "sum", x, x, np.ones(1, x.dtype))
+    assert 0.98 * bound(program) < error <= bound(program)
