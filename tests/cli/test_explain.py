@@ -29,6 +29,7 @@ def test_json(splitred):
             "evidence": "proved",
             "guarded": False,
             "formulas": None,
+            "error_bound": None,
         }
     ]
 
