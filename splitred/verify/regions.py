@@ -9,11 +9,14 @@ can only give a region that is not.
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from operator import itemgetter
 
 from splitred.errors import Place
+from splitred.forking import cached_property
 from splitred.ir import INDEX, Block, Builder, Constant, GenericOp, Names, Op, Program, Value
 from splitred.ir.copier import Copier
 from splitred.ir.traversal import has_effect, needed_for, uses
@@ -32,7 +35,7 @@ class Region:
     outputs: tuple[Value, ...]
     place: Place | None
 
-    @property
+    @cached_property
     def structure(self) -> Hashable:
         """The same for two regions that differ only in names, as a model's layers do."""
         return tuple(_structure(own.function.body, {}) for own in (self.before, self.after))
@@ -76,7 +79,7 @@ def _structure(block: Block, slots: dict[str, int]) -> Hashable:
             attributes = tuple(getattr(op, name) for name in names if name not in _NOT_ATTRIBUTES)
         operands = tuple(slots[value.name] for value in op.operands)
         regions = tuple(_structure(region, slots) for region in op.regions)
-        return type(op), attributes, operands, regions, defined(op.results)
+        return type(op).__name__, attributes, operands, regions, defined(op.results)
 
     args, ops = defined(block.args), tuple(map(of_op, block.ops))
     return args, ops, tuple(slots[value.name] for value in block.yields)
@@ -172,7 +175,9 @@ class _Matcher:
             unmatched = self.unmatched[new.forms[id(op)]]
             if not self.known.issuperset(new.numbers[value] for value in _inputs(op)):
                 candidates = itertools.islice(unmatched.values(), _MAX_CANDIDATES)
-                if twin := next((own for own in candidates if self._fits(own, op)), None):
+                fits = ((self._distance(own, op), own) for own in candidates)
+                distance, twin = min(fits, key=itemgetter(0), default=(math.inf, op))
+                if distance < math.inf:
                     self._equate(zip(_inputs(twin), _inputs(op)))
             new.number(op)
             unmatched.pop(new.key(op), None)
@@ -180,26 +185,31 @@ class _Matcher:
         self._equate(zip(old.body.yields, new.body.yields))
         return self.found
 
-    def _fits(self, twin: Op, op: Op) -> bool:
-        """Whether each operand is its counterpart, or is new and computed from the same data."""
+    def _distance(self, twin: Op, op: Op) -> float:
+        """Finite if each operand is its counterpart, or is new and reads all of that one's data.
+
+        It counts the values that are read besides.
+        """
+        extra = 0
         for was, now in zip(_inputs(twin), _inputs(op)):
             if self.old.numbers[was] == self.new.numbers[now]:
                 continue
             if self.new.numbers[now] in self.known or was in self.joined or now in self.new.copied:
-                return False
-            data, same = set(self.new.data_behind(now, self.shared)), set[int]()
-            for number in self.old.data_behind(was, self.shared):
-                if number not in data:
-                    return False
-                same.add(number)
-            if same != data:
-                return False
-        return True
+                return math.inf
+            data = set(self.new.data_behind(now, self.shared))
+            if was in self.old.copied or not all(
+                number in data for number in self.old.data_behind(was, self.shared)
+            ):
+                return math.inf
+            extra += len(data.difference(self.old.data_behind(was, self.shared)))
+        return extra
 
     def _equate(self, pairs: Iterable[tuple[Value, Value]]) -> None:
         old, new = self.old, self.new
         unequal = [(was, now) for was, now in pairs if old.numbers[was] != new.numbers[now]]
-        self.found += [_Pair(old.cone(a, self.shared), new.cone(b, self.shared)) for a, b in unequal]
+        self.found += [
+            _Pair(old.cone(a, self.shared), new.cone(b, self.shared)) for a, b in unequal
+        ]
         for was, now in unequal:
             new.numbers[now] = old.numbers[was]
             self.shared.add(old.numbers[was])
@@ -221,4 +231,5 @@ def _region(old: _Graph, new: _Graph, pairs: Sequence[_Pair]) -> Region:
 
     last = old.makers.get(befores[0].value)
     outputs = tuple(cone.value for cone in befores)
-    return Region(*(program(*side) for side in sides), tuple(inputs.values()), outputs, last and last.place)
+    before, after = program(old, befores), program(new, afters)
+    return Region(before, after, tuple(inputs.values()), outputs, last and last.place)
