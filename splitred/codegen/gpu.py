@@ -16,6 +16,7 @@ from splitred.codegen.function import Function, Handlers, Module, Parts
 from splitred.codegen.handlers import HANDLERS
 from splitred.codegen.lanes import Uniform
 from splitred.errors import Unsupported
+from splitred.forking import cached_property
 from splitred.ir import Assert, Block, Constant, Op, ScalarOp, Value
 from splitred.ir.traversal import captured, walk
 from splitred.loops.memory import MemoryPlan, plan_memory
@@ -148,6 +149,7 @@ class _GpuFunction(Function):
         self.alignments, self.name, self.threads = alignments, name, threads
         self.parameters: dict[Parameter, tuple[str, str]] = {}  # the type and the name of each
         self.is_divided = False  # within a band of threads
+        self._earlier_checks = len(module.checks)  # those of other launches
 
     def parameter(self, key: Parameter, type_: str) -> str:
         return self.parameters.setdefault(key, (type_, f"%p{len(self.parameters)}"))[1]
@@ -180,21 +182,29 @@ class _GpuFunction(Function):
     def report(self, check: int) -> None:
         """Every thread that fails writes the same byte, so no atomic is needed."""
         self.code.run(f"store i8 1, ptr {self._flag(check)}")
+        self.code.run(f"store i8 1, ptr {self._own_flag}")
 
     def _flag(self, check: int) -> str:
         return self.workspace(self.module.memory.shared_bytes + check)
 
+    @cached_property
+    def _own_flag(self) -> str:
+        """Whether this thread has failed a check. LLVM drops it where nothing reads it."""
+        self.code.prologue += ["  %failed = alloca i8", "  store i8 0, ptr %failed"]
+        return "%failed"
+
     def has_failed(self) -> str:
-        """Outside a band, all threads must find the same, so no write may pass the reading."""
-        code, flags = self.code, "0"
+        """In a band, others may be writing this launch's flags. Outside, all threads must agree."""
+        code, found = self.code, "0"
+        count = self._earlier_checks if self.is_divided else len(self.module.checks)
         if not self.is_divided:
             self.barrier()
-        for check in range(len(self.module.checks)):
-            code.run(f"{(flag := code.name())} = load volatile i8, ptr {self._flag(check)}")
-            flags = code.value(f"or i8 {flags}, {flag}")
+        for flag in (self._own_flag, *map(self._flag, range(count))):
+            code.run(f"{(byte := code.name())} = load i8, ptr {flag}")
+            found = code.value(f"or i8 {found}, {byte}")
         if not self.is_divided:
             self.barrier()
-        return code.value(f"icmp ne i8 {flags}, 0")
+        return code.value(f"icmp ne i8 {found}, 0")
 
     def barrier(self) -> None:
         self.code.run("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)")

@@ -23,7 +23,7 @@ import numpy as np
 from splitred.ir import arithmetic as arith
 from splitred.ir import signatures as sig
 from splitred.ir.arithmetic import Function, round_to, signed, unsigned, wrap
-from splitred.ir.types import E8M0, I1, Array, ScalarType
+from splitred.ir.types import E8M0, F32, I1, Array, ScalarType
 
 # Given the operand types and the result type, the function on arrays of those types.
 Semantics = Callable[..., Function]
@@ -194,12 +194,18 @@ def _rounding(_: ScalarType, result: ScalarType) -> Function:
 
 
 def _scaling(function: Function) -> Semantics:
-    """Computed in the wider type, with the scale rounded to a power of two."""
+    """Computed in the wider type, with only the exponent of the scale, as MLIR expands it."""
+
+    def power(scale: Array) -> Array:
+        if scale.dtype == E8M0.dtype:
+            return scale
+        exponent = np.asarray(round_to(scale, F32)).view(np.uint32) >> 23
+        return arith.from_bits(np.asarray(exponent).astype(np.uint8), E8M0)
 
     def specialise(source: ScalarType, _: ScalarType, result: ScalarType) -> Function:
         wide = source if source.bits > result.bits else result
         return lambda x, scale: round_to(
-            function(round_to(x, wide), round_to(round_to(scale, E8M0), wide)), result
+            function(round_to(x, wide), round_to(power(scale), wide)), result
         )
 
     return specialise

@@ -6,7 +6,7 @@ does no harm. Other results first round to odd, which keeps a trace of all that 
 
 from __future__ import annotations
 
-from splitred.ir import BF16, F16, F32, F64, ScalarType
+from splitred.ir import BF16, F16, F32, F64, I8, ScalarType
 from splitred.ir.arithmetic import float_info
 from splitred.ir.tracing import Traced, where
 from splitred.ir.types import E8M0
@@ -54,7 +54,9 @@ def rule_for(name: str, source: ScalarType, result: ScalarType, on_f32: Rule) ->
 
 def scaled(name: str, x: Traced, scale: Traced, result: ScalarType) -> Traced:
     wide = x.type if x.type.bits > result.bits else result
-    return x.astype(wide).op(SCALINGS[name], scale.astype(E8M0).astype(wide)).astype(result)
+    if scale.type is not E8M0:
+        scale = from_bits((to_bits(scale.astype(F32)) >> 23).astype(I8), E8M0)
+    return x.astype(wide).op(SCALINGS[name], scale.astype(wide)).astype(result)
 
 
 def _conversion(source: ScalarType, result: ScalarType) -> Rule | None:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from splitred.affine import Dim, Expr, value_range
+from splitred.affine import Binary, Dim, Expr, Kind, value_range
+from splitred.affine import Symbol as MapSymbol
+from splitred.affine.expr import fold
 from splitred.ir import (
+    AffineApply,
     Assert,
     Cast,
     CollapseShape,
@@ -26,6 +30,9 @@ from splitred.ir import (
     Value,
     While,
 )
+from splitred.sizes import Extent as Polynomial
+from splitred.sizes import estimate, product
+from splitred.verify.equations import SIZE_FUNCTIONS, Equation, dependent, inputs_of, substituted
 from splitred.verify.facts import Facts
 
 Symbol = Hashable  # a number, a scalar's name, an (axis, tensor) or a (loop, op)
@@ -68,12 +75,24 @@ class Extents:
             if arg.type is arg.type.element and self._find(arg.name) in shaped
         }
         symbols = [*(axis for axes in self._axes for axis in axes), *self._scalars.values()]
-        self.free = tuple(dict.fromkeys(s for s in symbols if not isinstance(s, int)))
-        self.reduced = frozenset(map(self._find, self._reduced)).intersection(self.free)
+        self._unknowns = tuple(dict.fromkeys(s for s in symbols if not isinstance(s, int)))
+        equations = [
+            Equation(self._find(symbol), function, tuple(map(self._find, operands)))
+            for op in facts.ops
+            for symbol, function, operands in self._equations(op)
+        ]
+        self._dependent = dependent(self._unknowns, equations)
+        self.free = tuple(s for s in self._unknowns if s not in self._dependent)
+        reduced = set(map(self._find, self._reduced))
+        for symbol in reduced & self._dependent.keys():
+            reduced.update(self._unknowns[n] for n in inputs_of(self._dependent[symbol]))
+        self.reduced = frozenset(reduced.intersection(self.free))
 
     def sizing(self, chosen: Mapping[Symbol, int]) -> Sizing:
         """Free extents that are not chosen are short and distinct, or as a window needs them."""
         sizes = {s: chosen.get(s, _SHORT[n % len(_SHORT)]) for n, s in enumerate(self.free)}
+        inputs = {n: sizes[s] for n, s in enumerate(self._unknowns) if s in sizes}
+        sizes |= {s: estimate(substituted(own, inputs)) for s, own in self._dependent.items()}
 
         def size(symbol: Symbol) -> int | None:
             root = self._find(symbol)
@@ -97,7 +116,7 @@ class Extents:
         if not isinstance(size, Value):
             return size
         constant = self._facts.constants.get(size.name)
-        return int(constant[0]) if constant else size.name
+        return int(constant[0]) if constant and constant[1].is_integer else size.name
 
     def _equalities(self, op: Op) -> Iterator[tuple[Symbol, Symbol]]:
         def alike(a: Sequence[Value], b: Sequence[Value]) -> Iterator[tuple[Symbol, Symbol]]:
@@ -137,6 +156,19 @@ class Extents:
                 members = [_axes(many)[n] for n in group if many.type.shape[n] != 1]
                 yield from ((axis, member) for member in members if len(members) == 1)
 
+    def _equations(self, op: Op) -> Iterator[Equation]:
+        operands = tuple(map(self._size, op.operands))
+        if isinstance(op, ScalarOp) and op.name in SIZE_FUNCTIONS:
+            yield Equation(op.result.name, SIZE_FUNCTIONS[op.name], operands)
+        elif isinstance(op, AffineApply) and op.kind == "apply":
+            yield Equation(op.result.name, partial(_applied, op), operands)
+        elif isinstance(op, ExpandShape | CollapseShape):
+            few, many = (op.operands[0], op.result)[:: 1 if isinstance(op, ExpandShape) else -1]
+            for axis, group in zip(_axes(few), op.groups):
+                yield Equation(
+                    axis, lambda *sizes: product(sizes), tuple(_axes(many)[n] for n in group)
+                )
+
     def _loop_equalities(self, op: GenericOp) -> Iterator[tuple[Symbol, Symbol]]:
         loops: list[Symbol] = [(f"d{d}", op.result.name) for d in range(len(op.iterator_types))]
         self._reduced += [loops[d] for d in op.reduction_dims]
@@ -146,6 +178,20 @@ class Extents:
                     yield axis, loops[index.position]
                 elif index.used_dims:
                     self._spans.append((axis, index, loops))
+
+
+def _applied(op: AffineApply, *sizes: Polynomial) -> Polynomial | None:
+    def leaf(node: Expr) -> Polynomial | None:
+        if isinstance(node, Dim | MapSymbol):
+            return sizes[node.position + op.map.num_dims * isinstance(node, MapSymbol)]
+        return int(node.evaluate(()))
+
+    def combine(node: Binary, a: Polynomial | None, b: Polynomial | None) -> Polynomial | None:
+        if a is None or b is None:
+            return None
+        return a + b if node.kind is Kind.ADD else a * b if node.kind is Kind.MUL else None
+
+    return fold(op.map.results[0], leaf, combine)
 
 
 def _axes(value: Value) -> list[Symbol]:

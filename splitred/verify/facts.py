@@ -67,7 +67,12 @@ class Facts:
     @cached_property
     def sizing_arguments(self) -> frozenset[int]:
         """Those whose value can set a tensor's size or a loop's length."""
-        return self.arguments_behind(value for op in self.ops for value in _sizes(op))
+        # Of those that end an `scf.while`, a scalar is likely a bound, and a tensor its data.
+        ending = self.arguments_behind(
+            op.body.yields[0] for op in self.ops if isinstance(op, While)
+        )
+        bounds = (n for n in ending if isinstance(self.body.args[n].type, ScalarType))
+        return self.arguments_behind(value for op in self.ops for value in _sizes(op)).union(bounds)
 
     @cached_property
     def checked_arguments(self) -> frozenset[int]:
@@ -221,12 +226,12 @@ def _may_keep_init(op: GenericOp) -> bool:
 def _sizes(op: Op) -> Iterable[Value]:
     if isinstance(op, For):
         return op.operands[:3]
-    if isinstance(op, While):
-        return op.body.yields[:1]
     return op.operands if isinstance(op, Empty) else ()
 
 
 def _checked(op: Op) -> Iterable[Value]:
+    if isinstance(op, While):  # it may never end
+        return op.body.yields[:1]
     if isinstance(op, Assert | AffineApply):
         return op.operands
     if isinstance(op, ScalarOp) and op.definition.can_trap:

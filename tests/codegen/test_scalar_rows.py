@@ -13,7 +13,7 @@ from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.legalise import legalise, libm_calls
 from tests.support.random_ops import assert_same
 
-NAMES = "i1 i4 i8 i16 i32 i64 index f8E4M3FN f16 bf16 f32 f64 complex<f32>"
+NAMES = "i1 i4 i8 i16 i32 i64 index f4E2M1FN f8E4M3FN f16 bf16 f32 f64 complex<f32>"
 TYPES = [scalar_type(name) for name in NAMES.split()]
 FLOATS = [0.0, -0.0, 1.0, -1.5, 2.5, 0.3, 1e-40, 7e4, -3e9, 1e30, np.inf, -np.inf, np.nan]
 INTEGERS = [0, 1, -1, 2, -(2**15), -7, 31, 64, 127, -128, 2**31 - 1, -(2**31), -(2**63)]

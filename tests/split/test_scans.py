@@ -11,7 +11,7 @@ import splitred as sr
 from tests.support import oracle
 from tests.support.loops import assert_close, in_order, program_of, spoiled
 from tests.support.mlir import needs_mlir
-from tests.support.native import MACHINES, checked, kernel_for, small_cpu, small_gpu
+from tests.support.native import MACHINES, TINY_CACHES, checked, kernel_for, small_cpu, small_gpu
 from tests.support.random_recurrences import random_recurrence
 from tests.support.reductions import FORMS, IN_ORDER
 
@@ -74,3 +74,23 @@ def test_random_recurrences_as_native_code(target, seed):
 
     want = in_order(loop.step, loop.init, data, inits)
     assert_close(checked(kernel, *data, *inits), [x if is_scan else x[:, -1] for x in want])
+
+
+def test_a_scan_that_reads_its_index_gets_that_of_the_whole_loop():
+    program = sr.parse("""
+      func.func @main(%all: tensor<99xi64>, %last: tensor<i64>) -> (tensor<99xi64>, tensor<i64>) {
+        %r:2 = linalg.generic {
+            indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> ()>],
+            iterator_types = ["reduction"]} outs(%all, %last : tensor<99xi64>, tensor<i64>) {
+        ^bb0(%unread: i64, %acc: i64):
+          %k = linalg.index 0 : index
+          %term = arith.index_cast %k : index to i64
+          %sum = arith.addi %acc, %term : i64
+          linalg.yield %sum, %sum : i64, i64
+        } -> (tensor<99xi64>, tensor<i64>)
+        return %r#0, %r#1 : tensor<99xi64>, tensor<i64>
+      }""")
+    planned = kernel_for(small_cpu(TINY_CACHES, 2), program).program  # it scans in blocks
+
+    for split in sr.split_reduction(program, 4), planned:
+        assert (sr.run(split, np.zeros(99, "i8"), 0)[0] == np.arange(99).cumsum()).all()

@@ -169,3 +169,19 @@ def test_a_promise_that_cannot_be_kept_excuses_nothing():
     assert_differs(before, flagged("arith.maximumf", None, 0))
     verdict = sr.verify(before, flagged("arith.maximumf", None, -math.inf))
     assert verdict and "breaks its promise of ninf" in verdict.warnings[0]
+
+
+def test_extents_that_follow_from_others_are_solved_for():
+    program = sr.parse("""
+      func.func @main(%mask: tensor<?xf32>, %old: tensor<?x3xf32>, %new: tensor<?x3xf32>)
+          -> tensor<?xf32> {
+        %all = tensor.concat dim(0) %old, %new
+            : (tensor<?x3xf32>, tensor<?x3xf32>) -> tensor<?x3xf32>
+        %flat = tensor.collapse_shape %all [[0, 1]] : tensor<?x3xf32> into tensor<?xf32>
+        %r = arith.addf %flat, %mask : tensor<?xf32>
+        return %r : tensor<?xf32>
+      }""")
+
+    mask, old, new = random_arguments(program)
+
+    assert mask.size == old.size + new.size and 0 < old.size != new.size

@@ -56,7 +56,8 @@ def float_extreme(type_: ScalarType, sign: int, flags: Flags = frozenset()) -> f
 
 def _extremum(name: str, op: str, sign: int, *, skips_nan: bool = False) -> Monoid:
     def neutral(type_: ScalarType, flags: Flags) -> float:
-        return math.nan if skips_nan and "nnan" not in flags else float_extreme(type_, sign, flags)
+        has_nan = "nnan" not in flags and not type_.saturates
+        return math.nan if skips_nan and has_nan else float_extreme(type_, sign, flags)
 
     return Monoid(name, op, neutral, casts=_FLOAT_CASTS)
 

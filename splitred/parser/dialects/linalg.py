@@ -257,12 +257,20 @@ def _named(reader: Reader, record: Record) -> list[Op] | None:
     if key not in reader.named_forms:
         is_modelled = all(type_.element.is_modelled for type_ in types)
         stand_ins = types if is_modelled else _stand_ins(types)
-        named = expand_named(record.name, stand_ins, inputs, options, reader.names)
+        named = expand_named(_row(record.name, stand_ins), stand_ins, inputs, options, reader.names)
         reader.named_forms[key] = (
             named if is_modelled else _with_foreign_body(reader, record, named)
         )
     named = reader.named_forms[key]
     return _loops(record, named.indexing_maps, named.iterator_types, inputs, named.body)
+
+
+def _row(name: str, types: Sequence[Type]) -> str:
+    """Before MLIR 22, a fill converts its value, and a pooling of floats may be called unsigned."""
+    if name == "linalg.fill" and types[0] is types[0].element is not types[-1].element:
+        return "linalg.copy"
+    are_floats = types[0].element.kind == types[-1].element.kind == "float"
+    return name.removesuffix("_unsigned") if are_floats and "pooling" in name else name
 
 
 def _stand_ins(types: Sequence[Type]) -> list[Type]:

@@ -269,10 +269,14 @@ def _topk(e: _Expansion) -> None:
 def _attention(e: _Expansion) -> None:
     """`softmax(region(scale * q @ k) + mask) @ v`, in the type of the region's argument.
 
-    IREE takes powers of 2 unless it is told not to, and its region sees the scores in that base.
+    IREE takes powers of 2, and its region sees the scores in that base.
     """
-    config = e.record.attributes.get("decomposition_config")
-    is_binary = not isinstance(config, dict) or config.get("use_exp2") is not False
+    config, is_plain = (
+        e.record.attributes.get("decomposition_config"),
+        e.region.yields == e.region.args,
+    )
+    names_base = isinstance(config, dict) and config.get("use_exp2") is False
+    require(is_plain or not names_base, "IREE's pipelines may overrule `use_exp2`")
     b, maps = e.b, e.record.items("indexing_maps", AffineMap, "affine maps")
     require(len(maps) == len(e.record.operands) in (5, 6), "it needs a map for each operand")
     axes = [tuple(x.position for x in own.results if isinstance(x, Dim)) for own in maps]
@@ -312,9 +316,7 @@ def _attention(e: _Expansion) -> None:
 
     def score(product: Traced, factor: Traced, *rest: Traced) -> Traced:
         x = product * factor.astype(wide)
-        if e.region.yields != e.region.args:
-            (x,) = call(e.region, [x * _LOG2_E if is_binary else x])
-            x = x / _LOG2_E if is_binary else x
+        x = x if is_plain else call(e.region, [x * _LOG2_E])[0] / _LOG2_E
         for mask in rest[:-1]:
             if mask.type.is_integer:  # only its lowest bit counts
                 mask = where(mask if mask.type is I1 else mask & 1, x.like(0), -math.inf)
