@@ -135,7 +135,8 @@ def divided(
     )
     if isinstance(inner, Value):
         op = op.gathering(dim)
-    if reshapes or head == 0:
+    # MLIR may drop a loop of one partial, and then finds a longer operand to be the wrong size.
+    if reshapes or quotient in (0, 1):
         op = op.restricted(b, dim, 0, head)
     # An empty or dynamic stride leaves only empty axes and bare ones, where it plays no part.
     stride = inner if isinstance(inner, int) and inner else 1

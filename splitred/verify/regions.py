@@ -232,4 +232,4 @@ def _region(old: _Graph, new: _Graph, pairs: Sequence[_Pair]) -> Region:
     last = old.makers.get(befores[0].value)
     outputs = tuple(cone.value for cone in befores)
     before, after = program(old, befores), program(new, afters)
-    return Region(before, after, tuple(inputs.values()), outputs, last and last.place)
+    return Region(before, after, tuple(inputs.values()), outputs, last.place if last else None)
