@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from splitred.reference.work import Meter
 from splitred.verify.comparison import distance
 from splitred.verify.data import cast
 from splitred.verify.facts import Facts
-from splitred.verify.pair import Pair, Side, Trial
+from splitred.verify.pair import Outcome, Side, Trial
 from splitred.verify.probes import GIVEN, Probe
 from splitred.verify.verdict import Accuracy
 from splitred.verify.widening import widen_array
@@ -59,16 +59,19 @@ def _ulps(result: Array, exact: Array, type_: Type) -> float:
 
 
 def measure(
-    pair: Pair, ordinary: Sequence[Trial], large: Trial | None
+    original: Side,
+    run_after: Callable[[Sequence[Probe]], Sequence[Outcome]],
+    ordinary: Sequence[Trial],
+    large: Trial | None,
 ) -> tuple[Accuracy | None, list[str]]:
     """The errors on `ordinary` trials, and warnings, for which the `large` one counts too."""
     trials = [*ordinary, large] if large else ordinary
-    if not ordinary or not pair.before.facts.float_types | pair.after.facts.float_types:
+    if not ordinary:
         return None, []
-    types, probes = pair.before.function.result_types, [trial.probe for trial in trials]
+    types, probes = original.function.result_types, [trial.probe for trial in trials]
     errors: tuple[list[float], list[float]] = [], []
     is_identical, overflows = True, []
-    for n, (before, after) in enumerate(zip(pair.before.real(probes), pair.after.real(probes))):
+    for n, (before, after) in enumerate(zip(original.real(probes), run_after(probes))):
         if isinstance(before, Trap) or isinstance(after, Trap):
             continue
         if any(

@@ -86,6 +86,10 @@ class Domain:
             arrays.append(fill(self.rng, shape, type_))
         return arrays
 
+    def restrict(self, positions: Iterable[int], span: Span) -> None:
+        self.spans.update(dict.fromkeys(positions, span))
+        self.example = self._draw_plain()
+
     def is_free(self, position: int) -> bool:
         return position not in self.spans and position not in self.sizing.scalars
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -27,13 +27,18 @@ class Evidence:
         self._filled: set[int] = set()  # the arguments that had elements
         self._shown: set[int] = set()  # and the results
         self._undefined: list[int] = []
+        self._blurred: set[int] = set()
 
-    def record(self, trial: Trial) -> None:
+    def record(self, trial: Trial, blurred: Sequence[Array] = ()) -> None:
+        """`blurred` marks, for each result, the elements on which almost anything would pass."""
         self.tried[trial.probe.stage] += 1
         self._filled.update(n for n, array in enumerate(trial.probe.arguments) if array.size)
         for n, result in enumerate(trial.before):
             if result.size:
                 self._shown.add(n)
+                if blurred and blurred[n].any():
+                    self._blurred.add(n)
+                    result = np.where(blurred[n], np.nan, result)
                 self._watch(n, result)
         if not isinstance(trial.after, Trap) and not self.has_opposite_zeros:
             pairs = [(a, b) for a, b in zip(trial.before, trial.after) if a.shape == b.shape]
@@ -50,11 +55,18 @@ class Evidence:
         first = self._first.setdefault(n, result)
         if first.shape != result.shape:
             first, result = np.asarray(first.flat[0]), np.asarray(result.flat[0])
+        first, result = (
+            x.astype(np.result_type(first, result), copy=False) for x in (first, result)
+        )
         changed = significant(first, result, signed_zeros=False) > 0
         if (changed & ~np.isnan(first) & ~np.isnan(result)).any():
             self._responsive.add(n)
         elif result.ndim:
             self._first[n] = np.where(np.isnan(first), result, first)
+
+    def caveats(self, *, signed_zeros: bool) -> Iterator[str]:
+        if self.has_opposite_zeros and not signed_zeros:
+            yield "the sign of a zero result can differ; --signed-zeros makes that a difference"
 
     def blind_spots(self) -> Iterator[str]:
         """A result that no argument reaches is excused, unless that leaves nothing to go by."""
@@ -70,7 +82,7 @@ class Evidence:
 
     def _sameness(self, n: int) -> str:
         if n not in self._first:
-            return "NaN"
+            return "NaN, or lost in rounding," if n in self._blurred else "NaN"
         flat = self._first[n].reshape(-1)
         is_uniform = not distance(flat, np.full_like(flat, flat[0])).any()
         return f"constant ({number(flat[0])})" if is_uniform else "constant"

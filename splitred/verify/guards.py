@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from operator import and_, or_
 
+from splitred.errors import Trap
 from splitred.ir import F64, I64, INDEX, Assert, Block, Builder, GenericOp, Names, Op, ScalarOp
 from splitred.ir.arithmetic import float_info
 from splitred.ir.rewriting import map_blocks
@@ -36,6 +37,11 @@ def guarded(body: Block, *guards: Guard) -> Block:
         return replace(block, ops=(*block.ops, *b.ops)) if b.ops else block
 
     return map_blocks(body, checked)
+
+
+def cause(trap: Trap) -> str:
+    """What a guard's assertion said."""
+    return trap.message.rpartition(": ")[2]
 
 
 def _parts(values: Sequence[Traced]) -> list[Traced]:

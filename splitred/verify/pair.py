@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from splitred.errors import BadArgument, Error, Trap
 from splitred.forking import cached_property
-from splitred.ir import Array, GenericOp, Program
+from splitred.ir import Array, GenericOp, Program, ScalarType
 from splitred.ir.arithmetic import float_info
 from splitred.ir.traversal import walk
 from splitred.reference import run_many
@@ -23,7 +23,7 @@ from splitred.verify.constants import APPROXIMATION_ULPS, constant_rounding
 from splitred.verify.facts import Facts
 from splitred.verify.guards import Guard, guarded
 from splitred.verify.probes import Probe
-from splitred.verify.widening import widen, widen_array
+from splitred.verify.widening import Widened, widen, widen_array
 
 Outcome = list[Array] | Trap  # floats are given as f64, whatever they were computed in
 MAX_WIDENED = 1 << 24  # elements held in f64 at once, unless one probe has more
@@ -41,13 +41,17 @@ class Trial:
     work: float
 
 
+def failure_on_inputs(trap: Trap) -> BadArgument:
+    return BadArgument(f"the original fails on the given inputs: {trap.message}", trap.place)
+
+
 class Side:
     """One program."""
 
-    def __init__(self, facts: Facts, meter: Meter, *, keeps_ties: bool = False) -> None:
+    def __init__(self, facts: Facts, meter: Meter, widened: Widened | None = None) -> None:
         self.facts, self.meter = facts, meter
         self.function = facts.program.function
-        self.widened = widen(facts, keeps_ties=keeps_ties)
+        self.widened = widened or widen(facts)
         self._guarded: dict[tuple[Guard, ...], Program] = {}
         self.race: Race | None = None  # the first that any run met
 
@@ -69,6 +73,30 @@ class Side:
             self._guarded[checks] = Program.of(guarded(self.widened.body, *checks))
         batch = [self.widened.arguments(self.widen(probe), probe.junk) for probe in probes]
         return self._run(self._guarded[checks], probes, batch)
+
+    def broken_promise(self, probe: Probe, name: str) -> str | None:
+        """A warning, if plain data breaks a promise. Keeping it would rule out every probe."""
+        if not self.makes_promises:
+            return None
+        (outcome,) = self.wide([probe], guards.promises)
+        if not isinstance(outcome, Trap) or isinstance(self.wide([probe])[0], Trap):
+            return None
+        return (
+            f"in {name}, {guards.cause(outcome)} on {probe.label}, so a compiler may give it"
+            " any result; it was run as if it made no promise"
+        )
+
+    def admit(self, given: Probe, *checks: Guard) -> list[str]:
+        """Warnings about the user's own inputs, on which the original must not fail."""
+        (outcome,) = self.real([given])
+        if self.race:
+            return []
+        if isinstance(outcome, Trap):
+            raise failure_on_inputs(outcome)
+        (outcome,) = self.wide([given], *checks)
+        if isinstance(outcome, Trap):
+            return [f"the given inputs were left out: on them, {guards.cause(outcome)}"]
+        return []
 
     def real(self, probes: Sequence[Probe]) -> list[Outcome]:
         """They all have the junk of the first."""
@@ -112,6 +140,13 @@ class Pair:
             )
         self.domain_checks: tuple[Guard, ...] = (guards.zero_divisors, guards.promises)
 
+    @property
+    def free_arguments(self) -> dict[int, ScalarType]:
+        """The element type of each argument whose values a search may change."""
+        sizes = self.before.facts.sizing_arguments | self.after.facts.sizing_arguments
+        types = enumerate(self.before.function.arg_types)
+        return {n: type_.element for n, type_ in types if n not in sizes}
+
     @cached_property
     def thresholds(self) -> list[float]:
         """x / 49 and x * (1 / 49) part at a tie, so an approximation's ties are not sought out."""
@@ -137,7 +172,8 @@ class Pair:
         """The same programs, widened so that their ties survive small changes of the inputs."""
         pair = copy.copy(self)
         pair.before, pair.after = (
-            Side(side.facts, self.meter, keeps_ties=True) for side in (self.before, self.after)
+            Side(side.facts, self.meter, widen(side.facts, keeps_ties=True))
+            for side in (self.before, self.after)
         )
         pair.keeps_ties = True
         return pair

@@ -22,6 +22,7 @@ OTHER_JUNK = (0xDA, 0xFF, 0x3C)
 EXACT, RANDOM, SPECIAL, LONE = "exact data", "random data", "special values", "lone extremes"
 SIZES, JUNK, MIXED, GIVEN = "dynamic extents", "other junk", "mixtures", "given inputs"
 SHUFFLED, BANDS, TIES = "shuffles of them", "values between constants", "exact ties"
+SWEEPS = "sweeps"
 _FIRST_POSITIONS = 12
 _PLANNED_POSITIONS = 32
 _MAX_POSITIONS = 256

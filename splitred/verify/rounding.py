@@ -43,7 +43,7 @@ class _Steady:
 
 def is_steady(pair: Pair, trial: Trial, rng: np.random.Generator) -> bool:
     """A quick look, which nearly all rounding fails."""
-    if _structural(trial.probe, trial.before, trial.after):
+    if structural(trial.probe, trial.before, trial.after):
         return True
     return _steady(pair, trial, rng, nudges=1) is not None
 
@@ -57,14 +57,14 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
     (before,), (after,) = pair.before.real([probe]), pair.after.real([probe])
     if isinstance(before, Trap):
         return "rounding"
-    if _structural(probe, trial.before, trial.after):
-        return _structural(probe, before, after) or "unseen"
+    if structural(probe, trial.before, trial.after):
+        return structural(probe, before, after) or "unseen"
     if pair.approximation and pair.contrast(before, after) == 0:
         return "rounding"
     steady = _steady(pair, trial, rng, _NUDGES)
     if steady is None:
         return "rounding"
-    if difference := _structural(probe, before, after):
+    if difference := structural(probe, before, after):
         return difference
     assert not isinstance(after, Trap) and not isinstance(trial.after, Trap)
     finding: Finding = "rounding"
@@ -85,7 +85,7 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
             is_gross = (gap > 0.9 * magnitude(*wide)) & (shown > 0.9 * magnitude(*real))
             is_clear = is_clear | is_gross & (_MARGIN * errors[0] < np.minimum(gap, shown))
         if (confirmed := suspect & (shown > 0) & is_clear).any():
-            return _first(probe, n, confirmed, real, type_)
+            return first_difference(probe, n, confirmed, real, type_)
         # Where the original overflows at its real precision, f64 says nothing about it.
         if not pair.approximation and (suspect & is_plain & np.isfinite(errors[0])).any():
             finding = "unseen"
@@ -100,14 +100,14 @@ def _of_junk(pair: Pair, probe: Probe) -> Difference | None:
     sides, probes = (pair.before, pair.after), (probe, _with_other_junk(probe))
     outcomes = [side.real([either])[0] for either in probes for side in sides]
     runs = [run for run in outcomes if not isinstance(run, Trap)]
-    if len(runs) < 4 or any(_structural(probe, trial.before, run) for run in [*runs, trial.after]):
+    if len(runs) < 4 or any(structural(probe, trial.before, run) for run in [*runs, trial.after]):
         return None
     for n, (before, after, before_again, after_again) in enumerate(zip(*runs)):
         shown = significant(trial.before[n], trial.after[n], signed_zeros=False) > 0
         shown = shown & (distance(before, after) > 0) & (distance(after, after_again) > 0)
         if (confirmed := shown & (distance(before, before_again) == 0)).any():
             type_ = pair.before.function.result_types[n].element
-            return _first(probe, n, confirmed, (before, after), type_)
+            return first_difference(probe, n, confirmed, (before, after), type_)
     return None
 
 
@@ -115,7 +115,7 @@ def _with_other_junk(probe: Probe) -> Probe:
     return replace(probe, junk=next(byte for byte in reversed(OTHER_JUNK) if byte != probe.junk))
 
 
-def _first(
+def first_difference(
     probe: Probe, n: int, differs: Array, results: Sequence[Array], type_: ScalarType
 ) -> Difference:
     at = int(differs.argmax())
@@ -125,7 +125,7 @@ def _first(
     )
 
 
-def _structural(probe: Probe, before: Sequence[Array], after: Outcome) -> Difference | None:
+def structural(probe: Probe, before: Sequence[Array], after: Outcome) -> Difference | None:
     if isinstance(after, Trap):
         return Difference(probe, f"the program after fails where the original does not: {after}")
     for n, (a, b) in enumerate(zip(before, after)):
@@ -159,7 +159,7 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
 
     def moves(probe: Probe) -> list[Array]:
         (moved,) = pair.before.wide([probe])
-        if isinstance(moved, Trap) or _structural(probe, trial.before, moved):
+        if isinstance(moved, Trap) or structural(probe, trial.before, moved):
             return [np.zeros(gap.shape) for gap in gaps]
         return list(map(distance, trial.before, moved))
 
@@ -172,9 +172,9 @@ def _steady(pair: Pair, trial: Trial, rng: np.random.Generator, nudges: int) -> 
         if not any(mask.any() for mask in masks) or (count > 1 and pair.meter.work > deadline):
             break
         (nudged,) = pair.trials([_nudged(pair, trial.probe, rng, keeps_equals=True)])
-        if nudged is None or _structural(nudged.probe, trial.before, nudged.before):
+        if nudged is None or structural(nudged.probe, trial.before, nudged.before):
             continue
-        if isinstance(nudged.after, Trap) or _structural(nudged.probe, trial.before, nudged.after):
+        if isinstance(nudged.after, Trap) or structural(nudged.probe, trial.before, nudged.after):
             continue
         for n, (old, new) in enumerate(zip(results, zip(nudged.before, nudged.after))):
             masks[n] = masks[n] & _same_gap(old, new, gaps[n], pair.signed_zeros)

@@ -1,4 +1,4 @@
-"""Making an input simpler while the programs still differ on it in f64.
+"""Making an input simpler while the programs still differ on it.
 
 This is also what makes a difference visible: a term that is lost among a million changes no
 bf16 sum, but it changes the sum of itself alone.
@@ -7,13 +7,16 @@ bf16 sum, but it changes the sum of itself alone.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
+from splitred.ir import ScalarType
+from splitred.reference.work import Meter
 from splitred.verify.data import BIG, Level, scalar
-from splitred.verify.pair import Pair, Trial
+from splitred.verify.pair import Trial
 from splitred.verify.probes import Probe
 
 # What no sum, product, maximum or softmax, minimum, or `and` notices.
@@ -22,11 +25,20 @@ _MAX_PIECES = 12
 _CLEAR = 1e-4  # a contrast that neither rounding nor an approximation has
 
 
-def simplifications(pair: Pair, trial: Trial, deadline: float) -> Iterator[Probe]:
+class Comparable(Protocol):
+    """Two programs, or a program and a black box."""
+
+    meter: Meter
+
+    @property
+    def free_arguments(self) -> Mapping[int, ScalarType]: ...
+
+    def trials(self, probes: Sequence[Probe]) -> Sequence[Trial | None]: ...
+
+
+def simplifications(pair: Comparable, trial: Trial, deadline: float) -> Iterator[Probe]:
     """One for each background, until the meter reaches `deadline`."""
-    sizes = pair.before.facts.sizing_arguments | pair.after.facts.sizing_arguments
-    free = [n for n in range(len(trial.probe.arguments)) if n not in sizes]
-    order = sorted(free, key=lambda n: trial.probe.arguments[n].size)
+    order = sorted(pair.free_arguments, key=lambda n: trial.probe.arguments[n].size)
     for background in _BACKGROUNDS:
         if pair.meter.work > deadline:
             return
@@ -41,7 +53,7 @@ def simplifications(pair: Pair, trial: Trial, deadline: float) -> Iterator[Probe
 
 
 class _Shrinker:
-    def __init__(self, pair: Pair, trial: Trial, deadline: float) -> None:
+    def __init__(self, pair: Comparable, trial: Trial, deadline: float) -> None:
         self.pair, self.probe, self.deadline = pair, trial.probe, deadline
         self.least = min(trial.contrast / 8, _CLEAR)
 
@@ -78,7 +90,7 @@ class _Shrinker:
         """Keep the change if the programs still differ."""
         old = self.probe.arguments[n]
         new = np.array(old, order="C")
-        new.reshape(-1)[part] = scalar(level, self.pair.before.function.arg_types[n].element)
+        new.reshape(-1)[part] = scalar(level, self.pair.free_arguments[n])
         if new.tobytes() == old.tobytes():
             return True
         if self.pair.meter.work > self.deadline:

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from splitred.ir import Array
+from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.verify.probes import Probe
 from splitred.verify.sparsity import described
 
@@ -19,6 +22,13 @@ class Difference:
 
     probe: Probe
     description: str
+
+    def verdict(self, tried: Mapping[str, int]) -> Verdict:
+        notes = [f"first seen on {self.probe.label}"]
+        if self.probe.junk != DEFAULT_JUNK:
+            notes.append(f"each byte of an empty tensor was {self.probe.junk:#04x} in this run")
+        arguments = tuple(np.array(array) for array in self.probe.arguments)
+        return Verdict("differs", self.description, arguments, dict(tried), notes=tuple(notes))
 
 
 @dataclass(frozen=True)

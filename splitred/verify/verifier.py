@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from splitred.errors import BadArgument, Trap
+from splitred.errors import BadArgument
 from splitred.float_mode import ieee_mode
 from splitred.ir import Array, Program
+from splitred.ir.program import require_program
 from splitred.reference.arguments import checked_arguments
-from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.reference.work import Exhausted
 from splitred.verify import guards
 from splitred.verify.accuracy import measure
+from splitred.verify.black_box import verify_black_box
 from splitred.verify.constants import bands
 from splitred.verify.counterexamples import CounterexampleSearch
 from splitred.verify.domain import Domain, generator
@@ -36,6 +37,7 @@ from splitred.verify.probes import (
     probes,
     tie_probes,
 )
+from splitred.verify.signatures import is_executable, on_tensors
 from splitred.verify.verdict import Accuracy, Difference, Status, Verdict
 from splitred.verify.widening import jumping_ops
 
@@ -51,7 +53,7 @@ _BATCH_ELEMENTS = 1 << 19  # unless a program must step
 @ieee_mode()
 def verify(
     before: Program,
-    after: Program,
+    after: Program | Callable[..., Any],
     *,
     inputs: Sequence[Any] | None = None,
     signed_zeros: bool = False,
@@ -59,23 +61,36 @@ def verify(
 ) -> Verdict:
     """Judge by execution whether two programs with one signature compute the same but for rounding.
 
+    `after` may also be a Python function that takes arrays and returns as `run` does. A program
+    that `run` cannot execute, such as a vectorised or a bufferised one, is compiled by MLIR.
+
     `inputs` holds one array for each argument, to be tried beside the generated data. With
     `signed_zeros`, +0.0 against -0.0 is a difference and not just a note.
     """
     rng = generator(seed)
-    pair = Pair(before, after, signed_zeros=signed_zeros)
+    require_program(before)
+    given = _given(before, inputs)
+    with np.errstate(all="ignore"):
+        if callable(after) or not (is_executable(before) and is_executable(after)):
+            return verify_black_box(before, after, given, rng, signed_zeros=signed_zeros)
+        pair = Pair(before, after, signed_zeros=signed_zeros)
+        with _progress(pair) as show_progress:
+            return _Verification(pair, rng).run(given, show_progress)
+
+
+def _given(before: Program, inputs: Sequence[Any] | None) -> list[Array] | None:
+    if inputs is None:
+        return None
     if isinstance(inputs, np.ndarray) and len(before.function.arg_types) == 1:
         inputs = [inputs]
-    if inputs is not None and not isinstance(inputs, list | tuple):
+    if not isinstance(inputs, list | tuple):
         raise BadArgument(f"inputs should be a list of arrays, not {type(inputs).__name__}")
-    given = None if inputs is None else checked_arguments(before.function, inputs)
-    with np.errstate(all="ignore"), _progress(pair) as show_progress:
-        return _Verification(pair, rng).run(given, show_progress)
+    return checked_arguments(on_tensors(before).function, inputs)
 
 
 def assert_equivalent(
     before: Program,
-    after: Program,
+    after: Program | Callable[..., Any],
     *,
     inputs: Sequence[Any] | None = None,
     signed_zeros: bool = False,
@@ -125,7 +140,8 @@ class _Verification:
         ordinary = ordinary_probes(self.domain)
         self._weigh_promises(ordinary[0])
         if given is not None:
-            ordinary.insert(0, self._admitted(Probe(GIVEN, "the given inputs", given)))
+            ordinary.insert(0, Probe(GIVEN, "the given inputs", given))
+            self.warnings += self.pair.before.admit(ordinary[0], *self.pair.domain_checks)
         opening = [*ordinary, overflow_probe(self.domain)]
         if self.pair.before.facts.has_junk:
             opening.append(replace(ordinary[0], stage=JUNK, junk=OTHER_JUNK[0]))
@@ -134,14 +150,14 @@ class _Verification:
             for trial in trials:
                 self.evidence.record(trial)
             if difference := self.search.follow_up(trials):
-                return self._differs(difference)
+                return difference.verdict(self.evidence.tried)
             if self.pair.before.race:
                 break
             if count == 0:
                 self._study(outcomes[: len(ordinary)], *outcomes[len(ordinary) : len(opening)])
             show_progress()
         difference = self._at_ties(ordinary[: given is not None])
-        return self._differs(difference) if difference else self._agrees()
+        return difference.verdict(self.evidence.tried) if difference else self._agrees()
 
     def _at_ties(self, given: Sequence[Probe]) -> Difference | None:
         """A difference that only a tie shows is lost in f64, or passes for a near-tie's flip."""
@@ -160,31 +176,11 @@ class _Verification:
                 return difference
         return None
 
-    def _admitted(self, probe: Probe) -> Probe:
-        side = self.pair.before
-        (outcome,) = side.real([probe])
-        if side.race:
-            return probe
-        if isinstance(outcome, Trap):
-            message = f"the original fails on the given inputs: {outcome.message}"
-            raise BadArgument(message, outcome.place)
-        (outcome,) = side.wide([probe], *self.pair.domain_checks)
-        if isinstance(outcome, Trap):
-            self.warnings.append(f"the given inputs were left out: on them, {_cause(outcome)}")
-        return probe
-
     def _weigh_promises(self, probe: Probe) -> None:
-        """Promises that plain data breaks would rule out every probe."""
         pair = self.pair
         for side, name in ((pair.before, "the original"), (pair.after, "the program after")):
-            if not side.makes_promises:
-                continue
-            (outcome,) = side.wide([probe], guards.promises)
-            if isinstance(outcome, Trap) and not isinstance(side.wide([probe])[0], Trap):
-                self.warnings.append(
-                    f"in {name}, {_cause(outcome)} on {probe.label}, so a compiler may give it"
-                    " any result; it was run as if it made no promise"
-                )
+            if warning := side.broken_promise(probe, name):
+                self.warnings.append(warning)
                 if side is pair.before:
                     pair.domain_checks = (guards.zero_divisors,)
 
@@ -224,19 +220,13 @@ class _Verification:
         self, ordinary: Sequence[Trial | None], large: Trial | None, rerun: Trial | None = None
     ) -> None:
         """`rerun` is the first ordinary trial again, with other junk."""
-        self.accuracy, warnings = measure(self.pair, list(filter(None, ordinary)), large)
-        self.warnings += warnings
+        before, after = self.pair.before, self.pair.after
+        if before.facts.float_types | after.facts.float_types:
+            trials = list(filter(None, ordinary))
+            self.accuracy, warnings = measure(before, after.real, trials, large)
+            self.warnings += warnings
         if ordinary[0] and rerun:
             self.evidence.record_rerun(ordinary[0], rerun)
-
-    def _differs(self, difference: Difference) -> Verdict:
-        probe = difference.probe
-        notes = [f"first seen on {probe.label}"]
-        if probe.junk != DEFAULT_JUNK:
-            notes.append(f"each byte of an empty tensor was {probe.junk:#04x} in this run")
-        arguments = tuple(np.array(array) for array in probe.arguments)
-        tried = dict(self.evidence.tried)
-        return Verdict("differs", difference.description, arguments, tried, notes=tuple(notes))
 
     def _agrees(self) -> Verdict:
         pair, tried = self.pair, dict(self.evidence.tried)
@@ -260,15 +250,9 @@ class _Verification:
         return Verdict(status, reason, None, tried, self.accuracy, notes, tuple(self.warnings))
 
     def _caveats(self) -> Iterator[str]:
-        if self.evidence.has_opposite_zeros and not self.pair.signed_zeros:
-            yield "the sign of a zero result can differ; --signed-zeros makes that a difference"
+        yield from self.evidence.caveats(signed_zeros=self.pair.signed_zeros)
         if self.pair.approximation:
             yield (
                 "bitcasts or rounded constants keep some rounding in f64, so a relative change"
                 f" below {self.pair.approximation:.1e} counted as rounding"
             )
-
-
-def _cause(trap: Trap) -> str:
-    """What a guard's assertion said."""
-    return trap.message.rpartition(": ")[2]

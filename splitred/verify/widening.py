@@ -59,7 +59,9 @@ def widen_array(array: Array, type_: Type) -> Array:
         return np.asarray(array).astype(to_double(type_.element).dtype, copy=False)
 
 
-def widen(facts: Facts, *, keeps_ties: bool = False) -> Widened:
+def widen(
+    facts: Facts, *, keeps_ties: bool = False, copier: Callable[..., Widener] | None = None
+) -> Widened:
     """With `keeps_ties`, comparisons and roundings to an integer see no more than f32 would.
 
     What they read is computed again at its real precision, so a tie of the real run is a tie
@@ -75,7 +77,7 @@ def widen(facts: Facts, *, keeps_ties: bool = False) -> Widened:
 
     def build(b: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
         junk = dict(zip(junk_types, args[len(body.args) :]))
-        widener = _Widener(to_double, pinned, jumps, shadowed, junk)
+        widener = (copier or Widener)(to_double, pinned, jumps, shadowed, junk)
         return widener.inline(b, body, args[: len(body.args)])
 
     args = [*body.args, *(("junk", type_) for type_ in junk_types)]
@@ -122,7 +124,7 @@ def _as_single(x: Traced) -> Traced:
 
 
 @dataclass
-class _Widener(Retyper):
+class Widener(Retyper):
     """A pinned op runs at its real precision, as does a jump. A shadowed one runs at both."""
 
     pinned: frozenset[str]
