@@ -11,10 +11,12 @@ from typing import BinaryIO
 
 import click
 
+from splitred.cli.reporting import say
 from splitred.errors import BadArgument, Unsupported
 from splitred.ir import Program
 from splitred.limits import MAX_FILE_BYTES
-from splitred.parser import load, parse_bytes
+from splitred.parser.dumps import read_dumps
+from splitred.parser.entry import decode, parse_text, read_text
 
 STANDARD_STREAM = "-"
 _DESCRIPTOR_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
@@ -60,10 +62,20 @@ def read_bytes(path: str) -> bytes:
     return bytes(data)
 
 
+def read_source(path: str) -> str:
+    return decode(read_bytes(path), shown(path)) if path == STANDARD_STREAM else read_text(path)
+
+
 def read_program(path: str, entry: str | None) -> Program:
-    if path == STANDARD_STREAM:
-        return parse_bytes(read_bytes(path), entry, file=shown(path))
-    return load(path, entry)
+    text = read_source(path)
+    program = parse_text(text, entry, file=shown(path))
+    if (dumps := read_dumps(text))[1:] and str(program) != text:
+        say(
+            "note",
+            f"{shown(path)} is a log of {len(dumps)} IR dumps, and the first, at line"
+            f" {dumps[0].line}, is read; `splitred verify` compares them all",
+        )
+    return program
 
 
 def write_text(text: object, path: str = STANDARD_STREAM) -> None:

@@ -12,6 +12,7 @@ from splitred.float_mode import ieee_mode
 from splitred.ir import Program, Type
 from splitred.limits import MAX_FILE_BYTES
 from splitred.parser import affine, types
+from splitred.parser.dumps import read_dumps
 from splitred.parser.lexer import Cursor
 from splitred.parser.reader import Reader
 
@@ -23,12 +24,17 @@ def parse(text: str, entry: str | None = None) -> Program:
     """Read MLIR text.
 
     `entry` names the function that runs. The default is `@main`, else the only public function.
+    Of a log of several IR dumps, the first is read.
     """
     return parse_text(text, entry)
 
 
 def load(path: str | os.PathLike[str], entry: str | None = None) -> Program:
     """Read an MLIR file in UTF-8. `entry` is as for `parse`."""
+    return parse_text(read_text(path), entry, file=os.fsdecode(path))
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
     if not isinstance(path, str | os.PathLike):
         raise BadArgument(f"expected the path of an MLIR file, not {type(path).__name__}")
     name = os.fsdecode(path)
@@ -43,21 +49,24 @@ def load(path: str | os.PathLike[str], entry: str | None = None) -> Program:
                 "`load` takes a path; for the text of a program, use `parse`"
             ) from None
         raise BadArgument(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
-    return parse_bytes(data, entry, file=name)
+    return decode(data, name)
 
 
 def parse_bytes(data: bytes, entry: str | None = None, *, file: str) -> Program:
+    return parse_text(decode(data, file), entry, file=file)
+
+
+def decode(data: bytes, file: str) -> str:
     _require_size(len(data), file)
     if data.startswith(_BYTECODE):
         raise Unsupported(
             f"{file} is MLIR bytecode; convert it to text with `mlir-opt {file} -o text.mlir`"
         )
     try:
-        text = data.decode("utf-8-sig")
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidProgram(f"{file}:{line}: the file is not UTF-8 text") from None
-    return parse_text(text, entry, file=file)
 
 
 @ieee_mode()
@@ -67,8 +76,14 @@ def parse_text(text: str, entry: str | None = None, *, file: str = _STRING) -> P
     if not isinstance(entry, str | None):
         raise BadArgument(f"`entry` should be a function's name, not {type(entry).__name__}")
     _require_size(len(text), file)
-    reader = Reader(file, text.removeprefix("\ufeff").replace("\r\n", "\n"))
-    return reader.program(entry and entry.removeprefix("@"))
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    entry = entry and entry.removeprefix("@")
+    try:
+        return Reader(file, text).program(entry)
+    except InvalidProgram:
+        if not (dumps := read_dumps(text)):
+            raise
+    return Reader(file, dumps[0].text).program(entry)
 
 
 def parse_type(text: str) -> Type:

@@ -47,7 +47,7 @@ from splitred.verify.verdict import Accuracy, Difference, Status, Verdict
 from splitred.verify.widening import widen_array
 
 # Budgets of work, in rough seconds. The first probes run whatever they cost.
-EXTRAS = 0.6  # extra probes are tried only below this
+EXTRAS = 0.3  # extra probes are tried only below this
 PROBING = 6.0
 SWEEPING = 8.0
 SHRINKING = 4.0
@@ -207,7 +207,7 @@ class _Verification:
             if sweep and (done := self.evidence.tried.total() - start) < sweep.stride:
                 self.notes.append(
                     f"a lost term of in{n} shows only on sparse data, which covered"
-                    f" {100 * done / sweep.stride:.2g}% of its elements and the usual ends of blocks"
+                    f" {100 * done / sweep.stride:.2g}% of it, and the usual ends of blocks"
                 )
         return None
 

@@ -123,7 +123,7 @@ class BoxPair:
         if type_.is_integer:
             return 0.0
         sizes, unit = magnitude(exact), unit_roundoff(type_)
-        return 2 * unit * sizes + min(unit, unit_roundoff(F32)) * sizes.max(initial=0)
+        return 2 * unit * sizes + min(unit, unit_roundoff(F32)) * float(sizes.max(initial=0))
 
     def _gap(self, a: Array, b: Array) -> Array:
         return distance(a, b, signed_zeros=self.signed_zeros)
