@@ -26,6 +26,7 @@ from splitred.verify.originals import Compiled, Interpreted, Original
 from splitred.verify.pair import Outcome, Trial
 from splitred.verify.probes import (
     CORE_PROBES,
+    EXACT,
     GIVEN,
     LONE,
     MIXED,
@@ -56,6 +57,7 @@ _SWEPT_ARGUMENTS = 4
 _MAX_SWEEP = 4096  # probes; a longer sweep is only sampled
 _SAMPLES = 64
 _BLOCKS = (64, 1024)  # a dynamic reduction is made long enough to fill such blocks twice
+_ANY_BITS = (EXACT, RANDOM, LONE, MIXED, SIZES)  # probes whose values' last bits do not matter
 _TF32_MASK = np.uint32(0xFFFFE000)
 
 
@@ -126,7 +128,7 @@ class _Verification:
             if probe.is_extra and self.meter.work > EXTRAS:
                 return
             if probe.stage in (GIVEN, SHUFFLED) or not self._may_overflow(probe):
-                yield _shortened(probe) if probe.stage in (RANDOM, LONE, MIXED, SIZES) else probe
+                yield _shortened(probe) if probe.stage in _ANY_BITS else probe
 
     def _may_overflow(self, probe: Probe) -> bool:
         """On values at the end of their range, any other formula may."""

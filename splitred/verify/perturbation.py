@@ -187,7 +187,7 @@ class _Perturber(Widener):
                 bound += f.fine * sizes
         # A mask of the lowest finite value must not overflow through its own error.
         error = _Error(bound, size * (1 - HOPELESS) > f.largest)
-        return [self._moved(op, exact, error, flushed=size < f.tiny).value]
+        return [self._moved(op, exact, error, flushed=abs(exact) < f.tiny).value]
 
     def _drift(self, op: ScalarOp, exact: Traced, operands: Sequence[Traced], f: _Format) -> Traced:
         """A function's error grows with its argument, as that of `exp2(x * log2(e))` does."""
@@ -218,14 +218,15 @@ class _Perturber(Widener):
         return by_parts(move, value)
 
     def _random(self, like: Traced, keys: Sequence[Traced]) -> Traced:
-        """From -1 to 1. Equal keys get equal numbers, as equal values are rounded alike."""
+        """From 0.5 to 1, of either sign. Equal keys get equal ones, as equal values round alike."""
         if not keys:
             return like.like(self.rng.choice([-1, 1]) * self.rng.uniform(0.5, 1))
         mixed = like.like(int(self.rng.integers(1 << 62)), I64)
         for key in keys:
             mixed ^= _bits(key) if key.type is F64 else key.astype(I64)
             mixed = (mixed ^ mixed.op("arith.shrui", 32)) * int(self.rng.integers(1 << 62) * 2 + 1)
-        return mixed.astype(F64) * 2.0**-63
+        half = mixed.astype(F64) * 2.0**-64
+        return half + apply("copysign", 0.5, half)
 
     def _states(self, op: GenericOp) -> dict[int, _State]:
         if len(op.independent_dims) == len(op.iterator_types):

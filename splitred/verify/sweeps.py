@@ -100,14 +100,21 @@ class SweepSearch:
         if isinstance(whole, Trap) or isinstance(short, Trap) or structural(probe, whole, short):
             return False
         gaps = [np.array(distance(a, b)) for a, b in zip(whole, short)]
+        for gap, result in zip(gaps, whole) if sweep.stride == 1 else ():
+            # No other element is the background yet, so nothing says that it is neutral.
+            gap[np.isinf(gap) & (result.dtype.kind in "fc")] = 0
         # An element's own place in a softmax changes even if the sum has lost it.
         alike = [gap for gap in gaps if gap.shape == arguments[n].shape]
         for gap in alike if sum(map(np.count_nonzero, gaps)) > len(alike) else ():
             gap.flat[at] = 0
         if not any(gap.any() for gap in gaps):
             return False
-        limits = self.pair.tolerances(probe, whole, gaps)
-        is_shown = all((gap > 2 * limit).any() for gap, limit in zip(gaps, limits) if gap.any())
+        halves = [gap / 2 for gap in gaps]
+        for quick in (True, False):
+            limits = self.pair.tolerances(probe, whole, halves, quick=quick)
+            is_shown = all((gap > limit).any() for gap, limit in zip(halves, limits) if gap.any())
+            if not is_shown or not any(limit.any() for limit in limits):
+                break
         self.is_blurred |= not is_shown
         return is_shown
 

@@ -115,6 +115,8 @@ class Toolchain:
 
     def llvm_ir(self, generic: str, file: str, folder: Path) -> str:
         known = _passes(self.opt)
+        if not re.search(r"(?:\(|, |-> )tensor<", generic):
+            known -= {"one-shot-bufferize"}  # which refuses some control flow even on memrefs
         flags = [f"--{name}" for name in _PASSES if name.partition("=")[0] in known]
         if steps := [step for op, step in _REWRITES.items() if f'"{op}"' in generic]:
             (folder / "lower.mlir").write_text(_SCRIPT.format(steps="\n".join(steps)))
