@@ -114,6 +114,18 @@ def _spread(shape: Dims) -> float:
     return 1 / math.sqrt(max(4, math.prod(shape)))
 
 
+def balanced(rng: np.random.Generator, shape: Dims, type_: ScalarType) -> Array:
+    """As a network is initialised, so that values keep their size through many layers.
+
+    A vector is positive, since it may be a variance.
+    """
+    if type_.is_integer or len(shape) < 2:
+        return positive(rng, shape, type_)
+    return _dense(lambda *_: _normal(rng, shape) / math.sqrt(max(1, math.prod(shape[1:]))))(
+        rng, shape, type_
+    )
+
+
 def near_unit(rng: np.random.Generator, shape: Dims, type_: ScalarType) -> Array:
     """Factors whose product stays in range, and changes if one is lost. Integers are odd."""
     if type_.is_integer:

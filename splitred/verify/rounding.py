@@ -92,6 +92,30 @@ def examine(pair: Pair, probe: Probe, rng: np.random.Generator) -> Finding:
     return finding
 
 
+def clear_difference(pair: Pair, probe: Probe) -> Difference | None:
+    """`examine` in four runs, for programs too slow to nudge. It vouches only for a clear gap."""
+    (trial,) = pair.trials([probe])
+    if trial is None or not trial.contrast:
+        return None
+    (before,), (after,) = pair.before.real([probe]), pair.after.real([probe])
+    if isinstance(before, Trap):
+        return None
+    if difference := structural(probe, before, after):
+        return difference
+    if isinstance(after, Trap) or isinstance(trial.after, Trap):
+        return None
+    if structural(probe, trial.before, trial.after) or structural(probe, trial.before, before):
+        return None
+    for n, type_ in enumerate(t.element for t in pair.before.function.result_types):
+        wide, real = (trial.before[n], trial.after[n]), (before[n], after[n])
+        gap = significant(*wide, signed_zeros=pair.signed_zeros)
+        errors = sum(_error(x, exact, type_) for x, exact in zip(real, wide))
+        is_shown = distance(*real, signed_zeros=pair.signed_zeros) > 0
+        if (confirmed := is_shown & (gap > _MARGIN * errors)).any():
+            return first_difference(probe, n, confirmed, real, type_)
+    return None
+
+
 def _of_junk(pair: Pair, probe: Probe) -> Difference | None:
     """A result that follows the junk is wrong, even where the junk makes it overflow."""
     (trial,) = pair.trials([probe])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -39,6 +39,12 @@ class Accuracy:
     after: float | None
     bit_identical: bool
 
+    @staticmethod
+    def worst(parts: Sequence[Accuracy]) -> Accuracy:
+        before = max((own.before for own in parts if own.before is not None), default=None)
+        after = max((own.after for own in parts if own.after is not None), default=None)
+        return Accuracy(before, after, all(own.bit_identical for own in parts))
+
     def __str__(self) -> str:
         bits = f"the results are {'' if self.bit_identical else 'not '}bit-identical"
         if self.before is None or self.after is None:
@@ -51,8 +57,9 @@ class Verdict:
     """The result of `verify`. It is true only if `status` is "equal"; `str` gives the report.
 
     `counterexample` holds arguments on which the programs differ, or `None`. `tried` counts the
-    inputs of each kind that both programs ran on. Neither `accuracy`, `notes` nor `warnings`
-    bears on the status.
+    inputs of each kind that both programs ran on. `error_bounds` holds, for each program, the
+    largest `error_bound` that `explain` gives its float sums, or `None`. Neither that, `accuracy`,
+    `notes` nor `warnings` bears on the status.
     """
 
     status: Status
@@ -62,6 +69,7 @@ class Verdict:
     accuracy: Accuracy | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    error_bounds: tuple[float | None, float | None] = (None, None)
 
     def __bool__(self) -> bool:
         return self.status == "equal"
@@ -78,5 +86,9 @@ class Verdict:
             yield "tried", ", ".join(f"{stage} ({count})" for stage, count in self.tried.items())
         if self.accuracy:
             yield "rounding", str(self.accuracy)
+        sides = zip(self.error_bounds, ("before", "after"))
+        bounds = [f"{bound:.1e} {side}" for bound, side in sides if bound is not None]
+        if bounds and self.status != "differs":
+            yield "error bound", f"{', '.join(bounds)}, times the sum of the terms' magnitudes"
         yield from (("note", note) for note in self.notes)
         yield from (("warning", warning) for warning in self.warnings)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from splitred.errors import BadArgument
 from splitred.float_mode import ieee_mode
 from splitred.ir import Array, Program
 from splitred.ir.program import require_program
+from splitred.reference import flat_body
 from splitred.reference.arguments import checked_arguments
 from splitred.reference.work import Exhausted
+from splitred.split.error_bounds import error_bounds
 from splitred.verify import guards
 from splitred.verify.accuracy import measure
 from splitred.verify.black_box import verify_black_box
@@ -24,6 +27,7 @@ from splitred.verify.constants import bands
 from splitred.verify.counterexamples import CounterexampleSearch
 from splitred.verify.domain import Domain, generator
 from splitred.verify.evidence import Evidence
+from splitred.verify.models import is_worth_dividing, verify_by_regions
 from splitred.verify.pair import MAX_WIDENED, Pair, Trial
 from splitred.verify.probes import (
     CORE_PROBES,
@@ -72,10 +76,24 @@ def verify(
     given = _given(before, inputs)
     with np.errstate(all="ignore"):
         if callable(after) or not (is_executable(before) and is_executable(after)):
-            return verify_black_box(before, after, given, rng, signed_zeros=signed_zeros)
-        pair = Pair(before, after, signed_zeros=signed_zeros)
-        with _progress(pair) as show_progress:
-            return _Verification(pair, rng).run(given, show_progress)
+            verdict = verify_black_box(before, after, given, rng, signed_zeros=signed_zeros)
+        elif is_worth_dividing(pair := Pair(before, after, signed_zeros=signed_zeros)):
+            verdict = verify_by_regions(pair, given, rng, partial(_verify_part, rng=rng))
+        else:
+            with _progress(pair) as show_progress:
+                verdict = _Verification(pair, rng).run(given, show_progress)
+    return replace(verdict, error_bounds=(_error_bound(before), _error_bound(after)))
+
+
+def _verify_part(pair: Pair, share: float, rng: np.random.Generator) -> Verdict:
+    return _Verification(pair, rng, share).run(None, lambda: None)
+
+
+def _error_bound(program: Program | Callable[..., Any]) -> float | None:
+    if callable(program) or not is_executable(program):
+        return None
+    bounds = error_bounds(flat_body(program)).values()
+    return None if None in bounds else max(filter(None, bounds), default=None)
 
 
 def _given(before: Program, inputs: Sequence[Any] | None) -> list[Array] | None:
@@ -125,7 +143,10 @@ def _progress(pair: Pair) -> Iterator[Callable[[], None]]:
 
 
 class _Verification:
-    def __init__(self, pair: Pair, rng: np.random.Generator) -> None:
+    """It gets `share` of the budgets for probing."""
+
+    def __init__(self, pair: Pair, rng: np.random.Generator, share: float = 1) -> None:
+        self.share = share
         before, after = pair.before.facts, pair.after.facts
         known = set(before.landmarks)
         novel = [n for n in after.landmarks if n not in known]
@@ -168,7 +189,7 @@ class _Verification:
         generated = () if pair.approximation else tie_probes(self.domain, pair.thresholds)
         search = CounterexampleSearch(pair.at_ties(), self.domain.rng)
         for probe in itertools.chain(given, generated):
-            if probe.stage != GIVEN and pair.meter.work > CUTOFF:
+            if probe.stage != GIVEN and pair.meter.work > self.share * CUTOFF:
                 break
             trials = list(filter(None, search.pair.trials([probe])))
             self.evidence.tried.update(TIES for _ in trials)
@@ -202,9 +223,9 @@ class _Verification:
         done, forecast = 0, 0.0
         while batch:
             start, is_optional = meter.work, done >= len(opening) + CORE_PROBES
-            meter.limit = CUTOFF if is_optional else math.inf
+            meter.limit = self.share * CUTOFF if is_optional else math.inf
             try:
-                if is_optional and start + forecast > PROBING:
+                if is_optional and start + forecast > self.share * PROBING:
                     raise Exhausted
                 trials = pair.trials(batch)
             except Exhausted:
@@ -214,7 +235,8 @@ class _Verification:
                 meter.limit = math.inf
             done, forecast = done + len(batch), meter.work - start
             yield trials
-            batch = [p for p in itertools.islice(supply, size) if not p.is_extra or start < EXTRAS]
+            has_time = start < self.share * EXTRAS
+            batch = [p for p in itertools.islice(supply, size) if has_time or not p.is_extra]
 
     def _study(
         self, ordinary: Sequence[Trial | None], large: Trial | None, rerun: Trial | None = None
