@@ -65,7 +65,7 @@ def owners_by_form(extent: int, factor: int) -> dict[str, list[int | None]]:
 
 
 def _owners(split: Program, extent: int) -> list[int | None]:
-    """A partial is an element of a vector. The tail adds to the result itself, a scalar."""
+    """A partial is an element of a vector. The tail is a scalar of its own."""
     readers = _readers(reachable(first_result(split)))
     return [next(iter(readers[Element(0, (k,))].target), None) for k in range(extent)]
 

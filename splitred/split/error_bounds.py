@@ -48,6 +48,7 @@ class _Sum:
     addends: Sequence[_Sum] = ()
     total: float = _ZERO
     integer: int | None = None  # if it is such a constant
+    level: int = 0  # how many products of rounded values it has gone through
 
 
 _Step = Callable[[Sequence[_Sum]], list[_Sum]]
@@ -63,7 +64,8 @@ def error_bounds(block: Block) -> dict[int, float | None]:
     for node in reversed(found.nodes):
         node.total = max(node.total, node.bound)
         for addend in node.addends:
-            addend.total = max(addend.total, node.total)
+            if addend.level == node.level:  # a sum `s` is no stage of `s + s * s`
+                addend.total = max(addend.total, node.total)
     totals = {op: max(0.0, *(node.total for node in own)) for op, own in found.stages.items()}
     return {op: total if total < math.inf else None for op, total in totals.items()}
 
@@ -83,7 +85,8 @@ class _Walk:
         return self.values.get(value.name) or _Sum(0.0)
 
     def node(self, bound: float, *addends: _Sum) -> _Sum:
-        self.nodes.append(_Sum(bound, addends))
+        level = max((own.level for own in addends), default=0)
+        self.nodes.append(_Sum(bound, addends, level=level))
         return self.nodes[-1]
 
     def either(self, *choices: _Sum) -> _Sum:
@@ -94,7 +97,9 @@ class _Walk:
         return self.node(max(a.bound, b.bound) + rounding, a, b)
 
     def product(self, factors: Sequence[_Sum], rounding: float) -> _Sum:
-        return self.node(sum(max(0, own.bound) for own in factors) + rounding)
+        product = self.node(sum(max(0, own.bound) for own in factors) + rounding)
+        product.level = max((own.level + 1 for own in factors if own.bound > 0), default=0)
+        return product
 
     def block(self, block: Block, args: Sequence[_Sum]) -> list[_Sum]:
         self.bind(block.args, args)
@@ -137,7 +142,9 @@ class _Walk:
             return [self.added(operands[0], operands[1], roundoff)]
         if op.name == "math.fma":
             product = self.product(operands[:2], 0)
-            return [self.node(max(product.bound, operands[2].bound) + roundoff, operands[2])]
+            return [
+                self.node(max(product.bound, operands[2].bound) + roundoff, product, operands[2])
+            ]
         if op.name == "arith.truncf":
             return [self.node(operands[0].bound + roundoff, *operands)]
         if op.name in _LINEAR:

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import splitred as sr
 from tests.support.reductions import FORMS, reduction
 from tests.support.scripts import applied, match, scripted, structured
+from tests.verify.programs import each, total
+from tests.verify.programs import program as built
 
 U = {"bf16": 2.0**-8, "f16": 2.0**-11, "f32": 2.0**-24, "f64": 2.0**-53}
 BODIES = {
@@ -48,6 +50,22 @@ def test_the_steps_of_a_loop_count():
     steps = match('ops{["linalg.generic"]}'), tiling
     tiled = applied(scripted(*steps, payload=summing("sum", "f32", 1000)))
     assert bound(tiled) == (99 + 10) * U["f32"]
+
+
+def test_what_is_computed_from_a_sum_does_not_loosen_its_bound():
+    def gelu_like(b, x):
+        return [each(b, lambda s: s + s * s * s, total(b, x))]
+
+    assert bound(built(gelu_like, "2x1000xf32")) == 999 * U["f32"]
+
+
+def test_the_verdict_has_the_bound_of_each_program():
+    whole = summing("sum", "f32", 100)
+    verdict = sr.verify(whole, sr.split_reduction(whole, 10))
+    assert verdict.error_bounds == (100 * U["f32"], (9 + 10) * U["f32"])
+    assert "error bound: 6.0e-06 before, 1.1e-06 after" in str(verdict)
+    argmax = sr.load("ops/argmax_first.mlir")
+    assert "error bound" not in str(sr.verify(argmax, argmax))
 
 
 @pytest.mark.parametrize("name", ["welford", "argmax_first", "moving_average", "dynamic_extent"])
