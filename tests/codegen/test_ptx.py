@@ -182,7 +182,8 @@ def test_awkward_shapes_get_many_blocks_and_little_workspace(pattern, shapes, is
     module = module_of(sr.from_einsum(pattern, *declared), shapes)
 
     assert max(launch.blocks for launch in module.steps) >= (32 if is_dynamic else 1024)
-    assert module.memory.shared_bytes <= sum(4 * np.prod(shape) for shape in shapes) / 7
+    share = 5 if is_dynamic else 7  # a dynamic loop has a tail, with a tensor of its own
+    assert module.memory.shared_bytes <= sum(4 * np.prod(shape) for shape in shapes) / share
 
 
 @pytest.mark.parametrize("dtype", ["i1", "f16", "f64"])

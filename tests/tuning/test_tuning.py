@@ -65,7 +65,8 @@ def by_hand(form, factor, x, start):
         "scaling": lambda: x[:head].reshape(-1, factor),
     }[form]()
     partials = np.add.accumulate(rows, axis=1)[:, -1]
-    return np.add.accumulate(np.concatenate([[start], partials, x[head:]]))[-1]
+    tail = np.add.accumulate(x[head:])[-1:]
+    return np.add.accumulate(np.concatenate([[start], partials, tail]))[-1]
 
 
 def test_each_kernel_adds_in_the_order_that_its_row_names(tuning, data):

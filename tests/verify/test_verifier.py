@@ -160,7 +160,7 @@ def test_bad_arguments_are_named(arguments, options, message):
 def test_a_program_too_large_to_hold_is_refused_at_once():
     huge = reduction(lambda x, acc: acc + x, f"{1 << 40}xf32", "f32")
     with pytest.raises(sr.Unsupported, match="above the limit"):
-        sr.verify(huge, huge)
+        sr.verify(huge, sr.split_reduction(huge, 4))
 
 
 def test_errors_in_ulps_are_against_the_exact_sum():
