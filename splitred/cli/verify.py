@@ -20,7 +20,7 @@ from splitred.ir import Program
 from splitred.parser import parse_text
 from splitred.parser.dumps import read_dumps
 from splitred.verify import Verdict, verify
-from splitred.verify.passes import Step, conclude, follow
+from splitred.verify.logs import Step, conclude, follow
 from splitred.verify.signatures import on_tensors
 from splitred.verify.sparsity import described
 

@@ -117,7 +117,7 @@ def _parts(text: str) -> Iterator[_Part]:
         line, counted = line + text.count("\n", counted, banner.start()), banner.start()
         section = text[banner.end() + 1 : following.start() if following else None]
         ops = list(_printed_ops(list(enumerate(section.split("\n"), line + 1))))
-        title = re.sub(r" \('[^']*' operation.*", "", banner[2])
+        title = re.sub(r"\{.*| \('[^']*' operation.*", "", banner[2])
         if ops and not re.search(r" Failed\b", title):
             yield _Part(line, banner[1], title, *ops[0])
         for definitions, op in ops[1:] if following is None else ():

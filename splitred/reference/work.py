@@ -6,7 +6,8 @@ It is counted and not timed, so that a budget gives the same verdict on every ma
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from splitred.ir import Op, ScalarOp
@@ -38,6 +39,14 @@ class Meter:
         self.work += work
         if self.work > self.limit:
             raise Exhausted
+
+    @contextmanager
+    def limited(self, limit: float) -> Iterator[None]:
+        outer, self.limit = self.limit, limit
+        try:
+            yield
+        finally:
+            self.limit = outer
 
 
 def work_of(ops: Iterable[Op], points: int, copies: int = 0) -> float:

@@ -9,26 +9,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from splitred.ir import (
     Block,
+    Call,
     Constant,
     Empty,
     Extract,
     For,
+    Function,
     GenericOp,
     If,
     Insert,
     InsertSlice,
     Op,
+    Opaque,
+    Program,
     ScalarOp,
     ScalarType,
     Value,
+    While,
 )
 from splitred.ir.arithmetic import float_info, signed
+from splitred.ir.generic import is_memref
+from splitred.ir.program import MODULE
 from splitred.ir.tensor_ops import VIEWS
-from splitred.ir.traversal import accumulators_read, depending_on, needed_for, walk
+from splitred.ir.traversal import accumulators_read, captured, depending_on, needed_for, walk
+from splitred.limits import MAX_INLINED_OPS, MAX_NESTING
 from splitred.split.analysis import traces_of
 
 _ZERO = -math.inf  # the bound of a zero, to which a term is added without rounding
@@ -54,13 +62,13 @@ class _Sum:
 _Step = Callable[[Sequence[_Sum]], list[_Sum]]
 
 
-def error_bounds(block: Block) -> dict[int, float | None]:
+def error_bounds(program: Program) -> dict[int, float | None]:
     """For each reduction that is a float sum, by `id`, the bound of the whole sum it is a stage of.
 
-    It is `None` where it depends on a dynamic extent.
+    It is `None` where it depends on a dynamic extent, or on a loop whose trips are not known.
     """
-    found = _Walk()
-    found.block(block, ())
+    found = _Walk(program)
+    found.block(program.top, ())
     for node in reversed(found.nodes):
         node.total = max(node.total, node.bound)
         for addend in node.addends:
@@ -76,13 +84,20 @@ def _roundoff(type_: ScalarType) -> float:
 
 @dataclass
 class _Walk:
+    program: Program
     values: dict[str, _Sum] = field(default_factory=dict)
     nodes: list[_Sum] = field(default_factory=list)
     stages: dict[int, list[_Sum]] = field(default_factory=dict)  # the results of each float sum
+    bases: dict[str, Value] = field(default_factory=dict)  # of each view of a memref
     depth: int = 0
+    callers: int = 0
+    inlined: int = 0  # ops
 
     def __getitem__(self, value: Value) -> _Sum:
-        return self.values.get(value.name) or _Sum(0.0)
+        return self.values.get(self.base(value).name) or _Sum(0.0)
+
+    def base(self, value: Value) -> Value:
+        return self.bases.get(value.name, value)
 
     def node(self, bound: float, *addends: _Sum) -> _Sum:
         level = max((own.level for own in addends), default=0)
@@ -104,14 +119,27 @@ class _Walk:
     def block(self, block: Block, args: Sequence[_Sum]) -> list[_Sum]:
         self.bind(block.args, args)
         for op in block.ops:
-            outputs = op.inits if isinstance(op, GenericOp) and not op.results else op.results
-            self.bind(outputs, self.results(op))
+            self.bind(op.results, sums := self.results(op))
+            memrefs = list(filter(is_memref, op.operands))
+            if isinstance(op, GenericOp) and not op.results:
+                self.store(op.inits, sums)
+            elif isinstance(op, Opaque) and op.name == "memref.copy":
+                self.store(memrefs[1:], [self[own] for own in memrefs[:1]])
+            elif memrefs and op.results and is_memref(op.results[0]):
+                self.bases[op.results[0].name] = self.base(memrefs[0])
         return [self[value] for value in block.yields]
 
     def bind(self, values: Sequence[Value], sums: Sequence[_Sum]) -> None:
         """Those past `sums` are exact."""
         for n, value in enumerate(values):
             self.values[value.name] = sums[n] if n < len(sums) else _Sum(0.0)
+            self.bases.pop(value.name, None)
+
+    def store(self, memrefs: Sequence[Value], sums: Sequence[_Sum]) -> None:
+        """A view may be only a part of its base."""
+        for memref, new in zip(memrefs, sums):
+            is_view = memref.name in self.bases
+            self.values[self.base(memref).name] = self.either(self[memref], new) if is_view else new
 
     def results(self, op: Op) -> list[_Sum]:
         operands = [self[value] for value in op.operands]
@@ -127,8 +155,41 @@ class _Walk:
             return [self.either(*operands[:2])]
         if isinstance(op, For):
             return self.loop(op, operands[3:])
-        branches = [self.block(region, ()) for region in op.regions]
-        return list(map(self.either, *branches)) if isinstance(op, If) else []
+        if isinstance(op, While):
+            return self.while_loop(op, operands)
+        if isinstance(op, Call):
+            return self.call(op, operands)
+        if isinstance(op, If):
+            return list(map(self.either, *(self.block(region, ()) for region in op.regions)))
+        for region in op.regions:
+            if isinstance(op, Function) or (isinstance(op, Opaque) and op.name == MODULE):
+                self.block(region, ())
+            else:
+                self.unknown_region(region)
+        return []
+
+    def call(self, op: Call, operands: Sequence[_Sum]) -> list[_Sum]:
+        if (callee := self.program.callee(op)) is None:
+            return []
+        if self.inlined > MAX_INLINED_OPS or self.callers == MAX_NESTING:
+            return [self.node(math.inf, *operands)] * max(1, len(op.results))
+        inner = replace(self, values={}, bases={}, callers=self.callers + 1)
+        inner.inlined += len(callee.body.ops)
+        results = inner.block(callee.body, operands)
+        self.inlined = inner.inlined
+        pairs = [(x, inner[arg]) for x, arg in zip(op.operands, callee.body.args) if is_memref(x)]
+        self.store([x for x, _ in pairs], [new for _, new in pairs])
+        return results
+
+    def unknown_region(self, region: Block) -> None:
+        """It may be a loop of any length, which carries its last arguments."""
+        count = min(len(region.args), len(region.yields))
+        others = [_Sum(0.0)] * (len(region.args) - count)
+
+        def step(own: Sequence[_Sum]) -> list[_Sum]:
+            return self.block(region, [*others, *own])[len(region.yields) - count :]
+
+        self.carrying([region], step, [_Sum(0.0)] * count, math.inf)
 
     def constant(self, op: Constant) -> _Sum:
         type_ = op.result.type.element
@@ -172,7 +233,33 @@ class _Walk:
     def loop(self, op: For, inits: Sequence[_Sum]) -> list[_Sum]:
         low, high, step = (self[value].integer for value in op.operands[:3])
         count = math.inf if low is None or high is None or not step else -((low - high) // step)
-        return self.repeated(lambda own: self.block(op.body, [_Sum(0.0), *own]), inits, count)
+        counter = _Sum(0.0)
+        return self.carrying(
+            op.regions, lambda own: self.block(op.body, [counter, *own]), inits, count
+        )
+
+    def while_loop(self, op: While, inits: Sequence[_Sum]) -> list[_Sum]:
+        before, after = op.regions
+
+        def step(own: Sequence[_Sum]) -> list[_Sum]:
+            return self.block(after, self.block(before, own)[1:])
+
+        return self.block(before, self.carrying(op.regions, step, inits, math.inf))[1:]
+
+    def carrying(
+        self, regions: Sequence[Block], step: _Step, inits: Sequence[_Sum], count: float
+    ) -> list[_Sum]:
+        """A loop also carries the memrefs that it uses."""
+        used = (x for region in regions for x in captured(region) if is_memref(x))
+        memrefs = list(dict.fromkeys(map(self.base, used)))
+
+        def whole_step(state: Sequence[_Sum]) -> list[_Sum]:
+            self.bind(memrefs, state[len(inits) :])
+            return [*step(state[: len(inits)]), *map(self.__getitem__, memrefs)]
+
+        state = self.repeated(whole_step, [*inits, *map(self.__getitem__, memrefs)], count)
+        self.bind(memrefs, state[len(inits) :])
+        return state[: len(inits)]
 
     def repeated(self, step: _Step, inits: Sequence[_Sum], count: float) -> list[_Sum]:
         """A bound that grows by the same amount in the second step and the third goes on so."""

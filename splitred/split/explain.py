@@ -96,7 +96,7 @@ def explanation(
 ) -> Explanation:
     around = surroundings(program)
     lines = _line_numbers(program.reductions)
-    bounds = error_bounds(program.top)
+    bounds = error_bounds(program)
     return Explanation(
         replace(
             _row(n, op, lines[n], around[id(op)], combiner, formulas),

@@ -14,7 +14,7 @@ from splitred.ir.traversal import walk
 from splitred.parser.attributes import Bracketed, Number, parse_attribute, parse_dictionary
 from splitred.parser.dialects import SHORT_NAMES
 from splitred.parser.lexer import CLOSERS, Cursor
-from splitred.split.aliases import Aliases, cursor_over
+from splitred.split.rereading import Aliases, cursor_over
 from splitred.split.script_syntax import MatchStep
 
 # A rewrite rebuilds the ops around it, so an op is known by its place, and its results or operands.

@@ -14,8 +14,8 @@ from splitred.parser.attributes import Bracketed, Number, parse_attribute, parse
 from splitred.parser.lexer import Cursor, has_sigil, is_word
 from splitred.parser.record import Record
 from splitred.parser.types import parse_function_type
-from splitred.split.aliases import Aliases, aliases_of, reread
 from splitred.split.loop_split import Form
+from splitred.split.rereading import Aliases, aliases_of, reread
 from splitred.split.tiling import Tiling
 from splitred.split.transform import Split
 

@@ -11,9 +11,9 @@ from splitred.ir import Block, Constant, GenericOp, Opaque, Program, TensorType,
 from splitred.ir.generic import is_memref
 from splitred.ir.program import MODULE
 from splitred.ir.traversal import captured
-from splitred.split.aliases import Aliases, aliases_of
 from splitred.split.memrefs.sharing import Sharing
 from splitred.split.memrefs.types import Memref, strided
+from splitred.split.rereading import Aliases, aliases_of
 
 Constants = Mapping[str, Constant]
 

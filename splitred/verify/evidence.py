@@ -13,6 +13,9 @@ from splitred.verify.comparison import distance, opposite_zeros, significant
 from splitred.verify.facts import Facts
 from splitred.verify.pair import Trial
 from splitred.verify.sparsity import number
+from splitred.verify.verdict import Accuracy, Status, Verdict
+
+_OPPOSITE_ZEROS = "the sign of a zero result can differ; --signed-zeros makes that a difference"
 
 
 class Evidence:
@@ -21,7 +24,10 @@ class Evidence:
     def __init__(self, original: Facts) -> None:
         self.original = original
         self.tried = Counter[str]()
-        self.has_opposite_zeros = False
+        self.accuracy: Accuracy | None = None
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self._has_opposite_zeros = False
         self._first: dict[int, Array] = {}  # each result's first numbers
         self._responsive: set[int] = set()
         self._filled: set[int] = set()  # the arguments that had elements
@@ -40,9 +46,9 @@ class Evidence:
                     self._blurred.add(n)
                     result = np.where(blurred[n], np.nan, result)
                 self._watch(n, result)
-        if not isinstance(trial.after, Trap) and not self.has_opposite_zeros:
+        if not isinstance(trial.after, Trap) and not self._has_opposite_zeros:
             pairs = [(a, b) for a, b in zip(trial.before, trial.after) if a.shape == b.shape]
-            self.has_opposite_zeros = any(opposite_zeros(a, b).any() for a, b in pairs)
+            self._has_opposite_zeros = any(opposite_zeros(a, b).any() for a, b in pairs)
 
     def record_rerun(self, first: Trial, again: Trial) -> None:
         """Two trials that differ only in their junk."""
@@ -64,11 +70,27 @@ class Evidence:
         elif result.ndim:
             self._first[n] = np.where(np.isnan(first), result, first)
 
-    def caveats(self, *, signed_zeros: bool) -> Iterator[str]:
-        if self.has_opposite_zeros and not signed_zeros:
-            yield "the sign of a zero result can differ; --signed-zeros makes that a difference"
+    def note_slowness(self) -> None:
+        self.notes.append("the programs are slow to run, so the later probes were left out")
 
-    def blind_spots(self) -> Iterator[str]:
+    def verdict(
+        self, doubts: Sequence[str], failure: Trap | None, race: object, *, signed_zeros: bool
+    ) -> Verdict:
+        """Where no difference was found. The original may have had a `failure` or a `race`."""
+        doubts, notes = [*doubts, *self._blind_spots()], self.notes
+        if not self.tried:
+            cause = failure or "each made it trap or break a promise"
+            doubts = [f"the original accepted none of the probes ({cause}); give it inputs"]
+        if race:
+            doubts = [f"the original's result is undefined: {race}"]
+        if self._has_opposite_zeros and not signed_zeros:
+            notes = [_OPPOSITE_ZEROS, *notes]
+        status: Status = "inconclusive" if doubts else "equal"
+        reason = doubts[0] if doubts else f"no difference on {self.tried.total()} inputs"
+        found = dict(self.tried), self.accuracy, tuple(notes), tuple(self.warnings)
+        return Verdict(status, reason, None, *found)
+
+    def _blind_spots(self) -> Iterator[str]:
         """A result that no argument reaches is excused, unless that leaves nothing to go by."""
         for n in self._undefined:
             yield f"the original's out{n} depends on the junk in a tensor.empty"

@@ -22,7 +22,7 @@ from splitred.reference.work import Exhausted
 from splitred.split.error_bounds import error_bounds
 from splitred.verify import guards
 from splitred.verify.accuracy import measure
-from splitred.verify.black_box import verify_black_box
+from splitred.verify.black_box.verifier import verify_black_box
 from splitred.verify.constants import bands
 from splitred.verify.counterexamples import CounterexampleSearch
 from splitred.verify.domain import Domain, generator
@@ -42,7 +42,7 @@ from splitred.verify.probes import (
     tie_probes,
 )
 from splitred.verify.signatures import is_executable, on_tensors
-from splitred.verify.verdict import Accuracy, Difference, Status, Verdict
+from splitred.verify.verdict import Difference, Verdict
 from splitred.verify.widening import jumping_ops
 
 # Budgets of work, in rough seconds. The first probes run whatever they cost.
@@ -92,7 +92,7 @@ def _verify_part(pair: Pair, share: float, rng: np.random.Generator) -> Verdict:
 def _error_bound(program: Program | Callable[..., Any]) -> float | None:
     if callable(program) or not is_executable(program):
         return None
-    bounds = error_bounds(flat_body(program)).values()
+    bounds = error_bounds(Program.of(flat_body(program))).values()
     return None if None in bounds else max(filter(None, bounds), default=None)
 
 
@@ -153,16 +153,13 @@ class _Verification:
         self.pair, self.landmarks = pair, [*novel, *before.landmarks]
         self.domain = Domain(before, rng, novel, pair.meter)
         self.evidence, self.search = Evidence(before), CounterexampleSearch(pair, rng)
-        self.accuracy: Accuracy | None = None
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
 
     def run(self, given: Sequence[Array] | None, show_progress: Callable[[], None]) -> Verdict:
         ordinary = ordinary_probes(self.domain)
         self._weigh_promises(ordinary[0])
         if given is not None:
             ordinary.insert(0, Probe(GIVEN, "the given inputs", given))
-            self.warnings += self.pair.before.admit(ordinary[0], *self.pair.domain_checks)
+            self.evidence.warnings += self.pair.before.admit(ordinary[0], *self.pair.domain_checks)
         opening = [*ordinary, overflow_probe(self.domain)]
         if self.pair.before.facts.has_junk:
             opening.append(replace(ordinary[0], stage=JUNK, junk=OTHER_JUNK[0]))
@@ -175,7 +172,9 @@ class _Verification:
             if self.pair.before.race:
                 break
             if count == 0:
-                self._study(outcomes[: len(ordinary)], *outcomes[len(ordinary) : len(opening)])
+                self._measure_rounding(
+                    outcomes[: len(ordinary)], *outcomes[len(ordinary) : len(opening)]
+                )
             show_progress()
         difference = self._at_ties(ordinary[: given is not None])
         return difference.verdict(self.evidence.tried) if difference else self._agrees()
@@ -201,7 +200,7 @@ class _Verification:
         pair = self.pair
         for side, name in ((pair.before, "the original"), (pair.after, "the program after")):
             if warning := side.broken_promise(probe, name):
-                self.warnings.append(warning)
+                self.evidence.warnings.append(warning)
                 if side is pair.before:
                     pair.domain_checks = (guards.zero_divisors,)
 
@@ -223,58 +222,40 @@ class _Verification:
         done, forecast = 0, 0.0
         while batch:
             start, is_optional = meter.work, done >= len(opening) + CORE_PROBES
-            meter.limit = self.share * CUTOFF if is_optional else math.inf
             try:
                 if is_optional and start + forecast > self.share * PROBING:
                     raise Exhausted
-                trials = pair.trials(batch)
+                with meter.limited(self.share * CUTOFF if is_optional else math.inf):
+                    trials = pair.trials(batch)
             except Exhausted:
-                self.notes.append("the programs are slow to run, so the later probes were left out")
+                self.evidence.note_slowness()
                 return
-            finally:
-                meter.limit = math.inf
             done, forecast = done + len(batch), meter.work - start
             yield trials
             has_time = start < self.share * EXTRAS
             batch = [p for p in itertools.islice(supply, size) if has_time or not p.is_extra]
 
-    def _study(
+    def _measure_rounding(
         self, ordinary: Sequence[Trial | None], large: Trial | None, rerun: Trial | None = None
     ) -> None:
         """`rerun` is the first ordinary trial again, with other junk."""
         before, after = self.pair.before, self.pair.after
         if before.facts.float_types | after.facts.float_types:
             trials = list(filter(None, ordinary))
-            self.accuracy, warnings = measure(before, after.real, trials, large)
-            self.warnings += warnings
+            self.evidence.accuracy, warnings = measure(before, after.real, trials, large)
+            self.evidence.warnings += warnings
         if ordinary[0] and rerun:
             self.evidence.record_rerun(ordinary[0], rerun)
 
     def _agrees(self) -> Verdict:
-        pair, tried = self.pair, dict(self.evidence.tried)
-        doubts = [*self.search.doubts, *self.evidence.blind_spots()]
-        if not tried:
-            cause = self.domain.failure or "each made it divide by zero or break a promise"
-            doubts = [f"the original accepted none of the probes ({cause}); give it inputs"]
-        status: Status = "equal"
-        if pair.before.race:
-            status, reason = (
-                "inconclusive",
-                f"the original's result is undefined: {pair.before.race}",
-            )
-        elif pair.before.facts.body == pair.after.facts.body:
-            reason = "the two programs are identical"
-        elif doubts:
-            status, reason = "inconclusive", doubts[0]
-        else:
-            reason = f"no difference on {sum(tried.values())} inputs"
-        notes = (*self._caveats(), *self.notes)
-        return Verdict(status, reason, None, tried, self.accuracy, notes, tuple(self.warnings))
-
-    def _caveats(self) -> Iterator[str]:
-        yield from self.evidence.caveats(signed_zeros=self.pair.signed_zeros)
-        if self.pair.approximation:
-            yield (
+        pair = self.pair
+        if pair.approximation:
+            self.evidence.notes.append(
                 "bitcasts or rounded constants keep some rounding in f64, so a relative change"
-                f" below {self.pair.approximation:.1e} counted as rounding"
+                f" below {pair.approximation:.1e} counted as rounding"
             )
+        troubles = self.search.doubts, self.domain.failure, pair.before.race
+        verdict = self.evidence.verdict(*troubles, signed_zeros=pair.signed_zeros)
+        if not pair.before.race and pair.before.facts.body == pair.after.facts.body:
+            return replace(verdict, status="equal", reason="the two programs are identical")
+        return verdict

@@ -12,4 +12,4 @@ def module(name):
 def _no_extras(monkeypatch):
     """The planned probes must be enough, and they take a third of the time."""
     monkeypatch.setattr(module("verifier"), "EXTRAS", 0)
-    monkeypatch.setattr(module("black_box"), "EXTRAS", 0)
+    monkeypatch.setattr(module("black_box.verifier"), "EXTRAS", 0)

@@ -39,8 +39,8 @@ ON_MEMREFS = f"""func.func @kernel(%x: {ROWS}, %y: {COLUMN}) {{
 
 @pytest.fixture(autouse=True)
 def _few_probes(monkeypatch):
-    monkeypatch.setattr(module("black_box"), "PROBING", 0.05)
-    monkeypatch.setattr(module("black_box"), "SHRINKING", 0.1)
+    monkeypatch.setattr(module("black_box.verifier"), "PROBING", 0.05)
+    monkeypatch.setattr(module("black_box.verifier"), "SHRINKING", 0.1)
 
 
 def verify(before, after):
@@ -110,7 +110,7 @@ def test_the_memref_arguments_of_an_original_are_its_outputs():
     ],
 )
 def test_a_crash_or_a_hang_is_a_verdict(monkeypatch, ops, message):
-    monkeypatch.setattr(module("stages"), "SECONDS", 0.3)
+    monkeypatch.setattr(module("black_box.stages"), "SECONDS", 0.3)
     verdict = verify(SUM, in_place(*ops))
     assert verdict.status == "differs"
     assert message in verdict.reason

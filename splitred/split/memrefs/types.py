@@ -13,7 +13,7 @@ from splitred.ir.printer import commas
 from splitred.ir.tensor_ops import Groups
 from splitred.parser.attributes import Bracketed, parse_attribute
 from splitred.parser.lexer import Cursor, to_integer
-from splitred.split.aliases import Aliases, cursor_over
+from splitred.split.rereading import Aliases, cursor_over
 
 
 @dataclass(frozen=True)

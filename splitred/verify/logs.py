@@ -9,8 +9,8 @@ from splitred.errors import BadArgument, Error
 from splitred.ir import Program
 from splitred.parser.dumps import Dump
 from splitred.reference.work import Meter
+from splitred.verify.black_box.stages import CompiledStage
 from splitred.verify.signatures import is_executable, on_tensors
-from splitred.verify.stages import CompiledStage
 from splitred.verify.verdict import Verdict
 
 

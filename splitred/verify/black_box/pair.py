@@ -10,13 +10,13 @@ from typing import Protocol
 import numpy as np
 
 from splitred.errors import Trap
-from splitred.ir import F32, Array, ScalarType
+from splitred.ir import F32, INDEX, Array, ScalarType
 from splitred.reference.work import Meter, work_of
+from splitred.verify.black_box.originals import Original
+from splitred.verify.black_box.perturbation import unit_roundoff
 from splitred.verify.comparison import distance, magnitude
 from splitred.verify.data import cast
-from splitred.verify.originals import Original
 from splitred.verify.pair import Outcome, Trial
-from splitred.verify.perturbation import unit_roundoff
 from splitred.verify.probes import Probe
 from splitred.verify.rounding import first_difference, structural
 from splitred.verify.verdict import Difference
@@ -44,7 +44,7 @@ class BlackBox(Protocol):
 
 @dataclass(frozen=True)
 class BoxTrial(Trial):
-    """For each result, where the box is `wrong`, and where it passed only as it was `blurred`."""
+    """For each result, where the box is `wrong`, and where it is `blurred`: anything would pass."""
 
     wrong: Sequence[Array] = ()
     blurred: Sequence[Array] = ()
@@ -57,8 +57,11 @@ class BoxPair:
         self.original, self.box, self.meter, self.signed_zeros = original, box, meter, signed_zeros
         body, sizes = original.facts.body, original.facts.sizing_arguments
         self.result_types = [value.type.element for value in body.yields]
+        types = [arg.type.element for arg in body.args]
+        # An index may be a size, and without the reference no trial can tell.
+        self.possible_sizes = [n for n, t in enumerate(types) if t is INDEX and not original.side]
         self.free_arguments: dict[int, ScalarType] = {
-            n: arg.type.element for n, arg in enumerate(body.args) if n not in sizes
+            n: t for n, t in enumerate(types) if n not in (*sizes, *self.possible_sizes)
         }
 
     def trials(self, probes: Sequence[Probe], *, quick: bool = True) -> list[BoxTrial | None]:

@@ -15,9 +15,9 @@ import numpy as np
 
 from splitred.errors import Trap
 from splitred.verify import data
-from splitred.verify.box_pair import BoxPair
+from splitred.verify.black_box.pair import BoxPair
 from splitred.verify.comparison import distance
-from splitred.verify.data import Level
+from splitred.verify.data import Fill, Level, choice, constant
 from splitred.verify.domain import Domain
 from splitred.verify.probes import SWEEPS, Probe
 from splitred.verify.rounding import structural
@@ -28,15 +28,16 @@ _GROWTH = math.sqrt(2)  # from one stride that is tried to the next
 class _Levels(NamedTuple):
     background: Level
     mark: Level
-    others: Level  # fills the other arguments
+    others: Fill  # fills the other arguments
 
 
 _LEVELS = (
-    _Levels(0, 1, 1),  # sums of products
-    _Levels(0, 1, 0),  # sums, maxima and `or`
-    _Levels(-math.inf, 1, 1),  # sums of exponentials
-    _Levels(1, -1, 1),  # products and minima
-    _Levels(math.nan, 0, math.nan),  # `and`
+    _Levels(0, 1, choice((1, -1))),  # sums of products; the signs show a term's partner
+    _Levels(0, 1, constant(1)),
+    _Levels(0, 1, constant(0)),  # sums, maxima and `or`
+    _Levels(-math.inf, 1, constant(1)),  # sums of exponentials
+    _Levels(1, -1, constant(1)),  # products and minima
+    _Levels(math.nan, 0, constant(math.nan)),  # `and`
 )
 
 
@@ -51,7 +52,7 @@ class Sweep:
 
     def probe(self, offset: int) -> Probe:
         n, (background, mark, others) = self.argument, self.levels
-        fills = [data.constant(background if m == n else others) for m in self.positions]
+        fills = [constant(background) if m == n else others for m in self.positions]
         arguments = self.domain.draw(fills)
         arguments[n].reshape(-1)[offset :: self.stride] = data.scalar(mark, self.domain.types[n])
         label = f"{mark} at elements {offset}, {offset + self.stride}, ... of in{n}"
@@ -79,20 +80,21 @@ class SweepSearch:
         strides, best = _strides(self.size), None
         for levels in _LEVELS:
             sweeps = [Sweep(self.domain, self.argument, levels, stride) for stride in strides]
-            if self._shows_a_term(sweeps[0]):
-                return sweeps[0]
-            if not sweeps[1:] or not self._shows_a_term(sweeps[-1]):
+            if not sweeps or not self._shows_a_term(sweeps[-1], self.size // 2):
                 continue
-            low, high = 0, len(sweeps) - 1
+            # A line that starts with a mark has the most marks. But a program may ignore that one.
+            places = [self.size // 2, *[0] * self._shows_a_term(sweeps[-1], 0)]
+            low, high = -1, len(sweeps) - 1
             while high - low > 1:
-                middle = (low + high) // 2
-                low, high = (low, middle) if self._shows_a_term(sweeps[middle]) else (middle, high)
+                middle = 0 if low < 0 else (low + high) // 2
+                shows = all(self._shows_a_term(sweeps[middle], at) for at in places)
+                low, high = (low, middle) if shows else (middle, high)
             best, strides = sweeps[high], strides[:high]
         return best
 
-    def _shows_a_term(self, sweep: Sweep) -> bool:
-        """Whether a kernel that lost one marked element would be found wrong."""
-        n, at = self.argument, self.size // 2
+    def _shows_a_term(self, sweep: Sweep, at: int) -> bool:
+        """Whether a kernel that lost the marked element at that place would be found wrong."""
+        n = self.argument
         probe = sweep.probe(at % sweep.stride)
         arguments = [x.copy() if m == n else x for m, x in enumerate(probe.arguments)]
         arguments[n].flat[at] = data.scalar(sweep.levels.background, self.domain.types[n])
@@ -100,13 +102,11 @@ class SweepSearch:
         if isinstance(whole, Trap) or isinstance(short, Trap) or structural(probe, whole, short):
             return False
         gaps = [np.array(distance(a, b)) for a, b in zip(whole, short)]
-        for gap, result in zip(gaps, whole) if sweep.stride == 1 else ():
-            # No other element is the background yet, so nothing says that it is neutral.
-            gap[np.isinf(gap) & (result.dtype.kind in "fc")] = 0
         # An element's own place in a softmax changes even if the sum has lost it.
         alike = [gap for gap in gaps if gap.shape == arguments[n].shape]
-        for gap in alike if sum(map(np.count_nonzero, gaps)) > len(alike) else ():
-            gap.flat[at] = 0
+        if sum(map(np.count_nonzero, gaps)) > len(alike):
+            for gap in alike:
+                gap.flat[at] = 0
         if not any(gap.any() for gap in gaps):
             return False
         halves = [gap / 2 for gap in gaps]
@@ -120,11 +120,14 @@ class SweepSearch:
 
 
 def _strides(size: int) -> list[int]:
-    """Primes that divide no extent, so that the marks spread evenly along every axis."""
-    strides, candidate = [1], 2
+    """Primes that divide no extent, so that the marks spread evenly along every axis.
+
+    1 is left out: only beside other elements of the background does it show if that is neutral.
+    """
+    strides, candidate = [], 2
     while candidate < size:
         if size % candidate and all(candidate % d for d in range(2, math.isqrt(candidate) + 1)):
             strides.append(candidate)
             candidate = int(candidate * _GROWTH)
         candidate += 1
-    return [*strides, size] if size > 1 else strides
+    return [*strides, size]

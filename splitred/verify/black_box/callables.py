@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,18 +36,26 @@ class PythonKernel:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 returned = self.function(*copies)
         except Exception as error:
-            return Trap(f"it raised {type(error).__name__}: {str(error)[:_MAX_MESSAGE]}")
+            return _raised(error)
         types = output_types(self.original)
         results = _listed(returned, len(types))
         if len(results) == len(self.original.result_types):  # it wrote into its memrefs
             results += [copies[n] for n in buffer_arguments(self.original)]
         if len(results) != len(types):
             count = "None" if returned is None else f"{len(results)} result(s)"
-            return Trap(f"it returned {count}, but the program has {len(types)}: {types}")
+            stated = list(self.original.result_types)
+            return Trap(f"it returned {count}, but the program returns {len(stated)}: {stated}")
         try:
             return list(map(_checked, range(len(types)), results, types))
         except Trap as trap:
             return trap
+
+
+def _raised(error: Exception) -> Trap:
+    """With the place in the function itself, unless the call never got there."""
+    frames = traceback.extract_tb(error.__traceback__, limit=2)[1:]
+    place = "".join(f" at {Path(own.filename).name}:{own.lineno}" for own in frames)
+    return Trap(f"it raised {type(error).__name__}{place}: {str(error)[:_MAX_MESSAGE]}")
 
 
 def _listed(returned: Any, expected: int) -> list[Any]:

@@ -16,15 +16,21 @@ from splitred.ir.arithmetic import float_info, make_complex
 from splitred.reference.tensors import DEFAULT_JUNK
 from splitred.reference.work import Meter
 from splitred.verify import guards
+from splitred.verify.black_box.perturbation import (
+    HOPELESS,
+    multiplies,
+    perturbed,
+    rounds,
+    unit_roundoff,
+)
+from splitred.verify.black_box.stages import CompiledStage
 from splitred.verify.comparison import magnitude
 from splitred.verify.data import cast
 from splitred.verify.facts import Facts
 from splitred.verify.guards import Guard
 from splitred.verify.pair import Outcome, Side, failure_on_inputs
-from splitred.verify.perturbation import HOPELESS, perturbed, rounds, unit_roundoff
 from splitred.verify.probes import OTHER_JUNK, Probe
 from splitred.verify.signatures import on_tensors, output_types
-from splitred.verify.stages import CompiledStage
 from splitred.verify.widening import widen_array
 
 VARIANTS = 16
@@ -33,6 +39,11 @@ VARIANTS = 16
 class Original(Protocol):
     facts: Facts  # to draw probes for
     is_exact: bool  # it never rounds
+    multiplies: bool  # it may have a product of floats
+
+    @property
+    def side(self) -> Side | None:
+        """If the reference executes it."""
 
     def prepare(self, plain: Probe, given: Probe | None) -> list[str]:
         """Returns warnings."""
@@ -52,6 +63,7 @@ class Interpreted:
     def __init__(self, program: Program, meter: Meter) -> None:
         self.facts = Facts(program)
         self.side = Side(self.facts, meter)
+        self.multiplies = any(map(multiplies, self.facts.ops))
         self.is_exact = not any(map(rounds, self.facts.ops))
         self._checks: tuple[Guard, ...] = (guards.zero_divisors, guards.promises)
         self._perturbed: list[Side] = []
@@ -81,6 +93,8 @@ class Compiled:
 
     A sum of m terms is the exact sum of terms that are each off by m units of roundoff at most.
     """
+
+    side, multiplies = None, True
 
     def __init__(self, program: Program, stage: CompiledStage) -> None:
         self.facts, self.stage = Facts(on_tensors(program)), stage

@@ -24,10 +24,10 @@ from splitred.ir import Array, Op, Opaque, Program, ScalarType, scalar_type
 from splitred.ir.arithmetic import wrap
 from splitred.ir.rewriting import replace_ops
 from splitred.reference.work import Meter, work_of
-from splitred.verify.conventions import Buffer, Convention, strided
+from splitred.verify.black_box.conventions import Buffer, Convention, array_in
+from splitred.verify.black_box.toolchain import MISSING, Rejected, Toolchain
 from splitred.verify.probes import Probe
 from splitred.verify.signatures import obstacle, output_types
-from splitred.verify.toolchain import MISSING, Rejected, Toolchain
 
 SECONDS = 10.0  # of CPU time for one call, beside what its size earns it
 _SECONDS_PER_POINT = 1e-6
@@ -143,7 +143,7 @@ class CompiledStage:
             if buffer.filled(final[n], probe.junk) != memory:
                 return Trap(f"it writes outside the elements of argument {n}")
         values = (
-            strided(data, type_.element.dtype, at * type_.element.dtype.itemsize, shape, strides)
+            array_in(data, type_.element.dtype, at * type_.element.dtype.itemsize, shape, strides)
             for type_, (data, at, shape, strides) in zip(convention.returned, returned)
         )
         extras = (final[n] for n in range(len(given), len(arrays)))

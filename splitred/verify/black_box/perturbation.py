@@ -50,6 +50,10 @@ def rounds(op: Op) -> bool:
     return is_float and isinstance(op, ScalarOp) and op.name not in _NEVER_ROUND
 
 
+def multiplies(op: Op) -> bool:
+    return _is_one_of(op, _PRODUCTS | {"math.fma"})
+
+
 def unit_roundoff(type_: ScalarType) -> float:
     return max(float(float_info(type_).eps) / 2, _FINEST_UNIT)
 

@@ -11,13 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from splitred.affine import linear_form
 from splitred.errors import BadArgument, Unsupported
 from splitred.ir import Array, Function, ScalarType, TensorType, Type
 from splitred.limits import MAX_RUN_BYTES
-from splitred.parser import affine_map
 from splitred.parser.lexer import Cursor
 from splitred.parser.types import parse_function_type
+from splitred.split.memrefs.types import strided
 from splitred.verify.signatures import as_tensor, buffer_arguments, destinations, is_buffer
 
 _MAX_CONVENTIONS = 4096
@@ -46,9 +45,10 @@ class Convention:
                 return symbol, convention
             if stated and all(map(_agree, stated, (convention.parameters, convention.returned))):
                 return symbol, Convention(stated.inputs, stated.results, convention.homes)
+        hint = "" if stated else "; memrefs must be passed as descriptors, not as bare pointers"
         raise BadArgument(
             f"the programs' signatures differ: {list(original.arg_types)} ->"
-            f" {list(original.result_types)} before, {text} after"
+            f" {list(original.result_types)} before, {text} after{hint}"
         )
 
     def _llvm_type(self) -> str:
@@ -174,10 +174,10 @@ class Buffer:
 
     def view(self, memory: bytes | bytearray) -> Array:
         start = self._span[0] + self.offset * self.dtype.itemsize
-        return strided(memory, self.dtype, start, self.shape, self.strides)
+        return array_in(memory, self.dtype, start, self.shape, self.strides)
 
 
-def strided(
+def array_in(
     memory: bytes | bytearray,
     dtype: np.dtype[np.generic],
     start: int,
@@ -192,15 +192,8 @@ def strided(
 def _layout(type_: Type) -> tuple[int | None, Sequence[int | None] | None]:
     """The offset and the strides, with `None` for a dynamic one; no strides if contiguous."""
 
-    def number(text: str) -> int | None:
-        return None if text.strip() == "?" else int(text)
-
-    text = str(type_) if is_buffer(type_) else ""
-    if found := re.search(r"strided<\[(.*?)\](?:,\s*offset:(.*?))?>", text):
-        return number(found[2] or "0"), list(map(number, filter(None, found[1].split(","))))
-    if found := re.search(r"affine_map<.*?->.*?>", text):
-        layout = affine_map(found[0])
-        if len(layout.results) != 1 or (form := linear_form(layout.results[0])) is None:
-            raise Unsupported(f"cannot lay out a {type_}; write its layout as strided<...>")
-        return form.constant, [form.coefficients.get(dim, 0) for dim in range(layout.num_dims)]
-    return 0, None
+    if not isinstance(type_, TensorType) or not is_buffer(type_):
+        return 0, None
+    if (memref := strided(type_, {})) is None:
+        raise Unsupported(f"cannot lay out a {type_}; write its layout as strided<...>")
+    return memref.offset, None if memref.is_identity else memref.strides
