@@ -12,6 +12,7 @@ from splitred.ir.builder import Builder
 from splitred.ir.control_ops import Call, Function, Opaque
 from splitred.ir.copier import Copier
 from splitred.ir.core import Block, Op
+from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.ir.traversal import walk
 from splitred.ir.types import Value
 from splitred.limits import MAX_INLINED_OPS, MAX_NESTING
@@ -54,7 +55,9 @@ def _placed(name: str, place: Place | None) -> str:
 
 def _obstacle(op: Op, called: Function | None) -> str | None:
     if isinstance(op, Opaque):
-        return None if abi.is_wrapping(op) else op.name
+        form = " in this form, such as with a rounding mode" * (op.name in SCALAR_OPS)
+        is_on_scalars = all(value.type.is_modelled for value in op.results)
+        return None if abi.is_wrapping(op) else op.name + form * is_on_scalars
     if isinstance(op, Call) and called is None:
         is_load = not op.name.endswith(".call")
         return f"@{op.callee}, which {'is no constant in the file' if is_load else 'has no body'}"

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from splitred.errors import Error
 from splitred.ir import (
     Block,
     Call,
@@ -169,7 +171,10 @@ class _Walk:
         return []
 
     def call(self, op: Call, operands: Sequence[_Sum]) -> list[_Sum]:
-        if (callee := self.program.callee(op)) is None:
+        callee = None
+        with suppress(Error):  # only a run reports a bad call
+            callee = self.program.callee(op)
+        if callee is None:
             return []
         if self.inlined > MAX_INLINED_OPS or self.callers == MAX_NESTING:
             return [self.node(math.inf, *operands)] * max(1, len(op.results))

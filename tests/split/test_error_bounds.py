@@ -108,3 +108,50 @@ def test_the_bound_is_nearly_reached(type_):
     x = np.full((1, 30), U[type_], program.function.arg_types[0].element.dtype)
     error = worst_error(program, "sum", x, x, np.ones(1, x.dtype))
     assert 0.98 * bound(program) < error <= bound(program)
+
+
+_ADDING = "linalg.reduce { arith.addf } ins(%s : T<4xf32>) outs(%a : T<f32>) dimensions = [0]"
+_PIECE = "%s = tensor.extract_slice %x[%i][4][1] : T<1024xf32> to T<4xf32>"
+_VIEW = "memref<4xf32, strided<[1], offset: ?>>"
+_IN_PLACE = f"""%s = memref.subview %x[%i][4][1] : T<1024xf32> to {_VIEW}
+  {_ADDING.replace("T<4xf32>", _VIEW).replace("%a", "%o")} }}"""
+CARRIED = {
+    "call": (
+        f"""%r = scf.for %i = %c0 to %n step %c4 iter_args(%a = %o) -> T<f32> {{ {_PIECE}
+        %b = func.call @add(%s, %a) : (T<4xf32>, T<f32>) -> T<f32>
+        scf.yield %b : T<f32> }}
+        return }}
+        func.func private @add(%s: T<4xf32>, %a: T<f32>) -> T<f32> {{
+        %b = {_ADDING}
+        return %b : T<f32>""",
+        1024 * U["f32"],
+    ),
+    "while": (
+        f"""%r:2 = scf.while (%i = %c0, %a = %o) : (index, T<f32>) -> (index, T<f32>) {{
+        %c = arith.cmpi slt, %i, %n : index
+        scf.condition(%c) %i, %a : index, T<f32>
+        }} do {{ ^bb0(%i: index, %a: T<f32>): {_PIECE}
+        %b = {_ADDING}
+        %j = arith.addi %i, %c4 : index
+        scf.yield %j, %b : index, T<f32> }}
+        return""",
+        None,
+    ),
+    "memref": (f"scf.for %i = %c0 to %n step %c4 {{ {_IN_PLACE}\nreturn", 1024 * U["f32"]),
+    "memref, affine": (f"affine.for %i = 0 to 1024 step 4 {{\n{_IN_PLACE}\nreturn", None),
+}
+
+
+@pytest.mark.parametrize("name", CARRIED)
+def test_a_bound_follows_the_accumulator_round_any_loop(name):
+    body, expected = CARRIED[name]
+    text = f"""func.func @main(%x: T<1024xf32>, %o: T<f32>) {{
+      %c0 = arith.constant 0 : index
+      %c4 = arith.constant 4 : index
+      %n = arith.constant 1024 : index
+      {body}
+    }}"""
+    assert (
+        bound(sr.parse(text.replace("T<", "memref<" if "memref" in name else "tensor<")))
+        == expected
+    )

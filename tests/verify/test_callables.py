@@ -119,10 +119,13 @@ def test_the_function_gets_copies_and_may_reuse_its_result():
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (lambda x, i: wide_sum(np.asarray_chkfinite(x), i), "it raised ValueError: array must"),
+        (
+            lambda x, i: wide_sum(np.asarray_chkfinite(x), i),
+            "it raised ValueError at test_callables.py:",
+        ),
         (lambda x, i: x.sum(1, dtype="f8"), "should be a tensor<2xf32> (float32), but has dtype"),
         (lambda x, i: x.sum(1, keepdims=True), "float32 and shape (2, 1)"),
-        (lambda x, i: (i, i), "it returned 2 result(s), but the program has 1"),
+        (lambda x, i: (i, i), "it returned 2 result(s), but the program returns 1"),
         (lambda x, i: None, "it returned None"),
     ],
 )
@@ -135,3 +138,47 @@ def test_a_function_that_fails_or_returns_something_else_differs(kernel, message
 def test_what_is_neither_a_program_nor_a_function_is_refused():
     with pytest.raises(sr.BadArgument, match="not str"):
         sr.verify(row_sum(9, "f32"), "kernel.mlir")
+
+
+@pytest.mark.parametrize(("type_", "scale"), [("bf16", 1.4427), ("f16", 1.1)])
+def test_a_wrong_formula_shows_where_rounding_could_explain_any_dense_row(type_, scale):
+    assert_differs(softmax_of(type_, 600), lambda x: softmax(x * x.dtype.type(scale)))
+
+
+def test_a_note_says_if_the_given_inputs_could_show_nothing():
+    x = np.random.default_rng(0).standard_normal((2, 100)).astype(ml_dtypes.bfloat16)
+    before = softmax_of("bf16", 100)
+    verdict = sr.verify(before, sr.compile(before), inputs=[x])
+    assert verdict
+    assert "on the given inputs, rounding could explain any result" in verdict.notes
+
+
+def test_without_a_product_every_bit_of_the_data_counts():
+    before = sr.from_einops("i k -> i", "argmax", (3, 1000))
+    assert_differs(before, lambda x: x.astype("f2").argmax(1))
+
+
+def test_a_maximum_is_swept_one_element_at_a_time():
+    before = sr.from_einops("i k -> i", "max", (3, 300))
+    assert_differs(before, lambda x: np.delete(x, 211, 1).max(1))
+
+
+def test_a_term_with_the_wrong_partner_shows_in_bf16():
+    def swapped(a, b):
+        b[[700, 701]] = b[[701, 700]]
+        return (a.astype("f4") @ b.astype("f4")).astype(a.dtype)
+
+    assert_differs(sr.from_einsum("ik,kj->ij", (2, 1024), (1024, 8), dtype="bf16"), swapped)
+
+
+def test_bytes_that_are_summed_in_f32_differ():
+    before = sr.from_einsum("ik,jk->ij", (2, 4096), (2, 4096), dtype="i8", acc_dtype="i32")
+    assert_differs(before, lambda a, b: (a.astype("f4") @ b.astype("f4").T).astype("i4"))
+
+
+def test_a_difference_on_nan_does_not_hide_what_finite_inputs_show():
+    before = sr.from_einops("i k -> i", "max", (2, 40))
+    only_nan = assert_differs(before, lambda x: np.fmax.reduce(x, 1, initial=-np.inf))
+    assert only_nan.notes == ("no difference was found on finite inputs",)
+    both = assert_differs(before, lambda x: np.fmax.reduce(np.delete(x, 17, 1), 1, initial=-np.inf))
+    assert np.isfinite(both.counterexample[0]).all()

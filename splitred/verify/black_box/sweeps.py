@@ -31,9 +31,10 @@ class _Levels(NamedTuple):
     others: Fill  # fills the other arguments
 
 
+_SIGNED = _Levels(0, 1, choice((1, -1)))  # it also shows a term that has the wrong partner
 _LEVELS = (
-    _Levels(0, 1, choice((1, -1))),  # sums of products; the signs show a term's partner
-    _Levels(0, 1, constant(1)),
+    _SIGNED,
+    _Levels(0, 1, constant(1)),  # sums of products
     _Levels(0, 1, constant(0)),  # sums, maxima and `or`
     _Levels(-math.inf, 1, constant(1)),  # sums of exponentials
     _Levels(1, -1, constant(1)),  # products and minima
@@ -83,7 +84,8 @@ class SweepSearch:
             if not sweeps or not self._shows_a_term(sweeps[-1], self.size // 2):
                 continue
             # A line that starts with a mark has the most marks. But a program may ignore that one.
-            places = [self.size // 2, *[0] * self._shows_a_term(sweeps[-1], 0)]
+            alone = replace(sweeps[-1], stride=self.size)
+            places = [self.size // 2, *[0] * self._shows_a_term(alone, 0)]
             low, high = -1, len(sweeps) - 1
             while high - low > 1:
                 middle = 0 if low < 0 else (low + high) // 2
@@ -115,7 +117,8 @@ class SweepSearch:
             is_shown = all((gap > limit).any() for gap, limit in zip(halves, limits) if gap.any())
             if not is_shown or not any(limit.any() for limit in limits):
                 break
-        self.is_blurred |= not is_shown
+        # With signs, a key of attention has a faint effect, where it is no term of a plain sum.
+        self.is_blurred |= not is_shown and sweep.levels is not _SIGNED
         return is_shown
 
 
