@@ -161,6 +161,7 @@ def test_without_a_product_every_bit_of_the_data_counts():
 def test_a_maximum_is_swept_one_element_at_a_time():
     before = sr.from_einops("i k -> i", "max", (3, 300))
     assert_differs(before, lambda x: np.delete(x, 211, 1).max(1))
+    assert sr.verify(before, lambda x: x.max(1)).tried["sweeps"] >= 300
 
 
 def test_a_term_with_the_wrong_partner_shows_in_bf16():

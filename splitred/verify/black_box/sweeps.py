@@ -81,11 +81,13 @@ class SweepSearch:
         strides, best = _strides(self.size), None
         for levels in _LEVELS:
             sweeps = [Sweep(self.domain, self.argument, levels, stride) for stride in strides]
+            alone = Sweep(self.domain, self.argument, levels, self.size)
             if not sweeps or not self._shows_a_term(sweeps[-1], self.size // 2):
                 continue
             # A line that starts with a mark has the most marks. But a program may ignore that one.
-            alone = replace(sweeps[-1], stride=self.size)
             places = [self.size // 2, *[0] * self._shows_a_term(alone, 0)]
+            if not all(self._shows_a_term(sweeps[-1], at) for at in places[1:]):
+                continue
             low, high = -1, len(sweeps) - 1
             while high - low > 1:
                 middle = 0 if low < 0 else (low + high) // 2
