@@ -12,14 +12,18 @@ from splitred.errors import compiling
 from splitred.float_mode import generating_code
 from splitred.ir import Program
 from splitred.legalise import legalised
+from splitred.plan.exact_sums import Exactly
 from splitred.plan.planner import Order, planned
 from splitred.reference import flat_body
 from splitred.runtime.kernel import Compiled, Kernel, Specialised
+from splitred.split.exact.meaning import in_limbs
 from splitred.targets import Target
 
 
 @generating_code()
-def pipeline(source: Program, target: Target[Any], order: Order = Order.FASTEST) -> Compiled:
+def pipeline(
+    source: Program, target: Target[Any], order: Order = Order.FASTEST, exact: bool = False
+) -> Compiled:
     """Plan a program, and say how to generate its code. `target.runtime` makes a kernel of that.
 
     Under `compiling`, an op of ours that passes a limit is reported as `Unsupported`.
@@ -30,25 +34,33 @@ def pipeline(source: Program, target: Target[Any], order: Order = Order.FASTEST)
     @cache
     @generating_code()
     @compiling()
-    def program() -> Program:
-        return legalised(planned(flat, target.policy, order))
+    def program(exactly: Exactly | None) -> Program:
+        return legalised(planned(flat, target.policy, order, exactly))
+
+    # An exact sum is defined in limbs. It has one right answer, so it may run another way.
+    defined, run = (in_limbs, partial(target.exact_sums, target.policy)) if exact else (None, None)
 
     # Once for each class of shapes. These steps follow the machine, and change no bit.
     @generating_code()
     @compiling()
     def specialise(instance: Instance) -> Specialised:
         conditions = check_shapes(flat, instance)
-        nests = bufferised(program(), instance.unified(conditions.equal), conditions)
+        nests = bufferised(program(run), instance.unified(conditions.equal), conditions)
         schedule = target.scheduler(nests, target.machine)
         loops = target.lowering(schedule, target.machine)
         return Specialised(schedule, loops, partial(target.emitter, loops, target.machine))
 
-    return Compiled(flat, target.machine, program, specialise)
+    return Compiled(flat, target.machine, partial(program, defined), specialise)
 
 
 def kernel(
-    source: Program, target: Target[Any], order: Order, again: Callable[[], object] | None = None
+    source: Program,
+    target: Target[Any],
+    order: Order,
+    exact: bool = False,
+    again: Callable[[], object] | None = None,
 ) -> Kernel:
     """`again` makes the same kernel, as a pickle does."""
-    request = f"{target.machine.threads} {target.policy} {order} {source.function.symbol} {source}"
-    return target.runtime(pipeline(source, target, order), again, request)
+    options = f"{target.machine.threads} {target.policy} {order} {exact}"
+    request = f"{options} {source.function.symbol} {source}"
+    return target.runtime(pipeline(source, target, order, exact), again, request)

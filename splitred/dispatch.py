@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from splitred.float_mode import generating_code
 from splitred.forking import NO_FORK
 from splitred.ir import Program
 from splitred.layouts import dense_layouts
+from splitred.reference import flat_body
 
 if TYPE_CHECKING:
     from splitred.distributed.kernel import DaskKernel
@@ -29,6 +31,7 @@ def compile(
     threads: int | None = None,
     plan: bool = True,
     batch_invariant: bool = False,
+    exact: bool = False,
     combiner: Combiner | None = None,
 ) -> Kernel | DaskKernel:
     """Native code for a program, on vector lanes and threads.
@@ -39,12 +42,29 @@ def compile(
     how many others are computed with it. Dynamic extents and strides are arguments of the
     native code, which is kept on disk for later processes.
 
+    With `exact=True`, every float sum, sum of products and mean is correctly rounded. Each other
+    reduction that rounds, such as a product, gets a `RuntimeWarning`.
+
     With `target="cuda"` the kernel runs on an NVIDIA GPU. It reads CuPy arrays and PyTorch tensors
     in place, on their current stream, and returns their kind; NumPy arrays are copied.
 
     With `target="dask"` the kernel takes Dask arrays and returns lazy ones. It takes neither
     `threads` nor `plan`, but `combiner`, for the reductions that have no known merge.
     """
+    if exact:
+        _warn_of_inexact(program)
+    return kernel_of(program, target, threads, plan, batch_invariant, bool(exact), combiner)
+
+
+def kernel_of(
+    program: Program,
+    target: str,
+    threads: int | None,
+    plan: bool,
+    batch_invariant: bool,
+    exact: bool,
+    combiner: Combiner | None,
+) -> Kernel | DaskKernel:
     if target == "dask":
         if threads is not None or not plan:
             raise BadArgument(
@@ -53,18 +73,17 @@ def compile(
             )
         with needing_extra("dask"):
             from splitred.distributed.kernel import DaskKernel
-        return DaskKernel(program, combiner, batch_invariant)
+        return DaskKernel(program, combiner, batch_invariant, exact)
     chosen = _target(target, threads, also=["dask"])
     if combiner is not None:
         raise BadArgument(
             'combiner goes with target="dask"; here, give it to split_reduction first'
         )
-    options: dict[str, Any] = {"threads": threads, "plan": plan, "batch_invariant": batch_invariant}
-    again = partial(compile, program, target=target, **options)
+    again = partial(kernel_of, program, target, threads, plan, batch_invariant, exact, None)
     with NO_FORK:
         from splitred.compiler import kernel
 
-    return kernel(program, chosen, _order(plan, batch_invariant), again)
+    return kernel(program, chosen, _order(plan, batch_invariant), exact, again)
 
 
 def lower(
@@ -74,12 +93,13 @@ def lower(
     target: str = "cpu",
     plan: bool = True,
     batch_invariant: bool = False,
+    exact: bool = False,
 ) -> str:
     """The text of one stage of compilation: "plan", "affine", "llvm", "asm" or "ptx".
 
     The plan and the affine loops are MLIR. `target` is
     "cpu" or "cuda", which needs no GPU here; "ptx" is the assembly for "cuda", and implies it.
-    `plan` and `batch_invariant` are as in `compile`.
+    `plan`, `batch_invariant` and `exact` are as in `compile`.
     """
     if to not in STAGES:
         raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")
@@ -87,7 +107,9 @@ def lower(
     with NO_FORK:
         from splitred.compiler import pipeline
 
-    compiled = pipeline(program, chosen, _order(plan, batch_invariant))
+    if exact:
+        _warn_of_inexact(program)
+    compiled = pipeline(program, chosen, _order(plan, batch_invariant), bool(exact))
     if to == "plan":
         return str(compiled.program)
     shapes = [type_.shape for type_ in compiled.source.function.arg_types]
@@ -105,6 +127,15 @@ def lower(
             return print_loops(specialised.loops)
         llvm: str = specialised.emit().text
         return llvm if to == "llvm" else chosen.assembler(llvm, chosen.machine)
+
+
+def _warn_of_inexact(program: Program) -> None:
+    """For a public function to call: the warnings point at its caller."""
+    with NO_FORK:
+        from splitred.plan.exact_sums import inexact
+
+    for op, reason in inexact(flat_body(program)):
+        warnings.warn(f"{op.place}: {reason}" if op.place else reason, RuntimeWarning, stacklevel=3)
 
 
 def _target(name: str, threads: int | None = None, also: Sequence[str] = ()) -> Target[Any]:

@@ -11,6 +11,7 @@ from splitred.codegen.cpu import cpu_module
 from splitred.codegen.processors import Cpu
 from splitred.errors import BadArgument, needing_extra
 from splitred.forking import NO_FORK
+from splitred.ir import Builder, Value
 from splitred.layouts import Hints
 from splitred.loops.cpu import cpu_loops
 from splitred.plan.cpu_policy import CpuPolicy
@@ -22,9 +23,12 @@ from splitred.runtime.cpu.kernel import CpuKernel
 from splitred.runtime.cuda.ptx import to_ptx
 from splitred.runtime.kernel import Kernel
 from splitred.schedule.cpu.stages import schedule_for_cpu
+from splitred.schedule.exact.certified import certified
 from splitred.schedule.schedule import Schedule
+from splitred.split.exact.sums import FloatSum
 
 _Machine = TypeVar("_Machine")
+ExactSums = Callable[[Policy, Builder, FloatSum], Value]
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Target(Generic[_Machine]):
     emitter: Callable[[BufferProgram, _Machine], Any]  # its module has the LLVM IR as `text`
     assembler: Callable[[str, _Machine], str]
     runtime: Callable[..., Kernel]  # it takes what `Kernel` takes
+    exact_sums: ExactSums = certified
 
     def hinted(self, hints: Hints) -> Target[_Machine]:
         return replace(self, policy=replace(cast(Any, self.policy), hints=hints))

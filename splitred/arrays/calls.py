@@ -10,7 +10,7 @@ from splitred.builders.labelled import Labelled
 from splitred.builders.labels import Labels
 from splitred.combiners.user import Combiner
 from splitred.compiler import kernel
-from splitred.dispatch import compile
+from splitred.dispatch import kernel_of
 from splitred.ir import Array, Block, Builder, Program, TensorType
 from splitred.ir.elements import DType, Element
 from splitred.layouts import NO_HINTS, Declared, Hints
@@ -31,18 +31,17 @@ def kernel_for(
     order: Order = Order.FASTEST,
     hints: Hints = NO_HINTS,
     combiner: Combiner | None = None,
+    exact: bool = False,
 ) -> Callable[..., Any]:
     """Calls that differ only in spelling share a kernel."""
     if target == "dask":
         is_invariant = order is Order.BATCH_INVARIANT
-        return compile(
-            program, target=target, threads=threads, batch_invariant=is_invariant, combiner=combiner
-        )
+        return kernel_of(program, target, threads, True, is_invariant, exact, combiner)
     chosen = TARGETS[target](threads).hinted(hints)
     if combiner:
         split = Splitter(chosen.policy, combiner=combiner).split
         program = rewrite_reductions(program, lambda b, op, around: split(b, op, around.constants))
-    return kernel(program, chosen, Order.AS_WRITTEN if combiner else order)
+    return kernel(program, chosen, Order.AS_WRITTEN if combiner else order, exact)
 
 
 def program_of(b: Builder, args: Sequence[Labelled], results: Sequence[Labelled]) -> Program:

@@ -32,17 +32,22 @@ from splitred.limits import CACHED_CALLS
 
 DType = Any
 _PLAIN = frozenset([np.ndarray])
-_Options = tuple[DType, int | None, bool]  # dtype, threads and batch_invariant
+_Options = tuple[DType, int | None, bool, bool]  # the fields of `Options`
 
 
 def einsum(
-    *operands: Any, dtype: DType = None, threads: int | None = None, batch_invariant: bool = False
+    *operands: Any,
+    dtype: DType = None,
+    threads: int | None = None,
+    batch_invariant: bool = False,
+    exact: bool = False,
 ) -> Any:
     """`np.einsum` as native code; or `einops.einsum`, if the pattern comes last.
 
-    The result has NumPy's type, or `dtype`; floats narrower than f32 are summed in f32. `threads`
-    and `batch_invariant` are those of `compile`. One kernel serves a class of shapes. It runs
-    where the operands are: on the CPU, on a GPU, or on Dask.
+    The result has NumPy's type, or `dtype`; floats narrower than f32 are summed in f32. `threads`,
+    `batch_invariant` and `exact` are those of `compile`; an exact float einsum takes one or two
+    operands. One kernel serves a class of shapes. It runs where the operands are: on the CPU, on a
+    GPU, or on Dask.
 
     >>> einsum("ij,j", [[1, 2], [3, 4]], [10, 1])
     array([12, 34])
@@ -62,7 +67,7 @@ def einsum(
     signatures: tuple[Signature, ...] = tuple(
         [(x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays]
     )
-    options = dtype, threads, batch_invariant
+    options = dtype, threads, batch_invariant and not exact, exact
     try:
         result = _einsum_call(pattern, has_names, signatures, options)(arrays)
     except TypeError as error:
@@ -81,14 +86,16 @@ def reduce(
     dtype: DType = None,
     threads: int | None = None,
     batch_invariant: bool = False,
+    exact: bool | int = False,
     **axis_lengths: int,
 ) -> Any:
     """`einops.reduce` as native code.
 
     `reduction` is "sum", "mean", "max", "min", "prod", "any", "all", "argmax", "argmin", "var" or
     "logsumexp". It is computed in NumPy's type, or in `dtype`; floats narrower than f32 accumulate
-    in f32. `threads` and `batch_invariant` are those of `compile`. One kernel serves a class
-    of shapes. It runs where the tensor is: on the CPU, on a GPU, or on Dask.
+    in f32. `threads`, `batch_invariant` and `exact` are those of `compile`; "prod", "var" and
+    "logsumexp" of floats cannot be exact. One kernel serves a class of shapes. It runs where the
+    tensor is: on the CPU, on a GPU, or on Dask.
 
     >>> reduce([1, 5, 2, 0], "(pair 2) -> pair", "max")
     array([5, 2])
@@ -96,7 +103,10 @@ def reduce(
     x = tensor if type(tensor) is np.ndarray else late("operands").as_operand(tensor, 0, pattern)
     if isinstance(dtype, str):
         late("operands").warn_if_ambiguous(dtype)
-    lengths, options = tuple(axis_lengths.items()), (dtype, threads, batch_invariant)
+    if not isinstance(exact, bool) and "exact" in re.findall(r"\w+", str(pattern)):
+        axis_lengths, exact = {**axis_lengths, "exact": exact}, False
+    lengths = tuple(axis_lengths.items())
+    options: _Options = dtype, threads, batch_invariant and not exact, cast(bool, exact)
     shape = x.shape
     try:
         split, _, final = _recipe(written := (pattern, len(shape), lengths), shape)
@@ -134,9 +144,9 @@ def _einsum_call(
             if is_invariant
             else frozenset[int]()
         )
-        exact = range(max(map(len, shapes))) if fixed else frozenset[int]()
+        axes = range(max(map(len, shapes))) if fixed else frozenset[int]()
         # A batch of one has no layout of its own, so invariant bits cannot follow layouts.
-        kinds = kinds_of(signatures, follows_memory=not is_invariant, fixed=exact)
+        kinds = kinds_of(signatures, follows_memory=not is_invariant, fixed=axes)
         runner, labels = _einsum_runner(pattern, has_names, kinds, fixed, options)
     except BadArgument:
         _read(pattern, has_names, shapes)  # so that a message has the true extents

@@ -36,7 +36,14 @@ def program_for(request: Request) -> tuple[Program, Element]:
         result = _reduced(b, args[0], request, Reduction.named(request.how), requested)
     else:
         element = requested or _promoted([x.element for x in args])
-        result = contracted(b, args, request.output, element, element.widened, request.how)
+        is_exact = request.options.exact and not element.type.is_integer
+        if is_exact and len(args) > 2:
+            raise BadArgument(
+                f"an einsum of {len(args)} operands cannot be exact, since it would round the"
+                " product of the first two; give one or two, or leave out exact=True"
+            )
+        total = element if is_exact else element.widened
+        result = contracted(b, args, request.output, element, total, request.how, is_exact)
     return program_of(b, args, [result]), result.element
 
 
@@ -45,6 +52,8 @@ def _reduced(
 ) -> Labelled:
     element = how.working_type(x.element, requested, len(x.labels) - len(request.output))
     bounds = 1, 2**31 - 2 if request.hints.is_small else math.inf  # an empty axis is static
+    if request.options.exact and not element.type.is_integer and how.rounds:
+        return how.for_exact_sums().emit(b, x, request.output, [element], bounds)
     result = how.emit(b, x, request.output, [element, element.widened], bounds)
     return narrowed(b, result, element) if result.element == element.widened else result
 
@@ -68,7 +77,7 @@ def binary_for(request: Request, layouts: Layouts) -> Binary:
 def _compiled(request: Request) -> tuple[Compiled, Element]:
     program, element = program_for(request)
     target = cpu_target(request.options.threads).hinted(request.hints)
-    return pipeline(program, target, _order(request)), element
+    return pipeline(program, target, _order(request), bool(request.options.exact)), element
 
 
 def _order(request: Request) -> Order:
@@ -79,7 +88,8 @@ def _order(request: Request) -> Order:
 def kernel_elsewhere(request: Request, target: str) -> Callable[[tuple[Any, ...]], Any]:
     """On a GPU or on Dask."""
     program, element = program_for(request)
-    kernel = kernel_for(program, target, request.options.threads, _order(request), request.hints)
+    threads, exact = request.options.threads, bool(request.options.exact)
+    kernel = kernel_for(program, target, threads, _order(request), request.hints, exact=exact)
     if element.is_unsigned:
         return lambda arrays: with_sign(kernel(*arrays), element)
     return lambda arrays: kernel(*arrays)

@@ -37,6 +37,7 @@ class Options(NamedTuple):
     dtype: Any
     threads: int | None
     batch_invariant: bool
+    exact: bool = False
 
 
 class Request(NamedTuple):

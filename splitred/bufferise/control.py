@@ -7,10 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from splitred.affine import Dim
 from splitred.bufferise.bufferiser import Bufferiser, Held
 from splitred.bufferise.conditions import UnknownSize
+from splitred.bufferise.nest import Nest, Slot
 from splitred.bufferise.ops import Buffer
 from splitred.bufferise.views import View
+from splitred.bufferise.workers import Workers
 from splitred.errors import Trap, Unsupported
 from splitred.ir import I1, Assert, Block, Builder, For, If, ScalarType, Value, While
 from splitred.ir.arithmetic import wrap
@@ -127,6 +130,23 @@ def lower_if(state: Bufferiser, b: Builder, op: If) -> Sequence[Held]:
     results = b.values("chosen", types) if types else ()
     b.ops.append(replace(op, operands=(condition,), results=results, regions=regions))
     return _mix(homes, results)
+
+
+def lower_workers(state: Bufferiser, b: Builder, op: Workers) -> Sequence[Held]:
+    """A nest of one loop. It needs an output, so each worker reports that it is done."""
+    (count,), (number, *tensors) = state.sizes(op.operands[:1]), op.body.args
+    views = [state.writable(b, state.views[value.name]) for value in op.operands[1:]]
+    state.bind(tensors, views)
+
+    def build(inner: Builder, _: object) -> Sequence[Value]:
+        state.bind([number], [inner.loop_index(0)])
+        return state.scalars.inline(inner, replace(op.body, args=()), ())
+
+    body = b.block([("done", I1)], build)
+    done = state.fresh(b, (count,), I1, "done").buffer
+    assert done
+    state.emit(b, Nest((count,), (0,), (), (b.constant(0, I1),), (Slot(done, Dim(0)),), body))
+    return views
 
 
 def _reached(

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 from splitred.affine import Expr, Symbol
 from splitred.bufferise.indexing import Strides, strides_of
-from splitred.bufferise.ops import Buffer, Load
+from splitred.bufferise.ops import Access, Buffer
 from splitred.bufferise.views import Extents
 from splitred.errors import Place
 from splitred.forking import cached_property
-from splitred.ir import Block, Builder, LoopIndex, Op, Value
+from splitred.ir import Block, Builder, For, LoopIndex, Op, Value
 from splitred.ir.footprint import Footprint, Walk
 from splitred.ir.traversal import walk
 from splitred.sizes import Dynamic, Extent, estimate, least, maximum, minimum, product
+
+_TRIPS = 256  # a guess, for the loops in a body
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Nest:
 
     @cached_property
     def gathered(self) -> frozenset[Buffer]:
-        """The buffers that the body reads at indices that it computes."""
-        return frozenset(op.buffer for op in walk(self.body.ops) if isinstance(op, Load))
+        """The buffers that the body reads or writes at indices that it computes."""
+        return frozenset(op.buffer for op in walk(self.body.ops) if isinstance(op, Access))
 
     @property
     def touched(self) -> frozenset[Buffer]:
@@ -113,7 +115,8 @@ class Nest:
 
     @property
     def work(self) -> Extent:
-        return product(self.extents) * (1 + self.footprint.cost)
+        has_loops = any(isinstance(op, For) for op in walk(self.body.ops))
+        return product(self.extents) * (1 + self.footprint.cost) * (_TRIPS if has_loops else 1)
 
     def strides(self, offset: Expr) -> Strides | None:
         return strides_of(offset, self.sizes)

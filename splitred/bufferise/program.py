@@ -12,13 +12,14 @@ import numpy as np
 from splitred.affine.row_major import loop_dims
 from splitred.bufferise.bufferiser import Bufferiser, Held
 from splitred.bufferise.conditions import Conditions
-from splitred.bufferise.control import lower_for, lower_if, lower_while
+from splitred.bufferise.control import lower_for, lower_if, lower_while, lower_workers
 from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.instance import Instance
 from splitred.bufferise.ops import BufferProgram, Tensor
 from splitred.bufferise.scalars import Scalars
 from splitred.bufferise.slices import lower_extract_slice, lower_insert_slice
 from splitred.bufferise.views import Extents, View, known
+from splitred.bufferise.workers import Workers
 from splitred.errors import Unsupported, compiling
 from splitred.ir import (
     Block,
@@ -39,6 +40,7 @@ _LOWERINGS: dict[type[Op], Callable[..., Sequence[Held]]] = {
     For: lower_for,
     While: lower_while,
     If: lower_if,
+    Workers: lower_workers,
     ExtractSlice: lower_extract_slice,
     InsertSlice: lower_insert_slice,
 }

@@ -13,6 +13,7 @@ from splitred.bufferise.conditions import Conditions
 from splitred.bufferise.indexing import Indexing
 from splitred.bufferise.intervals import dynamic_size
 from splitred.bufferise.views import View, known
+from splitred.bufferise.workers import Read, Write
 from splitred.errors import Trap, Unsupported
 from splitred.ir import (
     INDEX,
@@ -136,6 +137,14 @@ class Scalars(Copier):
             case Extract(operands=(tensor, *indices)):
                 view = self.views[tensor.name]
                 return [self.element(b, view, self.checked(b, view, indices, "tensor.extract"))]
+            case Read(operands=(tensor, *indices)):
+                return [self.element(b, self.views[tensor.name], self._symbols(indices))]
+            case Write(operands=(scalar, tensor, *indices)):
+                view = self.views[tensor.name]
+                assert view.buffer
+                offset = view.offset(self.indexing, self._symbols(indices))
+                self.indexing.store(b, self[scalar], view.buffer, offset)
+                return []
             case Extent(operands=(tensor, axis)):
                 return [
                     _extent(
@@ -161,6 +170,9 @@ class Scalars(Copier):
                     f"cannot compile {op_name(op)} in the body of a Linalg op", op.place
                 )
         return super().rewrite(b, op)
+
+    def _symbols(self, indices: Sequence[Value]) -> list[Expr]:
+        return [self.indexing.symbol(self[index]) for index in indices]
 
     def checked(self, b: Builder, view: View, indices: Sequence[Value], what: str) -> list[Expr]:
         for extent in view.shape:  # a bad index is replaced by 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 
 from splitred.builders.labelled import Labelled, converted, loops_of, narrowed, reduced
 from splitred.builders.labels import Labels, blaming
@@ -48,8 +49,14 @@ def contracted(
     result: Element,
     total: Element,
     path: Path,
+    is_exact: bool = False,
 ) -> Labelled:
-    """Operands are converted to `result`, and multiplied and summed in `total`."""
+    """Operands are converted to `result`, and multiplied and summed in `total`.
+
+    With `is_exact`, even a lone complex product is written as a sum, which can be made exact.
+    """
+    if is_exact and total.type.kind == "complex" and operands[1:]:
+        operands = _with_a_sum(b, operands, output)
     for x in operands:
         x.element.require_fits(result)
     # Each factor has the conversions that it still needs.
@@ -62,6 +69,17 @@ def contracted(
         kept = tuple(label for label in own if label in needed) if factors else output
         factors.append((_sum_of_products(b, chosen, kept, total), ()))
     return narrowed(b, factors[0][0], result)
+
+
+def _with_a_sum(b: Builder, operands: Sequence[Labelled], kept: Labels) -> Sequence[Labelled]:
+    """If no axis is summed, the first operand gains one, of one element."""
+    if loops_of(operands, kept) != kept:
+        return operands
+    first, label = operands[0], max(kept, default=0) + 1
+    sizes = b.sizes(first.value)
+    empty = b.empty([*sizes, 1], first.value.type.element)
+    value = b.insert_slice(first.value, empty, [0] * (len(sizes) + 1), dropped=len(sizes))
+    return [replace(first, value=value, labels=(*first.labels, label)), *operands[1:]]
 
 
 def _sum_of_products(

@@ -113,12 +113,23 @@ def _mean(job: _Job) -> Labelled:
         return [plain + x, scaled + by_parts(lambda part: part * (1 / _HEADROOM), x)]
 
     def mean(plain: Traced, scaled: Traced) -> Traced:
-        return where(
-            apply("isfinite", plain), _divided(plain, count), _divided(scaled, count) * _HEADROOM
-        )
+        own = _divided(plain, count)
+        return where(apply("isfinite", own), own, _divided(scaled, count) * _HEADROOM)
 
     count, sums = job.count, reduced(job.b, [job.x], job.kept, [(0, job.total)] * 2, step, "sum")
     return job.finish("mean", partial(by_parts, mean), *sums)
+
+
+def _exact_mean(job: _Job) -> Labelled:
+    """A 64-bit integer is added in two halves, each of which f64 holds."""
+    if job.x.element.type is not I64:
+        return job.averaged("mean", _sum(job))
+
+    def step(x: Traced, total: Traced) -> list[Traced]:
+        low = x & 0xFFFFFFFF
+        return [total + job.read(x - low) + job.read(low)]
+
+    return job.averaged("mean", *reduced(job.b, [job.x], job.kept, [(0, job.total)], step, "sum"))
 
 
 def _variance(job: _Job) -> Labelled:
@@ -247,6 +258,8 @@ class Reduction:
     needs_elements: bool = False
     is_ordered: bool = False  # whether the result tells in which order the axes were walked
     is_in_einops: bool = True  # einops skips these where a pattern reduces no axis
+    rounds: bool = False  # on floats
+    exact: Callable[[_Job], Labelled] | None = None  # it gives one rounding, if sums are exact
 
     @staticmethod
     def named(name: str) -> Reduction:
@@ -255,6 +268,11 @@ class Reduction:
                 f"the reduction should be one of {', '.join(_REDUCTIONS)}, not {name!r}"
             )
         return _REDUCTIONS[name]
+
+    def for_exact_sums(self) -> Reduction:
+        if self.exact is None:
+            raise BadArgument(f"{self.name} cannot be exact; of floats, only sum and mean can")
+        return replace(self, build=self.exact)
 
     def working_type(self, element: Element, requested: Element | None, rank: int) -> Element:
         """What elements are converted to, if `rank` axes are reduced."""
@@ -290,9 +308,9 @@ def _truth(_: Element) -> Element:
 _REDUCTIONS = {
     row.name: row
     for row in (
-        Reduction("sum", _sum, _counting),
-        Reduction("mean", _mean, _inexact),
-        Reduction("prod", partial(_monoid, "multiply", 1, "product"), _counting),
+        Reduction("sum", _sum, _counting, rounds=True, exact=_sum),
+        Reduction("mean", _mean, _inexact, rounds=True, exact=_exact_mean),
+        Reduction("prod", partial(_monoid, "multiply", 1, "product"), _counting, rounds=True),
         Reduction("any", partial(_monoid, "bitwise_or", 0, "any"), _truth),
         Reduction("all", partial(_monoid, "bitwise_and", 1, "all"), _truth),
         *(
@@ -310,7 +328,7 @@ _REDUCTIONS = {
             )
             for goal in ("max", "min")
         ),
-        Reduction("var", _variance, _inexact, is_in_einops=False),
-        Reduction("logsumexp", _log_sum_exp, _inexact, is_in_einops=False),
+        Reduction("var", _variance, _inexact, is_in_einops=False, rounds=True),
+        Reduction("logsumexp", _log_sum_exp, _inexact, is_in_einops=False, rounds=True),
     )
 }

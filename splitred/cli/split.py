@@ -32,7 +32,9 @@ from splitred.split.unmodelled import unmodelled_warnings
     metavar="D",
     help="The loop to split [the longest reduction; with --chunk, the first].",
 )
-@click.option("--partial-type", metavar="T", help="Accumulate in this wider type, such as f32.")
+@click.option(
+    "--partial-type", metavar="T", help="A wider type to accumulate in, such as f32, or exact."
+)
 @click.option("--verify", is_flag=True, help="Check the result against the original.")
 @options.entry
 @options.output

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, cast
 
@@ -18,6 +18,7 @@ from dask.typing import Key
 
 from splitred.affine import Dim
 from splitred.distributed.arrays import Classic, meta
+from splitred.distributed.exact import InRows, Whole, divided, is_better_whole, starting
 from splitred.distributed.links import summary_and_link
 from splitred.distributed.pieces import Chunkwise, as_text
 from splitred.distributed.preparation import Invariant, Joining, Linked
@@ -27,7 +28,9 @@ from splitred.ir import GenericOp, TensorType, Value
 from splitred.plan.planner import Order
 from splitred.reference.arrays import is_lazy
 from splitred.reference.generic import run_time_extents
+from splitred.schedule.exact.rows import in_rows
 from splitred.split.analysis import traces_of
+from splitred.split.exact.sums import FloatSum
 from splitred.split.loop_split import Merging
 
 FAN_IN = 8  # states that one merge takes
@@ -46,24 +49,25 @@ def generic_arrays(
     joining: Joining | None,
 ) -> list[Held]:
     extents = run_time_extents(op, [held.shape for held in operands])
+    total = joining if isinstance(joining, FloatSum) else None
     if not all(extents):
-        return list(operands[op.num_inputs :])
-    edges = _edges(op, operands, extents)
+        inits = list(operands[op.num_inputs :])
+        return [divided(inits[0], total.divisor)] if total else inits
+    edges, shapes = _edges(op, operands, extents), [held.shape for held in operands]
     if isinstance(joining, Linked):  # chunks must follow each other as their elements do
         edges = [[0, own[-1]] if d in op.reduction_dims[1:] else own for d, own in enumerate(edges)]
-    if isinstance(joining, Invariant):
+    if isinstance(joining, Invariant) or (total and is_better_whole(op, total, shapes, edges)):
         edges = [[0, own[-1]] if d in op.reduction_dims else own for d, own in enumerate(edges)]
     chunked = [dim for dim, own in enumerate(edges) if len(own) > 2]
     _require_chunkable(op, operands, captures, chunked)
     is_split = bool(set(chunked) - set(op.independent_dims))
-    return _Graph(
-        op,
-        operands,
-        captures,
-        edges,
-        _usable(op, joining) if is_split else None,
-        Order.BATCH_INVARIANT if isinstance(joining, Invariant) else Order.FASTEST,
-    ).arrays()
+    if total and is_split:
+        run = partial(Run, exact_sums=in_rows)
+        return _Graph(op, operands, captures, edges, starting(total), run, total).arrays()
+    order = Order.BATCH_INVARIANT if isinstance(joining, Invariant) else Order.FASTEST
+    run = partial(Run, order=order, exact_sums=Whole(total.divisor) if total else None)
+    usable = _usable(op, joining) if is_split else None
+    return _Graph(op, operands, captures, edges, usable, run).arrays()
 
 
 def _edges(op: GenericOp, operands: Sequence[Held], extents: Sequence[int]) -> list[list[int]]:
@@ -123,7 +127,8 @@ class _Graph:
         captures: Sequence[tuple[Value, Held]],
         edges: Sequence[Sequence[int]],
         joining: Merging | Linked | None,
-        order: Order,
+        run: Callable[[str], Run],  # of the program for one chunk
+        in_limbs: FloatSum | None = None,
     ) -> None:
         self.op, self.edges = op, edges
         self.merging = joining if isinstance(joining, Merging) else None
@@ -136,7 +141,8 @@ class _Graph:
             for (_, t), held in captures
         ]
         shapes = tuple(held.shape for held in operands)
-        self.pieces = Chunkwise(op, shapes, uniform, tuple(types))
+        pieces = op, shapes, uniform, tuple(types)
+        self.pieces = InRows(*pieces, in_limbs) if in_limbs else Chunkwise(*pieces)
         self.chunks = [
             tuple(
                 tuple(np.diff(edges[r.position]).tolist()) if isinstance(r, Dim) else (size,)
@@ -153,7 +159,7 @@ class _Graph:
         ]
         sizes = [set(np.diff(own).tolist()) for own in edges]
         self.extents = tuple(None if len(own) > 1 else min(own) for own in sizes)
-        self.partial = Run(as_text(self.pieces.chunk_block(self.extents, self.merging)), order)
+        self.partial = run(as_text(self.pieces.chunk_block(self.extents, self.merging)))
         self.links = isinstance(joining, Linked) and summary_and_link(
             self.pieces.chunk_block(self.extents, None), joining.combiner
         )

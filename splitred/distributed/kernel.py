@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -31,6 +32,7 @@ from splitred.ir import (
     Op,
     Program,
     ScalarOp,
+    Value,
 )
 from splitred.ir.printer import op_name
 from splitred.ir.traversal import captured, has_effect
@@ -39,6 +41,7 @@ from splitred.reference.arguments import Results, as_results, checked_arguments
 from splitred.reference.arrays import is_lazy, unlabelled
 from splitred.reference.scalars import evaluate
 from splitred.reference.tensors import TENSOR_HANDLERS, Memory, slice_window
+from splitred.split.exact.sums import FloatSum
 
 
 class DaskKernel:
@@ -48,10 +51,14 @@ class DaskKernel:
     """
 
     def __init__(
-        self, program: Program, combiner: Combiner | None, batch_invariant: bool = False
+        self,
+        program: Program,
+        combiner: Combiner | None,
+        batch_invariant: bool = False,
+        exact: bool = False,
     ) -> None:
-        self.program, self._combiner, self._is_invariant = program, combiner, batch_invariant
-        self._prepared = prepare(program, combiner, batch_invariant)
+        self.program, self._combiner, self._options = program, combiner, (batch_invariant, exact)
+        self._prepared = prepare(program, combiner, batch_invariant, exact)
         self.libm_calls = libm_calls(legalise(self._prepared.body))
 
     def __call__(self, *arrays: Any) -> Results:
@@ -92,9 +99,10 @@ class DaskKernel:
             if op.name == "linalg.fill" and not op.body.ops and not is_lazy(operands[0]):
                 return [np.broadcast_to(operands[0], operands[1].shape)]
             captures = [(value, env[value.name]) for value in captured(op.body)]
-            return generic_arrays(
-                op, operands, captures, self._prepared.reductions.get(op.results[0].name)
-            )
+            joining = self._prepared.reductions.get(op.results[0].name)
+            if isinstance(joining, FloatSum) and isinstance(joining.divisor, Value):
+                joining = replace(joining, divisor=_known(env[joining.divisor.name]))
+            return generic_arrays(op, operands, captures, joining)
         if isinstance(op, If) and not has_effect(op):
             return self._branches(op, env)
         # On stand-ins, the reference checks the op and finds the shape of its result.
@@ -118,7 +126,7 @@ class DaskKernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A combiner's merge is often a lambda, which only cloudpickle can carry."""
-        return _unpickled, (self.program, cloudpickle.dumps(self._combiner), self._is_invariant)
+        return _unpickled, (self.program, cloudpickle.dumps(self._combiner), *self._options)
 
     def __repr__(self) -> str:
         function = self.program.function
@@ -126,8 +134,14 @@ class DaskKernel:
         return f"<Dask kernel @{function.symbol}: {types}>"
 
 
-def _unpickled(program: Program, combiner: bytes, batch_invariant: bool) -> DaskKernel:
-    return DaskKernel(program, cloudpickle.loads(combiner), batch_invariant)
+def _unpickled(program: Program, combiner: bytes, *options: bool) -> DaskKernel:
+    return DaskKernel(program, cloudpickle.loads(combiner), *options)
+
+
+def _known(divisor: Held) -> int:
+    if is_lazy(divisor):
+        raise Refused("not-chunkable", "an exact mean needs its count before the graph is built")
+    return int(divisor)
 
 
 def _stand_in(array: Held) -> Held:

@@ -48,7 +48,7 @@ class Chunkwise:
         shape = tuple(extents[r.position] if isinstance(r, Dim) else size for r, size in axes)
         return TensorType(shape, self.op.operands[n].type.element)
 
-    def _argument_type(self, n: int, extents: Extents) -> Type:
+    def argument_type(self, n: int, extents: Extents) -> Type:
         type_ = self.chunk_type(n, extents)
         return type_.element if self.uniform[n] else type_
 
@@ -60,7 +60,7 @@ class Chunkwise:
         ]
         return Operand(b.fill(scalar, b.empty(shape, scalar.type.element)), indexing)
 
-    def _init(self, b: Builder, n: int, sizes: Sequence[Size], argument: Value) -> Operand:
+    def init(self, b: Builder, n: int, sizes: Sequence[Size], argument: Value) -> Operand:
         if self.uniform[n]:
             return self._filled(b, n, sizes, argument)
         return Operand(argument, self.op.indexing_maps[n])
@@ -71,7 +71,7 @@ class Chunkwise:
         taken = range(op.num_inputs if merging else len(op.operands))
 
         def build(b: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
-            rest, sizes = args[len(taken) :], _measured(b, extents, args)
+            rest, sizes = args[len(taken) :], measured(b, extents, args)
             renaming = dict(zip([value.name for value in outside], rest))
             offsets = dict(zip(self.offset_loops, rest[len(outside) :]))
             inputs = [
@@ -84,7 +84,7 @@ class Chunkwise:
                 )
                 outputs = [self._filled(b, n, sizes, start) for n, start in starts]
             else:
-                outputs = [self._init(b, n, sizes, args[n]) for n in taken[op.num_inputs :]]
+                outputs = [self.init(b, n, sizes, args[n]) for n in taken[op.num_inputs :]]
 
             def body(
                 inner: Builder, ins: Sequence[Value], accs: Sequence[Value], at: Indices
@@ -98,8 +98,8 @@ class Chunkwise:
 
             return Draft(tuple(inputs), tuple(outputs), op.iterator_types, sizes, body).emit(b)
 
-        types = [*(self._argument_type(n, extents) for n in taken), *self.captures]
-        types += [INDEX] * len(self.offset_loops) + _ruler_types(extents)
+        types = [*(self.argument_type(n, extents) for n in taken), *self.captures]
+        types += [INDEX] * len(self.offset_loops) + ruler_types(extents)
         return Builder().block([("arg", t) for t in types], build)
 
     def merge_program(
@@ -108,7 +108,7 @@ class Chunkwise:
         """It merges, in order, a first state, which may be the op's inits, and `count` more."""
         op, results = self.op, range(self.op.num_inputs, len(self.op.operands))
         states = [self.chunk_type(n, extents) for n in results]
-        first = [self._argument_type(n, extents) for n in results] if from_init else states
+        first = [self.argument_type(n, extents) for n in results] if from_init else states
 
         def body(
             b: Builder, ins: Sequence[Value], accs: Sequence[Value], _: Indices
@@ -117,9 +117,9 @@ class Chunkwise:
             return [x.value for x in reduce(merging.merge, later, traced(b, accs))]
 
         def build(b: Builder, args: tuple[Value, ...]) -> Sequence[Value]:
-            sizes = _measured(b, extents, args)
+            sizes = measured(b, extents, args)
             outputs = [
-                self._init(b, n, sizes, arg) if from_init else Operand(arg, op.indexing_maps[n])
+                self.init(b, n, sizes, arg) if from_init else Operand(arg, op.indexing_maps[n])
                 for n, arg in zip(results, args)
             ]
             inputs = list(map(Operand, args[len(results) :], op.output_maps * count))
@@ -131,17 +131,17 @@ class Chunkwise:
 
         return as_text(
             Builder().block(
-                [("state", t) for t in [*first, *states * count, *_ruler_types(extents)]], build
+                [("state", t) for t in [*first, *states * count, *ruler_types(extents)]], build
             )
         )
 
 
-def _ruler_types(extents: Extents) -> list[Type]:
+def ruler_types(extents: Extents) -> list[Type]:
     """A ruler is an unread vector, whose length is a chunk's along one loop."""
     return [TensorType((None,), I1)] * extents.count(None)
 
 
-def _measured(b: Builder, extents: Extents, args: Sequence[Value]) -> tuple[Size, ...]:
+def measured(b: Builder, extents: Extents, args: Sequence[Value]) -> tuple[Size, ...]:
     rulers = iter(args[len(args) - extents.count(None) :])
     return tuple(b.extent(next(rulers), 0) if n is None else n for n in extents)
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from splitred.combiners.user import Combiner
+from splitred.distributed.exact import as_op
 from splitred.errors import Refused, compiling
 from splitred.ir import Block, Builder, GenericOp, Op, Program, Value
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
+from splitred.plan.exact_sums import made_exact
 from splitred.plan.fusion import fused
 from splitred.plan.multiply_add import contract_multiply_add
 from splitred.reference import flat_body
 from splitred.split.analysis import Analysis, analyse
+from splitred.split.exact.sums import FloatSum
 from splitred.split.loop_split import Merging, Results
 from splitred.split.states import reduce_by_rules
 
@@ -30,7 +33,8 @@ class Invariant:
     """The order is that of `batch_invariant`, whatever the chunks."""
 
 
-Joining = Merging | Linked | Invariant | Refused  # how the chunks along a reduction are joined
+# How the chunks along a reduction are joined. A `FloatSum` is exact.
+Joining = Merging | Linked | Invariant | FloatSum | Refused
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,17 @@ class Prepared:
     reductions: Mapping[str, Joining]  # by the name of the op's first result
 
 
-def prepare(program: Program, combiner: Combiner | None, batch_invariant: bool = False) -> Prepared:
+def prepare(
+    program: Program, combiner: Combiner | None, batch_invariant: bool, exact: bool
+) -> Prepared:
     """A refusal is kept for later: it matters only if that reduction's loops are chunked."""
     reductions: dict[str, Joining] = {}
 
-    def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
+    def exactly(b: Builder, total: FloatSum) -> Value:
+        reductions[(result := as_op(b, total)).name] = total
+        return result
+
+    def visit(b: Builder, op: Op) -> Results | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
             return None
         if batch_invariant and not all(init.type.element.is_integer for init in op.inits):
@@ -63,8 +73,10 @@ def prepare(program: Program, combiner: Combiner | None, batch_invariant: bool =
 
     block = flat_body(program)
     with compiling():
+        if exact:
+            return Prepared(made_exact(block, exactly, visit), reductions)
         block = contract_multiply_add(block) if batch_invariant else block
-        return Prepared(rebuild(fused(block), visit), reductions)
+        return Prepared(rebuild(fused(block), lambda b, _, op: visit(b, op)), reductions)
 
 
 def _analysed(op: GenericOp, combiner: Combiner | None) -> Analysis | Linked | Refused:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,15 +15,16 @@ from splitred.parser import parse
 from splitred.plan.planner import Order
 from splitred.reference.arguments import as_tuple
 from splitred.runtime.kernel import Kernel
-from splitred.targets import cpu_target
+from splitred.targets import ExactSums, cpu_target
 
 _CACHED_PROGRAMS = 256
 
 
 @lru_cache(_CACHED_PROGRAMS)
-def _kernel(text: str, order: Order) -> Kernel:
+def _kernel(run: Run) -> Kernel:
     target = cpu_target(threads=1)
-    return target.runtime(pipeline(parse(text), target, order))
+    target = replace(target, exact_sums=run.exact_sums or target.exact_sums)
+    return target.runtime(pipeline(parse(run.text), target, run.order, bool(run.exact_sums)))
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ class Run:
 
     text: str
     order: Order = Order.FASTEST
+    exact_sums: ExactSums | None = None
 
     def __call__(self, *arguments: Any) -> tuple[Array, ...]:
         with NO_FORK:  # or each of a worker's threads would compile the first chunk's kernel
-            kernel = _kernel(self.text, self.order)
+            kernel = _kernel(self)
         arrays = (x for own in arguments for x in (own if type(own) is tuple else [own]))
         return as_tuple(kernel(*arrays))

@@ -83,6 +83,19 @@ class Builder:
         yields = tuple(build(inner, values))
         return Block(values, tuple(inner.ops), yields)
 
+    def nested(
+        self, args: Iterable[tuple[str, Type]], build: Callable[..., Iterable[Value]]
+    ) -> Block:
+        """As `block`, but this very builder fills it, so traced values from outside can be used."""
+        values = tuple(self.value(hint, type_) for hint, type_ in args)
+        outer = self.ops, self._constants, self._extents
+        self.ops, self._constants, self._extents = [], dict(self._constants), dict(self._extents)
+        try:
+            yields = tuple(build(*values))
+            return Block(values, tuple(self.ops), yields)
+        finally:
+            self.ops, self._constants, self._extents = outer
+
     def inline(
         self,
         block: Block,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from splitred.ir import F32, I32, I64, ScalarType
+from splitred.ir.float_code import Pair, Rule, copysign, from_bits, shift_down, to_bits
 from splitred.ir.tracing import Operand, Traced, where
-from splitred.legalise.toolkit import Pair, Rule, copysign, from_bits, shift_down, to_bits
 
 
 def parts(z: Traced) -> Pair:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from splitred.ir import F64, I32, scalar_type
+from splitred.ir.float_code import Rule, choose, copysign, fma
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.complex_arithmetic import create, is_infinite, parts
-from splitred.legalise.toolkit import Rule, choose, copysign, fma
 
 _DOUBLE = scalar_type("complex<f64>")
 _MULTIPLIED_OUT = 100  # whole exponents below this, as in NumPy; it keeps (1 + i)^2 exact

@@ -6,9 +6,7 @@ import math
 
 from splitred.ir import BF16, F32, I32, ScalarType, integer_type
 from splitred.ir.arithmetic import float_info
-from splitred.ir.tracing import Traced, where
-from splitred.ir.types import E8M0
-from splitred.legalise.toolkit import (
+from splitred.ir.float_code import (
     choose,
     exponent_bias,
     from_bits,
@@ -17,6 +15,8 @@ from splitred.legalise.toolkit import (
     shift_down,
     to_bits,
 )
+from splitred.ir.tracing import Traced, where
+from splitred.ir.types import E8M0
 
 _MANTISSA = mantissa_bits(F32)
 _TOP_BIT = 1 << (_MANTISSA - 1)  # of the mantissa: it makes a NaN quiet, and alone is 2^-127

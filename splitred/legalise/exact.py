@@ -6,8 +6,8 @@ import math
 
 from splitred.ir import F32, F64
 from splitred.ir.arithmetic import float_info
+from splitred.ir.float_code import Pair, Rule, from_bits, to_bits
 from splitred.ir.tracing import Traced, where
-from splitred.legalise.toolkit import Pair, Rule, from_bits, to_bits
 
 
 def _is_negative(x: Traced) -> Traced:

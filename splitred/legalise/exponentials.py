@@ -6,9 +6,7 @@ import math
 from typing import NamedTuple
 
 from splitred.ir import ScalarType
-from splitred.ir.tracing import Traced, where
-from splitred.legalise.coefficients import EXP, EXP2, EXPM1, LN_2, LOG2_E
-from splitred.legalise.toolkit import (
+from splitred.ir.float_code import (
     Rule,
     at_least,
     at_most,
@@ -22,6 +20,8 @@ from splitred.legalise.toolkit import (
     shift_down,
     to_bits,
 )
+from splitred.ir.tracing import Traced, where
+from splitred.legalise.coefficients import EXP, EXP2, EXPM1, LN_2, LOG2_E
 
 
 class _Reduced(NamedTuple):

@@ -4,17 +4,7 @@ from __future__ import annotations
 
 import math
 
-from splitred.ir.tracing import Traced, where
-from splitred.legalise.coefficients import (
-    ATANH,
-    ATANH_LONG,
-    LN_2,
-    LOG2_E,
-    LOG10_2,
-    LOG10_E,
-    TWO_THIRDS,
-)
-from splitred.legalise.toolkit import (
+from splitred.ir.float_code import (
     Pair,
     Rule,
     choose,
@@ -28,6 +18,16 @@ from splitred.legalise.toolkit import (
     polynomial,
     shift_down,
     to_bits,
+)
+from splitred.ir.tracing import Traced, where
+from splitred.legalise.coefficients import (
+    ATANH,
+    ATANH_LONG,
+    LN_2,
+    LOG2_E,
+    LOG10_2,
+    LOG10_E,
+    TWO_THIRDS,
 )
 
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from splitred.ir import BF16, F16, F32, F64, I8, ScalarType
 from splitred.ir.arithmetic import float_info
+from splitred.ir.float_code import Rule, exact_sum, from_bits, to_bits
 from splitred.ir.tracing import Traced, where
 from splitred.ir.types import E8M0
 from splitred.legalise.encodings import chop_to_bf16, decode, encode
-from splitred.legalise.toolkit import Rule, exact_sum, from_bits, to_bits
 
 SCALINGS = {"arith.scaling_extf": "arith.mulf", "arith.scaling_truncf": "arith.divf"}
 _NEVER_ROUND = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from splitred.ir import F32, F64, I64, INDEX, ScalarType
+from splitred.ir.float_code import Rule, copysign, exact_product, fma
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.exponentials import exp, exp_of_sum
 from splitred.legalise.logarithms import log, long_log
-from splitred.legalise.toolkit import Rule, copysign, exact_product, fma
 
 _LONGEST_PRODUCT = 1024  # the greatest exponent for which an f32 is multiplied out in f64
 

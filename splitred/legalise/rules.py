@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from splitred.ir import F32, F64, I1, ScalarType
+from splitred.ir.float_code import Rule
 from splitred.ir.scalar_table import SCALAR_OPS
 from splitred.ir.tracing import Traced
 from splitred.ir.types import E8M0
@@ -19,7 +20,6 @@ from splitred.legalise import (
     sigmoids,
     trigonometry,
 )
-from splitred.legalise.toolkit import Rule
 
 # These serve every type. The next table's serve f32 and f64, and narrow floats go through f32.
 _FOR_ANY_TYPE = exact.RULES | complex_arithmetic.RULES | complex_functions.RULES

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from splitred.ir.float_code import Rule, at_most, copysign, fma, polynomial
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.coefficients import ERF, ERF_END, LOG_ERFC, TANH, TANH_SPLIT
 from splitred.legalise.exponentials import moderate_exp
-from splitred.legalise.toolkit import Rule, at_most, copysign, fma, polynomial
 
 _TANH_END = 20  # from here on, tanh rounds to 1 even in f64
 

@@ -6,9 +6,9 @@ from functools import reduce
 from operator import add
 
 from splitred.ir import F32, F64
+from splitred.ir.float_code import Rule, fma, from_bits, polynomial, to_bits
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.coefficients import SINE, TURNS_PER_RADIAN
-from splitred.legalise.toolkit import Rule, fma, from_bits, polynomial, to_bits
 
 _MAGIC = 1.5 * 2.0**52  # adding it rounds to an integer, whose parity is the sum's last bit
 

@@ -82,7 +82,8 @@ class Accumulation:
         self.values: dict[str, Value] = {}
         late_dims = frozenset(self.ordered).union(*(limit.used_dims for limit in nest.limits))
         moving = {name for name, dims in nest.loops_read().items() if dims & late_dims}
-        self.late = depending_on(nest.body.ops, nest.accumulators) | moving
+        nested = [result for op in nest.body.ops if op.regions for result in op.results]
+        self.late = depending_on(nest.body.ops, [*nest.accumulators, *nested]) | moving
         # If there may be no step at all, nothing that can fail may run ahead of the steps.
         self.may_idle = bool(nest.limits) or any(least(nest.extents[d]) < 1 for d in self.ordered)
         if self.may_idle:

@@ -12,7 +12,7 @@ from splitred.split.analysis import require_splittable
 from splitred.split.loop_split import Layout, Results
 from splitred.split.rewriting import rewrite_reductions
 from splitred.split.surroundings import Surroundings
-from splitred.split.transform import Split, for_op, longest_reduction, split_op
+from splitred.split.transform import Split, for_op, is_exact, longest_reduction, split_op
 from splitred.split.tree import BLOCKS, LANES, Tree
 
 _MODEST_RATIOS = (4, 3, 2)
@@ -47,6 +47,8 @@ def split_by_plan(
 def _planned(
     b: Builder, op: GenericOp, around: Surroundings, options: Split
 ) -> tuple[Results, str] | None:
+    if is_exact(options.partial_type):
+        return None
     require_splittable(op := around.on_tensors(op))
     partial_type = scalar_type(options.partial_type) if options.partial_type else None
     splitter = Splitter(CpuPolicy(), partial_type=partial_type)
@@ -71,4 +73,6 @@ def _modest(b: Builder, op: GenericOp, around: Surroundings, options: Split) -> 
     fitting = [ratio for ratio in _MODEST_RATIOS if extent is None or extent >= 2 * ratio] or [2]
     ratio = next((ratio for ratio in fitting if not (extent or 0) % ratio), fitting[0])
     results = split_op(b, op, around, replace(options, ratio=ratio))
-    return results, f"the planner would leave it whole, so it gets a contiguous ratio of {ratio}"
+    is_any = is_exact(options.partial_type)
+    reason = "every exact split has the same bits" if is_any else "the planner would leave it whole"
+    return results, f"{reason}, so it gets a contiguous ratio of {ratio}"

@@ -31,11 +31,7 @@ def split_for_speed(block: Block, splitter: Splitter) -> Block:
     def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
             return None
-        b.place = op.place
-        try:
-            return splitter.split(b, op, {})
-        except Refused:
-            return None
+        return splitter.if_possible(b, op)
 
     return rebuild(block, visit)
 
@@ -47,6 +43,13 @@ class Splitter:
     partial_type: ScalarType | None = None
     combiner: Combiner | None = None
     log: list[Layout | Tree] = field(default_factory=list)  # each split that was made
+
+    def if_possible(self, b: Builder, op: GenericOp) -> Results | None:
+        b.place = op.place
+        try:
+            return self.split(b, op, {})
+        except Refused:
+            return None
 
     def split(self, b: Builder, op: GenericOp, constants: Constants) -> Results | None:
         """None if the op is better left whole."""
@@ -99,29 +102,32 @@ class Splitter:
         )
 
     def reducing(self, b: Builder, op: GenericOp, first: Chooser) -> Reduce:
-        def split(
-            states: Draft, merging: Merging, choose: Chooser, hint: str = "merged"
-        ) -> Results:
-            if (step := choose(states)) is None:
-                return states.emit(b, hint)
-            if isinstance(step, Tree):
-                self.log.extend([step] * step.cuts(states.extents, merging))
-                return split_as_tree(b, states, merging, step)
-            self.log.append(step.layout)
-            widens, merge = step.widens and bool(merging.sums), partial(split, choose=step.merge)
-            return split_loop(
-                b,
-                states,
-                merging,
-                step.layout,
-                emit_partial=lambda draft: split(draft, merging, step.partial, "partial"),
-                emit_merge=lambda draft: (
-                    WideSums(merging).emit(b, draft, merge) if widens else merge(draft, merging)
-                ),
-                emit_tail=lambda draft: split(draft, merging, step.tail, "tail"),
-            )
+        return lambda states, merging: self.reduce(
+            b, self._preparing(b, op)(states), merging, first
+        )
 
-        return lambda states, merging: split(self._preparing(b, op)(states), merging, first)
+    def reduce(
+        self, b: Builder, states: Draft, merging: Merging, choose: Chooser, hint: str = "merged"
+    ) -> Results:
+        if (step := choose(states)) is None:
+            return states.emit(b, hint)
+        if isinstance(step, Tree):
+            self.log.extend([step] * step.cuts(states.extents, merging))
+            return split_as_tree(b, states, merging, step)
+        self.log.append(step.layout)
+        split = partial(self.reduce, b)
+        widens, merge = step.widens and bool(merging.sums), partial(split, choose=step.merge)
+        return split_loop(
+            b,
+            states,
+            merging,
+            step.layout,
+            emit_partial=lambda draft: split(draft, merging, step.partial, "partial"),
+            emit_merge=lambda draft: (
+                WideSums(merging).emit(b, draft, merge) if widens else merge(draft, merging)
+            ),
+            emit_tail=lambda draft: split(draft, merging, step.tail, "tail"),
+        )
 
     def _is_invariant(self, op: GenericOp) -> bool:
         """Integers give the same result in any order, so they can always take the fastest split."""

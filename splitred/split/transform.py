@@ -17,7 +17,10 @@ from splitred.ir import Builder, GenericOp, Program, ScalarType, scalar_type
 from splitred.ir.draft import Draft
 from splitred.ir.program import require_program
 from splitred.ir.types import type_of_dtype
-from splitred.split.analysis import analyse_for
+from splitred.split.analysis import analyse_for, require_splittable
+from splitred.split.exact.meaning import in_limbs
+from splitred.split.exact.results import rounding_left, with_exact_sums
+from splitred.split.exact.sums import Sums, with_products_marked
 from splitred.split.loop_split import Form, Layout, Results, split_loop
 from splitred.split.rewriting import rewrite_reductions
 from splitred.split.scans import split_scan
@@ -69,7 +72,8 @@ def split_reduction(
     `index` is the new axis of the partial tensor. `op` is a position in `program.reductions`;
     `None` means all, and the first that cannot be split raises `Refused`. `dim` is the loop to
     split, by default the longest. `partial_type`, such as "f32", is a wider type to accumulate
-    in. `combiner` supplies the merge for a body that is not recognised.
+    in; with "exact", a float sum loses nothing and is rounded once. `combiner` supplies the merge
+    for a body that is not recognised.
     """
     options = Split(
         ratio=ratio,
@@ -167,8 +171,41 @@ def split_op(
     b: Builder, op: GenericOp, around: Surroundings, options: Split, *, alloc: bool = False
 ) -> Results:
     op, layout = around.on_tensors(op), replace(_layout(op, options), alloc=alloc)
-    partial_type = _partial_type(options.partial_type)
-    found = analyse_for(op, around.constants, [layout], partial_type, options.combiner)
+    if is_exact(options.partial_type):
+        return _split_exactly(b, op, around, layout, options.combiner)
+    return _split(b, op, around, layout, _partial_type(options.partial_type), options.combiner)
+
+
+def is_exact(partial_type: Any) -> bool:
+    return isinstance(partial_type, str) and partial_type == "exact"
+
+
+def _split_exactly(
+    b: Builder, op: GenericOp, around: Surroundings, layout: Layout, combiner: Combiner | None
+) -> Results:
+    require_splittable(op)
+    marked = with_products_marked(op.body, in_reduction=True)
+    sums = Sums.of(replace(op, regions=(marked,)))
+    if reason := rounding_left(sums):
+        raise Refused("not-exact", reason, op.place)
+    with within_limits(op):
+        return with_exact_sums(
+            b,
+            sums if sums.addends else replace(sums, op=op),
+            partial(in_limbs, b, reduce=partial(split_loop, b, layout=layout)),
+            lambda rest: _split(b, rest, around, layout, None, combiner),
+        )
+
+
+def _split(
+    b: Builder,
+    op: GenericOp,
+    around: Surroundings,
+    layout: Layout,
+    partial_type: ScalarType | None,
+    combiner: Combiner | None,
+) -> Results:
+    found = analyse_for(op, around.constants, [layout], partial_type, combiner)
     with within_limits(op):
         if found.traces:
             return split_scan(b, Draft.of(b, op), found, layout)
@@ -223,9 +260,11 @@ def _whole_number(name: str, value: Any, least: int) -> int:
 
 
 def _partial_type(given: Any) -> ScalarType | None:
-    if given is None:
+    if given is None or is_exact(given):
         return None
     type_ = scalar_type(given) if isinstance(given, str) else type_of_dtype(given)
     if not type_.is_modelled:
-        raise BadArgument(f'partial_type should be an element type such as "f32", not {given!r}')
+        raise BadArgument(
+            f'partial_type should be "exact" or an element type such as "f32", not {given!r}'
+        )
     return type_

@@ -13,6 +13,7 @@ from splitred.combiners.rule import Literal
 from splitred.combiners.update import State
 from splitred.ir import F64, Builder, ScalarType, scalar_type
 from splitred.ir.draft import Body, Draft, Operand
+from splitred.ir.float_code import exact_sum
 from splitred.ir.tracing import Traced, apply, by_parts, where
 from splitred.split.loop_split import Merging, Results, as_body, filled
 
@@ -48,11 +49,10 @@ class WideSums:
         """`later` may be a plain state."""
         count, sums = len(self.merging.neutral), self.merging.sums
         merged = list(self.merging.merge(self._others(earlier), self._others(later)))
-        for n in sums:
+        for n in (n for n in sums if n not in self.paired):
             merged[n] = earlier[n] + later[n].astype(earlier[n].type)
         for at, n in enumerate(self.paired, count):
-            taken = merged[n] - earlier[n]
-            lost = (earlier[n] - (merged[n] - taken)) + (later[n] - taken)  # Knuth's TwoSum
+            merged[n], lost = exact_sum(earlier[n], later[n])
             merged.append(earlier[at] + (lost + later[at] if later[at:] else lost))
         return tuple(merged)
 

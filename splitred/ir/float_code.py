@@ -1,4 +1,4 @@
-"""What the rules are written with, besides `Traced`'s own operators."""
+"""Traced code on floats: their bits, and sums and products with their rounding errors."""
 
 from __future__ import annotations
 
