@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from operator import add
 from typing import Any
 
@@ -57,7 +58,7 @@ def is_better_whole(
 ) -> bool:
     """Whether joining the chunks along the reduction takes less memory than limbs would."""
     sizes = [
-        own[-1] if dim in op.reduction_dims else max(b - a for a, b in zip(own, own[1:]))
+        own[-1] if dim in op.reduction_dims else max(b - a for a, b in pairwise(own))
         for dim, own in enumerate(edges)
     ]
     *inputs, outputs = (

@@ -5,12 +5,11 @@ from __future__ import annotations
 from splitred.bufferise.workers import by_workers
 from splitred.ir import I1, I64, Builder, Value
 from splitred.ir.traced_control import as_index, loop, when
-from splitred.ir.tracing import Traced
+from splitred.ir.tracing import Traced, where
 from splitred.plan.policy import Policy
 from splitred.schedule.exact.accumulator import Row, Runs, element, indices, point_of
 from splitred.schedule.exact.cascades import Cascade
 from splitred.schedule.exact.certified import Estimator
-from splitred.split.exact.limbs import residue
 from splitred.split.exact.meaning import limbs_of
 from splitred.split.exact.sums import FloatSum
 
@@ -32,7 +31,7 @@ def in_rows(policy: Policy, b: Builder, total: FloatSum) -> Value:
         def add_parts() -> None:
             for part in parts:
                 row.add_sum(part)
-            row.count(residue((parts[0],)))
+            row.count(where(parts[0] == 0, parts[0], 0))  # it is -0 only if every term is
 
         row.fill(lambda at: at.like(0, I64))
         when(error == 0, add_parts)
