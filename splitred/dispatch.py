@@ -58,13 +58,14 @@ def compile(
 
 def kernel_of(
     program: Program,
-    target: str,
-    threads: int | None,
-    plan: bool,
-    batch_invariant: bool,
-    exact: bool,
-    combiner: Combiner | None,
+    target: str = "cpu",
+    threads: int | None = None,
+    plan: bool = True,
+    batch_invariant: bool = False,
+    exact: bool = False,
+    combiner: Combiner | None = None,
 ) -> Kernel | DaskKernel:
+    """`compile`, without its warnings."""
     if target == "dask":
         if threads is not None or not plan:
             raise BadArgument(
@@ -79,7 +80,7 @@ def kernel_of(
         raise BadArgument(
             'combiner goes with target="dask"; here, give it to split_reduction first'
         )
-    again = partial(kernel_of, program, target, threads, plan, batch_invariant, exact, None)
+    again = partial(kernel_of, program, target, threads, plan, batch_invariant, exact)
     with NO_FORK:
         from splitred.compiler import kernel
 

@@ -9,6 +9,7 @@ MAX_RUN_BYTES = 16 << 30  # of tensors alive at once in one run
 MAX_GPU_BYTES = 1 << 40  # of a GPU kernel's results and workspace; the card sets a lower one
 MAX_UNROLLED_TRIPS = 1024  # of a compiled loop whose tensors change size on every trip
 MAX_PROBE_TRIPS = 4096  # of one scf.while on generated data, on which it may never end
+EXACT_COUNT_BITS = 46  # an exact sum has fewer than 2 ** 46 terms
 MAX_THREADS = 256
 MAX_CACHE_BYTES = 256 << 20  # of the kernels on disk
 MAX_CACHE_ENTRIES = 2048

@@ -27,12 +27,18 @@ from splitred.targets import TARGETS
 )
 @options.no_plan
 @options.batch_invariant
+@options.exact
 @options.entry
 def command(
-    file: str, to: str, target: str, no_plan: bool, batch_invariant: bool, entry: str | None
+    file: str,
+    to: str,
+    target: str,
+    no_plan: bool,
+    batch_invariant: bool,
+    exact: bool,
+    entry: str | None,
 ) -> None:
     """Print a stage of the way to native code."""
     program = read_program(file, entry)
-    write_text(
-        sr.lower(program, to=to, target=target, plan=not no_plan, batch_invariant=batch_invariant)
-    )
+    order = {"plan": not no_plan, "batch_invariant": batch_invariant, "exact": exact}
+    write_text(sr.lower(program, to=to, target=target, **order))

@@ -36,6 +36,7 @@ batch_invariant = click.option(
     is_flag=True,
     help="Make each result's bits independent of how many others are computed with it.",
 )
+exact = click.option("--exact", is_flag=True, help="Round each float sum and mean once.")
 op = click.option("--op", type=int, metavar="K", help="Split only op K of `splitred explain`.")
 threads = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Use at most N threads."

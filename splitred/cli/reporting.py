@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
@@ -45,9 +46,11 @@ def fail(status: Status, message: object) -> NoReturn:
 
 @contextmanager
 def failures_reported() -> Iterator[None]:
-    """Turn whatever is raised into a message and an exit status."""
+    """Turn whatever is raised into a message and an exit status, and warnings into messages."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            yield
     except (click.ClickException, click.exceptions.Exit):
         raise
     except Error as error:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import click
 import numpy as np
@@ -32,6 +33,7 @@ _SEED = 0
 )
 @options.no_plan
 @options.batch_invariant
+@options.exact
 @options.threads
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not local threads.")
 @options.entry
@@ -48,6 +50,7 @@ def command(
     target: str,
     no_plan: bool,
     batch_invariant: bool,
+    exact: bool,
     threads: int | None,
     scheduler: str | None,
     entry: str | None,
@@ -59,7 +62,8 @@ def command(
         raise click.UsageError("--scheduler goes with --target dask, and without --threads")
     program = read_program(file, entry)
     function = program.function
-    execute = _executor(program, target, None if is_lazy else threads, no_plan, batch_invariant)
+    order = {"plan": not no_plan, "batch_invariant": batch_invariant, "exact": exact}
+    execute = _executor(program, target, None if is_lazy else threads, order)
     arguments = load_arguments(function, inputs, lazily=is_lazy) if inputs else _random(program)
     results = list(as_tuple(execute(*arguments)))
     if is_lazy:
@@ -81,13 +85,14 @@ def _random(program: Program) -> list[Array]:
 
 
 def _executor(
-    program: Program, target: str, threads: int | None, no_plan: bool, batch_invariant: bool
+    program: Program, target: str, threads: int | None, order: Mapping[str, Any]
 ) -> Callable[..., Results]:
     if target == "numpy":
-        return partial(sr.run, program)
-    kernel = sr.compile(
-        program, target=target, threads=threads, plan=not no_plan, batch_invariant=batch_invariant
-    )
+        in_order = (
+            sr.compile(program, plan=False, exact=True).program if order["exact"] else program
+        )
+        return partial(sr.run, in_order)
+    kernel = sr.compile(program, target=target, threads=threads, **order)
     if kernel.libm_calls:
         say(
             "note",

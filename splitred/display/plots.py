@@ -7,15 +7,14 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from splitred.display.canvas import add_legend, chart
-from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, RED
+from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 from splitred.errors import BadArgument
 from splitred.ir import Program
 from splitred.ir.program import require_program
 from splitred.reference import run
-from splitred.reference.arguments import as_tuple
+from splitred.reference.arguments import as_tuple, checked_arguments
 from splitred.split.transform import split_reduction
 from splitred.tuning.results import Tuning
-from splitred.verify.accuracy import errors_in_ulps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,6 +25,7 @@ _FORMS = {
     "contiguous": (BLUE, "o"),
     "inner_parallel": (ORANGE, "s"),
     "scaling": (GREEN, "^"),
+    "exact": (PURPLE, "*"),
 }
 # In points. Forms with the same time and error are common, so each labels another side.
 _LABEL_OFFSETS = {"contiguous": (-13, -3), "inner_parallel": (0, -15), "scaling": (0, 8)}
@@ -36,10 +36,11 @@ _DYNAMIC_EXTENT = 1024  # what the default ratios take a dynamic extent to be
 def error_against_ratio(
     program: Program, *arrays: Any, ratios: Iterable[int] | None = None, partial_type: Any = None
 ) -> Figure:
-    """The error on these arguments, in ulps against a run in f64, unsplit and at each ratio.
+    """The error on these arguments, in ulps: unsplit, at each ratio, and with exact sums.
 
-    Every reduction is split. `ratios` are by default the powers of two below the longest
-    reduction loop. `partial_type` is that of `split_reduction`.
+    The truth is a run in f64 or, for an f64 result, the exact sums. Every reduction is split.
+    `ratios` are by default the powers of two below the longest reduction loop. `partial_type` is
+    that of `split_reduction`.
     """
     require_program(program)
     if not isinstance(ratios, Iterable | None):
@@ -53,12 +54,14 @@ def error_against_ratio(
         for strided in (False, True)
         for ratio in tried
     ]
-    unsplit, *errors = _errors(program, [program, *splits], arrays)
+    (unsplit, *errors), exact = _errors(program, [program, *splits], arrays)
     axes.axhline(unsplit, color=GREY, linestyle="--", label=f"unsplit ({unsplit:.4g})")
     for n, form in enumerate(("contiguous", "inner_parallel")):
         colour, marker = _FORMS[form]
         points = sorted(zip(tried, errors[n * len(tried) :]))
         axes.plot(*zip(*points), color=colour, marker=marker, markersize=4, label=form)
+    if exact is not None:
+        axes.axhline(exact, color=_FORMS["exact"][0], linestyle=":", label=f"exact ({exact:.2g})")
     axes.set_xscale("log", base=2)
     axes.set_yscale("symlog", linthresh=1, linscale=0.5)
     axes.set_ylim(_error_limits([unsplit, *errors]))
@@ -73,11 +76,20 @@ def _default_ratios(program: Program) -> list[int]:
     return [1 << power for power in range(1, max(2, (longest - 1).bit_length()))]
 
 
-def _errors(exact: Program, programs: Sequence[Program], arrays: Sequence[Any]) -> list[float]:
-    errors = errors_in_ulps(exact, arrays, *(as_tuple(run(x, *arrays)) for x in programs))
-    if None in errors:
-        raise BadArgument("an error is measured against f64, so it needs a narrower float result")
-    return [error or 0.0 for error in errors]
+def _errors(
+    original: Program, programs: Sequence[Program], arrays: Sequence[Any]
+) -> tuple[list[float], float | None]:
+    """Of each program, and of exact sums, if the original has sums."""
+    from splitred.tuning.errors import errors_of, exact_kernel  # they import LLVM
+
+    results = [as_tuple(run(x, *arrays)) for x in programs]
+    kernel = exact_kernel(original)
+    exact = [as_tuple(kernel(*checked_arguments(original.function, arrays)))] if kernel else []
+    found = errors_of(original, arrays, results + exact, exact[0] if exact else None)
+    errors = [error for error in found if error is not None]
+    if not errors:
+        raise BadArgument("an error needs a float result: narrower than f64, or made of sums")
+    return errors[: len(programs)], errors[-1] if exact else None
 
 
 def _error_limits(errors: Iterable[float]) -> tuple[float, float]:

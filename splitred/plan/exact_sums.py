@@ -30,8 +30,16 @@ def made_exact(block: Block, exactly: Exactly, otherwise: Otherwise) -> Block:
 
 def inexact(block: Block) -> list[tuple[GenericOp, str]]:
     """The reductions that `made_exact` leaves to round as they go, each with the reason."""
-    ops = (x for x in walk(drop_dead(block).ops) if isinstance(x, GenericOp) and x.reduction_dims)
-    return [(op, reason) for op in ops if (reason := rounding_left(Sums.of(op)))]
+    return [(own.op, reason) for own in _reductions(block) if (reason := rounding_left(own))]
+
+
+def has_float_sums(block: Block) -> bool:
+    return any(own.addends for own in _reductions(block))
+
+
+def _reductions(block: Block) -> list[Sums]:
+    ops = walk(drop_dead(block).ops)
+    return [Sums.of(op) for op in ops if isinstance(op, GenericOp) and op.reduction_dims]
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from splitred.reference.arguments import as_tuple
 from splitred.runtime.cpu.cores import thread_count
 from splitred.runtime.cpu.kernel import CpuKernel
 from splitred.tuning.arguments import generated_arguments, given_arguments
-from splitred.tuning.proposals import proposals, tunable
+from splitred.tuning.errors import errors_of, exact_kernel
+from splitred.tuning.proposals import Proposal, proposals, tunable
 from splitred.tuning.results import Candidate, Tuning
 from splitred.tuning.timing import median_times
-from splitred.verify import errors_in_ulps
 from splitred.verify.comparison import distance
 from splitred.verify.facts import Facts
 from splitred.verify.widening import widen_array
@@ -47,8 +47,13 @@ def measured(
     for proposal in progress(tried, "compiling"):
         kernels.append(cast(CpuKernel, compile(proposal.program, threads=threads, plan=False)))
         results.append(as_tuple(kernels[-1](*arguments)))
+    exact = None
+    if ops and (kernel := exact_kernel(program, threads)):
+        tried.append(Proposal(kernel.program, "exact", None))
+        kernels.append(kernel)
+        results.append(exact := as_tuple(kernel(*arguments)))
     errors: Sequence[float | None] = (
-        errors_in_ulps(program, arguments, *results) if facts.float_types else [0.0] * len(tried)
+        errors_of(program, arguments, results, exact) if facts.float_types else [0.0] * len(tried)
     )
     times = median_times([partial(kernel, *arguments) for kernel in kernels])
     candidates = [

@@ -22,10 +22,10 @@ class Candidate:
 
     program: Program = field(repr=False)
     kernel: Kernel = field(repr=False)
-    form: str  # "unsplit", "contiguous", "inner_parallel" or "scaling"
+    form: str  # "unsplit", "contiguous", "inner_parallel", "scaling" or "exact"
     factor: int | None  # the ratio or, for scaling, the chunk
     time: float  # seconds for one call, a median
-    error: float | None  # ulps against a run in f64; None where that is no more precise
+    error: float | None  # ulps against a run in f64, or exact sums; None if neither is more precise
     workspace: int  # bytes
     changes_bits: bool  # whether its results on these inputs differ from the unsplit program's
 
@@ -76,7 +76,7 @@ def tune(
     op: int | None = None,
     threads: int | None = None,
 ) -> Tuning:
-    """Measure the program unsplit, and split in each form by several factors.
+    """Measure the program unsplit, split in each form by several factors, and with exact sums.
 
     The result has `candidates` and `best`, the fastest. Each has `program`, `kernel`, `form`,
     `factor`, `time`, `error`, `workspace` and `changes_bits`. `inputs` holds an array for each

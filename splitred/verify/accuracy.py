@@ -25,24 +25,44 @@ _MUCH_WORSE = 16  # times the original's error, or times 2 ulps if that is more
 
 
 def errors_in_ulps(
-    program: Program, arguments: Sequence[Any], *candidates: Sequence[Array]
+    program: Program,
+    arguments: Sequence[Any],
+    *candidates: Sequence[Array],
+    truth_in_f64: Sequence[Array] | None = None,
 ) -> list[float | None]:
     """The worst error of each candidate's results, against one run of `program` in f64.
 
-    `None` where no result is a float narrower than f64, since nothing here is more precise.
+    That run is no judge of an f64 result, so those count only if `truth_in_f64` has them. `None`
+    is where no result counts.
     """
     side = Side(Facts(program), Meter())
-    (exact,) = side.wide([Probe(GIVEN, GIVEN, checked_arguments(side.function, arguments))])
-    if isinstance(exact, Trap):
-        raise exact
-    return [_worst(results, exact, side.function.result_types) for results in candidates]
+    probe = Probe(GIVEN, GIVEN, checked_arguments(side.function, arguments))
+    types = side.function.result_types
+    truths: list[Array | None] = [None] * len(types)
+    if any(map(_is_narrow_float, types)):
+        if isinstance(wide := side.wide([probe])[0], Trap):
+            raise wide
+        truths = _of_narrow_floats(wide, types)
+    for n, truth in enumerate(truth_in_f64 or ()):
+        truths[n] = truth if types[n].element.part is F64 else truths[n]
+    return [_worst(results, truths, types) for results in candidates]
 
 
-def _worst(results: Sequence[Array], exact: Sequence[Array], types: Sequence[Type]) -> float | None:
+def _is_narrow_float(type_: Type) -> bool:
+    return not type_.element.is_integer and type_.element.part is not F64
+
+
+def _of_narrow_floats(results: Sequence[Array], types: Sequence[Type]) -> list[Array | None]:
+    return [x if _is_narrow_float(own) else None for x, own in zip(results, types, strict=True)]
+
+
+def _worst(
+    results: Sequence[Array], truths: Sequence[Array | None], types: Sequence[Type]
+) -> float | None:
     errors = [
-        _ulps(widen_array(result, type_), reference, type_)
-        for result, reference, type_ in zip(results, exact, types, strict=True)
-        if not type_.element.is_integer and type_.element.part is not F64
+        _ulps(widen_array(result, type_), truth, type_)
+        for result, truth, type_ in zip(results, truths, types, strict=True)
+        if truth is not None
     ]
     return max(errors, default=None)
 
@@ -53,7 +73,8 @@ def _ulps(result: Array, exact: Array, type_: Type) -> float:
     if not fits.any():
         return 0.0
     info, sizes = float_info(type_.element), np.abs(exact[fits])
-    sizes = np.maximum(sizes, max(float(np.sqrt(np.mean(sizes**2))), float(info.smallest_normal)))
+    typical = float(np.hypot.reduce(sizes / math.sqrt(sizes.size)))  # squares could overflow
+    sizes = np.maximum(sizes, max(typical, float(info.smallest_normal)))
     ulp = np.exp2(np.floor(np.log2(sizes))) * float(info.eps)
     return float((distance(result[fits], exact[fits]) / ulp).max())
 
@@ -85,7 +106,7 @@ def measure(
             gaps = (distance(a, b, signed_zeros=True) for a, b in zip(before, after))
             is_identical &= not any(gap.any() for gap in gaps)
             for found, results in zip(errors, (before, after)):
-                error = _worst(results, trials[n].before, types)
+                error = _worst(results, _of_narrow_floats(trials[n].before, types), types)
                 found += [] if error is None else [error]
     accuracy = Accuracy(max(errors[0], default=None), max(errors[1], default=None), is_identical)
     return accuracy, list(_warnings(accuracy, overflows))

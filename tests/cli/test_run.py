@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from tests.support.sums import summing
+
 A, B = (np.random.default_rng(0).integers(1, 9, s).astype("f4") for s in [(4, 64), (64, 6)])
 
 
@@ -45,6 +47,21 @@ def test_no_plan_gives_the_bits_of_the_reference(splitred):
     native = splitred("run ops/row_sum.mlir --no-plan")
     assert native.exit_code == 0
     assert native.stdout == splitred("run ops/row_sum.mlir --target numpy").stdout
+
+
+@pytest.mark.parametrize("target", ["cpu", "numpy", "dask"])
+def test_exact_sums_lose_nothing(splitred, target):
+    np.savez("in.npz", in0=np.float32([1e30, 1, -1e30]), in1=np.float32(0))
+    done = splitred(f"run - --inputs in.npz --exact --target {target}", summing([3]))
+    assert (done.stdout.split()[-1], done.stderr) == ("1.0", "")
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("command", ["run -", "lower - --to plan"])
+def test_what_cannot_be_exact_is_a_warning(splitred, command):
+    done = splitred(f"{command} --exact", summing([3], op="arith.mulf"))
+    assert done.exit_code == 0
+    assert done.stderr.startswith("warning: <stdin>:2:")
 
 
 def test_a_call_to_the_c_library_is_noted(splitred):

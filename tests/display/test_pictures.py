@@ -93,7 +93,15 @@ def test_errors_are_those_of_a_stalled_sum():
         "unsplit (768)": [[0, 768], [1, 768]],
         "contiguous": [[2, 512], [4, 0]],
         "inner_parallel": [[2, 512], [4, 0]],
+        "exact (0)": [[0, 0], [1, 0]],
     }
+
+
+def test_errors_in_f64_are_against_the_exact_sum():
+    x = [2.0**53] + [1.0] * 7  # the sum is a tie, which goes to 2**53 + 8; an ulp is 2
+    drawn = lines(sr.display.error_against_ratio(vector_sum(8, "f64"), x, 0.0, ratios=[2]))
+
+    assert (drawn["unsplit (4)"][0], drawn["contiguous"]) == ([0, 4], [[2, 2]])
 
 
 def test_ratios_are_by_default_the_powers_of_two_below_the_extent():

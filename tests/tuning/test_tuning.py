@@ -57,6 +57,8 @@ def tuning(data):
 
 def by_hand(form, factor, x, start):
     """The sum in that order; `np.add.accumulate` adds from left to right."""
+    if form == "exact":
+        return np.float32(math.fsum([*x, start]))  # an f64 holds this sum
     head = len(x) // (factor or 1) * (factor or 1)
     rows = {
         "unsplit": lambda: x[:, None],
@@ -71,7 +73,7 @@ def by_hand(form, factor, x, start):
 
 def test_each_kernel_adds_in_the_order_that_its_row_names(tuning, data):
     forms = dict.fromkeys(candidate.form for candidate in tuning.candidates)
-    assert list(forms) == ["unsplit", "contiguous", "inner_parallel", "scaling"]
+    assert list(forms) == ["unsplit", "contiguous", "inner_parallel", "scaling", "exact"]
     for candidate in tuning.candidates:
         expected = by_hand(candidate.form, candidate.factor, *data)
         assert candidate.kernel(*data) == sr.run(candidate.program, *data) == expected
@@ -89,7 +91,7 @@ def test_errors_and_changed_bits_are_those_of_the_given_inputs(tuning, data):
 
 def test_the_workspace_holds_the_partials(tuning):
     assert tuning.candidates[0].workspace == 0
-    for candidate in tuning.candidates[1:]:
+    for candidate in tuning.candidates[1:-1]:
         count = 1001 // candidate.factor if candidate.form == "scaling" else candidate.factor
         assert 4 * count <= candidate.workspace <= 4 * count + 512
 
@@ -122,6 +124,12 @@ def test_exact_splits_change_no_bit(element, op, error):
     assert {(c.error, c.changes_bits) for c in candidates} == {(error, False)}
 
 
+def test_exact_sums_are_the_truth_for_f64():
+    x = [2.0**1000] + [2.0**947] * 8  # in order, each half ulp is absorbed
+    unsplit, *_, exact = sr.tune(sr.parse(summing([9], element="f64")), inputs=[x, 0.0]).candidates
+    assert (unsplit.error, exact.error, exact.kernel(x, 0.0)) == (4, 0, math.fsum(x))
+
+
 def test_a_nan_is_not_a_change():
     program = sr.parse(summing([9], element="bf16"))
     tuning = sr.tune(program, inputs=[[math.nan] * 9, 0.0])
@@ -131,7 +139,7 @@ def test_a_nan_is_not_a_change():
 def test_factors_follow_the_extents_of_the_inputs():
     program = sr.parse(summing(["?", "?"], [1]))
     tuning = sr.tune(program, inputs=[np.ones((5000, 10), "f4"), np.zeros(5000, "f4")])
-    assert [candidate.factor for candidate in tuning.candidates] == [None, 4, 4, 4]
+    assert [candidate.factor for candidate in tuning.candidates] == [None, 4, 4, 4, None]
     assert tuning.best.kernel(np.ones((2, 7), "f4"), np.zeros(2, "f4")).tolist() == [7, 7]
     empty = sr.tune(program, inputs=[np.ones((0, 10), "f4"), np.zeros(0, "f4")])
     assert empty.best.error == 0

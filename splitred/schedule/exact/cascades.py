@@ -11,7 +11,8 @@ from splitred.ir import F64
 from splitred.ir.float_code import exact_product, exact_sum, fma
 from splitred.ir.traced_control import State
 from splitred.ir.tracing import Traced, where
-from splitred.split.exact.limbs import COUNT_BITS, residue
+from splitred.limits import EXACT_COUNT_BITS
+from splitred.split.exact.limbs import residue
 from splitred.split.exact.sums import FloatSum, Term
 
 UNIT = 2.0**-53  # an f64 sum is off by at most this much of itself
@@ -103,6 +104,8 @@ class Cascade:
     def estimate(self, state: State) -> Estimate:
         parts, error = state[: self.size], state[self.size]
         if self.is_quick:
-            error = error * UNIT + TINY * 2.0**COUNT_BITS if self.may_underflow else error * UNIT
+            error = (
+                error * UNIT + TINY * 2.0**EXACT_COUNT_BITS if self.may_underflow else error * UNIT
+            )
         special = state[-1] if self.has_residues else parts[0] if self.is_narrow else None
         return Estimate(parts, error, special)

@@ -17,9 +17,9 @@ from splitred.ir import F32, F64, I64, ScalarType
 from splitred.ir.arithmetic import float_info
 from splitred.ir.float_code import copysign, exponent_bias, mantissa_bits, shift_down, to_bits
 from splitred.ir.tracing import Traced, apply, where
+from splitred.limits import EXACT_COUNT_BITS
 from splitred.split.exact.sums import Term, TermType
 
-COUNT_BITS = 46  # a sum has fewer than 2 ** 46 terms
 COUNTERS = 3
 _HALF = 27  # bits of a significand, so that the product of two halves fits in an i64
 
@@ -49,7 +49,7 @@ class Limbs:
         types = list(terms)
         lowest = min(sum(map(tiniest, own)) for own in types)
         highest = max(sum(float_info(x).maxexp + 1 for x in own) for own in types)
-        return Limbs(width, lowest, (highest + COUNT_BITS + 2 - lowest) // width + 1)
+        return Limbs(width, lowest, (highest + EXACT_COUNT_BITS + 2 - lowest) // width + 1)
 
     @property
     def length(self) -> int:

@@ -10,7 +10,8 @@ from splitred.ir import F64, I1, I64, INDEX, ScalarType, Size, integer_type
 from splitred.ir.float_code import exponent_bias, from_bits, mantissa_bits, pattern
 from splitred.ir.traced_control import State, as_index, loop
 from splitred.ir.tracing import Traced, apply, where
-from splitred.split.exact.limbs import COUNT_BITS, COUNTERS, Limbs, tiniest
+from splitred.limits import EXACT_COUNT_BITS
+from splitred.split.exact.limbs import COUNTERS, Limbs, tiniest
 
 Read = Callable[[Traced], Traced]  # the limb or the counter at an index
 _KEPT = 62  # the most bits of a leading part: more than any significand has, and clear of the sign
@@ -32,9 +33,9 @@ def as_mean(beside: Traced, divisor: Size | None, divided: Callable[..., State])
     if divisor is None:
         return divided(None)
     count = as_index(beside.builder, divisor).astype(I64)
-    if isinstance(divisor, int) and 0 < divisor < 1 << COUNT_BITS:
+    if isinstance(divisor, int) and 0 < divisor < 1 << EXACT_COUNT_BITS:
         return divided(count)
-    is_in_range = (count > 0) & (count < 1 << COUNT_BITS)
+    is_in_range = (count > 0) & (count < 1 << EXACT_COUNT_BITS)
     value, *rest = divided(where(is_in_range, count, 1))
     quotient = (value.astype(F64) / count.astype(F64)).astype(value.type)
     return where(is_in_range, value, quotient), *rest
@@ -46,7 +47,7 @@ def rounded(
     """The sum, or its quotient, rounded once. The limbs need not have had their carries passed."""
     count = as_index(beside.builder, limbs.count)
     top, is_negative = _top(limbs, read, count)
-    needed = mantissa_bits(type_) + 4 + (0 if divisor is None else COUNT_BITS)
+    needed = mantissa_bits(type_) + 4 + (0 if divisor is None else EXACT_COUNT_BITS)
     leading = _leading(limbs, read, top, is_negative, -(-needed // limbs.width) + 1)
     has_plus, is_above, is_below = (read(count + n) != 0 for n in range(COUNTERS))
 
@@ -99,7 +100,7 @@ def _leading(limbs: Limbs, read: Read, top: Traced, is_negative: Traced, size: i
 
 def _quotient(limbs: Limbs, leading: _Leading, divisor: Traced) -> _Leading:
     """By long division."""
-    assert limbs.width + COUNT_BITS < 64
+    assert limbs.width + EXACT_COUNT_BITS < 64
     digits, remainder = [], divisor.like(0)
     for digit in leading.digits:
         dividend = remainder << limbs.width | digit

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from splitred.affine import as_expr
 from splitred.combiners.branches import with_selects
 from splitred.combiners.families.monoids import holds_all_of
+from splitred.errors import Unsupported
 from splitred.ir import (
     BF16,
     F16,
@@ -31,6 +32,7 @@ from splitred.ir.simplification import tidy
 from splitred.ir.traced_control import State
 from splitred.ir.tracing import Traced, traced, where
 from splitred.ir.traversal import accumulators_read, depending_on, needed_for
+from splitred.limits import EXACT_COUNT_BITS
 
 Term = tuple[Traced, ...]  # one value, or two whose product is not rounded
 TermType = tuple[ScalarType, ...]
@@ -171,7 +173,10 @@ class Sums:
     def computed(self, b: Builder, n: int, compute: Callable[[FloatSum], Value]) -> Value:
         """Result `n`. `compute` gets it, or each of its parts if it is complex."""
         whole, (first, *second) = Draft.of(b, self.op), self.addends[n]
-        init = whole.outputs[n]
+        init, steps = whole.outputs[n], [self.op.extents[dim] for dim in self.op.reduction_dims]
+        if math.prod(1 if k is None else k for k in steps) * len(first) >> EXACT_COUNT_BITS:
+            message = f"an exact sum must have fewer than 2**{EXACT_COUNT_BITS} terms"
+            raise Unsupported(message, self.op.place)
         if not second:
             return compute(self._real(whole, init, first))
 
