@@ -70,18 +70,8 @@ class CpuPolicy:
             lanes = self._lane_count(shape)
             digits = self._digits(shape, dims, lanes, self.steps, unknown=frozenset(dims))
             return Tree(_placed(op, shape, digits), True, self.chain, is_kept=True)
-        # Short inner loops, such as those of a convolution's filter, go whole into a chain.
-        steps, whole = self.steps * _LEAST_TILE if dims[1:] else self.product_steps, 0
-        while dims[whole + 1 :] and shape.count(dims[: whole + 1]) < steps:
-            whole += 1
-        own = [Digit(dim, 1, None, STEPS) for dim in dims[:whole]]
-        own.append(Digit(dims[whole], 1, chain := steps // shape.count(dims[:whole]), STEPS))
-        for dim, stride in zip(dims[whole:], [chain, *[1] * len(dims)]):
-            own.append(Digit(dim, stride, self.product_chains, CHAINS))
-            own.append(Digit(dim, stride * self.product_chains, None, BLOCKS))
-        # Lanes go along the results if there are enough, so those stay innermost in the partials.
-        is_few = shape.count(shape.independent) < _LEAST_TILE
-        return Tree(_placed(op, shape, own) if is_few else tuple(own[::-1]), is_kept=True)
+        steps = self.steps * _LEAST_TILE if dims[1:] else self.product_steps
+        return products_in_chains(op, steps, self.product_chains)
 
     def _split_merge(self, op: Draft) -> Tree | None:
         """Of many blocks, if it rounds and is not a plain sum."""
@@ -170,6 +160,23 @@ class CpuPolicy:
                     Layout(Form.SCALING, chunk, dim, 0), leave_whole, self.split, leave_whole
                 )
         return None
+
+
+def products_in_chains(op: Draft, steps: int, chains: int) -> Tree:
+    """Blocks of so many `chains`, each of about so many `steps`. A register tile takes them all."""
+    shape, dims = Footprint.of(op), op.dims("reduction")[::-1]
+    # Short inner loops, such as those of a convolution's filter, go whole into a chain.
+    whole = 0
+    while dims[whole + 1 :] and shape.count(dims[: whole + 1]) < steps:
+        whole += 1
+    own = [Digit(dim, 1, None, STEPS) for dim in dims[:whole]]
+    own.append(Digit(dims[whole], 1, chain := steps // shape.count(dims[:whole]), STEPS))
+    for dim, stride in zip(dims[whole:], [chain, *[1] * len(dims)]):
+        own.append(Digit(dim, stride, chains, CHAINS))
+        own.append(Digit(dim, stride * chains, None, BLOCKS))
+    # Lanes go along the results if there are enough, so those stay innermost in the partials.
+    is_few = shape.count(shape.independent) < _LEAST_TILE
+    return Tree(_placed(op, shape, own) if is_few else tuple(own[::-1]), is_kept=True)
 
 
 def _is_tiled(shape: Footprint) -> bool:

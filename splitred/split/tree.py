@@ -55,6 +55,11 @@ class Tree:
         sizes = ((extents[x.dim], x.stride) for x in upper)
         return self.is_kept or any(isinstance(n, Value) or n > stride for n, stride in sizes)
 
+    def counts(self, b: Builder, extents: Sequence[Size]) -> list[list[Size]]:
+        """For each level, how many values each of its digits takes."""
+        levels = ([x for x in self.digits if x.level == n] for n in range(BLOCKS + 1))
+        return [[_count(b, x, extents[x.dim]) for x in own] for own in levels]
+
     def chained(self, merging: Merging) -> Tree:
         """For sums, the innermost steps are cut into chains."""
         if not self.chain or not merging.sums:

@@ -25,7 +25,7 @@ from splitred.schedule.exact.recomputing import recomputed
 from splitred.split.exact.meaning import ADDING
 from splitred.split.exact.sums import FloatSum
 from splitred.split.loop_split import Merging, Results, as_body, filled
-from splitred.split.tree import Tree
+from splitred.split.tree import Tree, split_as_tree
 
 _MANY = 16  # limbs cost about this many times as much as a thorough estimate
 
@@ -69,7 +69,11 @@ class Estimator:
         products = self._folding(norms.SUMMING, norms.multiply_add)
         if isinstance(split := self.policy.split(products), Tree):  # too thin for register tiles
             return self.by_cascade(is_quick=True)
-        roundings, (sums,) = norms.height(b, total, split), self.reduce(products, norms.SUMMING)
+        tree = norms.in_chains(products, split)
+        roundings, (sums,) = (
+            norms.height(b, total, tree),
+            split_as_tree(b, products, norms.SUMMING, tree),
+        )
         values = [Operand(sums, total.init.map), *norms.squared_norms(b, total, self.reduce)]
         return self._decided(values, lambda init, own: norms.by_norms(init, own, roundings))
 

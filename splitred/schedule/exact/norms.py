@@ -22,12 +22,14 @@ from splitred.ir.simplification import is_total
 from splitred.ir.traced_control import State, as_index
 from splitred.ir.tracing import Traced, apply
 from splitred.ir.traversal import captured, needed_for
+from splitred.plan.cpu_policy import CpuPolicy, products_in_chains
 from splitred.plan.policy import Step
 from splitred.schedule.exact.cascades import UNIT, Estimate, is_narrow
-from splitred.split.exact.sums import FloatSum, Term
-from splitred.split.loop_split import Form, Merging, Results, filled
+from splitred.split.exact.sums import FloatSum, Term, product_of
+from splitred.split.loop_split import Merging, Results, filled
 from splitred.split.tree import Tree
 
+_CHAIN = 256
 Reduce = Callable[[Draft, Merging], Results]
 SUMMING = Merging((Literal.of(-0.0, F64),), BY_OP["arith.addf"].merge(), False)
 
@@ -43,16 +45,16 @@ def multiply_add(state: State, term: Term) -> State:
     return (fma(term[0].astype(F64), term[1].astype(F64), state[0]),)
 
 
-def height(b: Builder, total: FloatSum, split: Step | Tree | None) -> Size:
-    """At least as many roundings as any term goes through, if `split` is the first split."""
-    steps, count = total.steps(b), len(total.term_types)
-    if not isinstance(split, Step) or split.layout.form is not Form.SCALING:
-        return b.affine(lambda n: n * count + 2, steps)
-    dim, chunk = split.layout.dim, split.layout.factor
-    extents = list(total.loops.extents)
-    length, extents[dim] = extents[dim], chunk
-    within = replace(total, loops=replace(total.loops, extents=tuple(extents))).steps(b)
-    return b.affine(lambda n, k: n * count + k // chunk + 3, within, length)
+def in_chains(op: Draft, split: Step | None) -> Tree:
+    """Short chains tighten the bound. The blocks are about as long as `split` would make them."""
+    chains = max(1, split.layout.factor // _CHAIN) if split else CpuPolicy.product_chains
+    return products_in_chains(op, _CHAIN, chains)
+
+
+def height(b: Builder, total: FloatSum, tree: Tree) -> Size:
+    """At least as many roundings as any term goes through, with the one that adds the init."""
+    steps, *upper = (product_of(b, *own) for own in tree.counts(b, total.loops.extents))
+    return b.affine(lambda n, *more: sum(more, n * len(total.term_types) + 1), steps, *upper)
 
 
 def squared_norms(b: Builder, total: FloatSum, reduce: Reduce) -> list[Operand]:
