@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
 
 from splitred.bufferise.workers import read, write
 from splitred.ir import F64, I64, INDEX, Builder, ScalarType, Size, Value
 from splitred.ir.draft import Operand
 from splitred.ir.footprint import Footprint, floor_power_of_two
 from splitred.ir.traced_control import State, as_index, loop, when
-from splitred.ir.tracing import Traced, apply
+from splitred.ir.tracing import Traced, apply, where
 from splitred.split.exact.limbs import Limbs, Piece, counted, residue
 from splitred.split.exact.meaning import NARROW
 from splitred.split.exact.rounding import rounded
 from splitred.split.exact.sums import FloatSum, Term, product_of
 
-_ADDED_BITS = 40  # the most that a limb gets at once
+_ADDED_BITS = 42  # the most that a limb gets at once
 _ADDITIONS = 1 << 62 - _ADDED_BITS  # that a limb can take before its carry must be passed on
-_PIECES = 4  # the most that a term adds to one limb
+_PIECES = 2  # the most that a term adds to one limb
 _RUN = 4096  # steps of the innermost loop
 
 
@@ -108,18 +110,28 @@ class Runs:
             *line, part = digits(number, [*(op.extents[dim] for dim in lines), self.per_line])
             at = point | {dim: x.value for dim, x in zip(lines, line)}
 
-            def step(index: Traced, residues: Traced) -> State:
+            def terms(index: Traced) -> list[Term]:
                 here = at | {self.along: index.value}
                 ins = [element(b, x, here).value for x in op.inputs]
-                for term in self.total.terms(b, ins, here.__getitem__):
+                return self.total.terms(b, ins, here.__getitem__)
+
+            def step(index: Traced, plain: Traced) -> State:
+                for term in terms(index):
                     row.add(term)
-                    residues += residue(term).astype(F64)
-                return (residues,)
+                    plain += reduce(mul, (x.astype(F64) for x in term))
+                return (plain,)
+
+            def add_residues(index: Traced, found: Traced) -> State:
+                return (reduce(add, (residue(own).astype(F64) for own in terms(index)), found),)
 
             start = part * self.length
             end = (start + self.length).op("arith.minsi", as_index(b, op.extents[self.along]))
             when(number + 1 & floor_power_of_two(most) - 1 == 0, row.pass_carries)
-            return loop(start, end, step, residues)
+            (plain,) = loop(start, end, step, start.like(-0.0, F64))
+            # A finite plain sum has the sign of a zero, and saves the work of the residues.
+            is_finite = apply("isfinite", plain)
+            residues += where(is_finite & (plain != 0), 0, where(is_finite, plain, -0.0))
+            return loop(start, where(is_finite, start, end), add_residues, residues)
 
         row.count(*loop(first, stop, run, stop.like(-0.0, F64)))
 

@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 from splitred.ir import F32, F64, I64, ScalarType
 from splitred.ir.arithmetic import float_info
-from splitred.ir.float_code import copysign, exponent_bias, mantissa_bits, shift_down, to_bits
+from splitred.ir.float_code import copysign, exponent_bias, mantissa_bits, to_bits
 from splitred.ir.tracing import Traced, apply, where
 from splitred.limits import EXACT_COUNT_BITS
 from splitred.split.exact.sums import Term, TermType
 
 COUNTERS = 3
-_HALF = 27  # bits of a significand, so that the product of two halves fits in an i64
+_WORD_BITS = 58  # the most that a piece has
+_LOW_BITS = 48  # of a longer product, which has up to 106
 
 
 class Piece(NamedTuple):
@@ -69,13 +70,13 @@ class Limbs:
             return
         ((b, further, more),) = others
         place = place + further + offset if offset else place + further
-        if bits + more <= 2 * _HALF:
+        if bits + more <= _WORD_BITS:
             yield Piece(a * b, place, bits + more)
             return
-        (a_high, a_low), (b_high, b_low) = ((x >> _HALF, x & (1 << _HALF) - 1) for x in (a, b))
-        products = a_low * b_low, a_high * b_low + a_low * b_high, a_high * b_high
-        for n, own in enumerate(products):
-            yield Piece(own, place + n * _HALF if n else place, 2 * _HALF + 1)
+        # The high part need only be close: what it leaves fits an i64, so wrapping does no harm.
+        high = (a.astype(F64) * b.astype(F64) * 2.0**-_LOW_BITS).astype(I64)
+        yield Piece(a * b - (high << _LOW_BITS), place, _WORD_BITS)
+        yield Piece(high, place + _LOW_BITS, _WORD_BITS)
 
     def entry(self, term: Term, at: Traced) -> Traced:
         """What a term adds to one limb or counter."""
@@ -96,10 +97,10 @@ class Limbs:
 def _decoded(x: Traced) -> Piece:
     """Its place counts from the type's own least subnormal."""
     stored, bits = mantissa_bits(x.type), to_bits(x).astype(I64)
-    field = shift_down(bits, stored) & 2 * exponent_bias(x.type) + 1
-    is_normal = (field != 0).astype(I64)
-    magnitude = bits & (1 << stored) - 1 | is_normal << stored
-    return Piece(where(bits < 0, -magnitude, magnitude), field - is_normal, stored + 1)
+    size = bits & (1 << x.type.bits - 1) - 1
+    place = (size >> stored).op("arith.maxui", 1) - 1
+    magnitude = size - (place << stored)  # a normal number keeps one unit of its exponent field
+    return Piece(where(bits < 0, -magnitude, magnitude), place, stored + 1)
 
 
 def residue(term: Term) -> Traced:
