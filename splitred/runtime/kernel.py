@@ -33,6 +33,7 @@ class Compiled:
     source: Program  # with no calls
     machine: Any
     planned: Callable[[], Program]
+    prepare: Callable[[], object]  # does the part of `specialise` that no instance sways
     specialise: Callable[[Instance], Specialised]
 
     @property

@@ -80,7 +80,7 @@ def _readable(x: Array, type_: Type) -> Array:
 
 def build(compiled: Compiled, layouts: Layouts) -> Binary:
     steps: list[Callable[[Any], Any]] = [
-        lambda _: compiled.program,
+        lambda _: compiled.prepare(),
         lambda _: compiled.specialise(Instance.for_layouts(layouts)),
         lambda specialised: (specialised.loops, specialised.emit()),
         lambda emitted: _binary(emitted[0], emitted[1], compiled.machine, layouts),
