@@ -60,7 +60,7 @@ class Row:
                 self[at] += significand << shift
             else:
                 self[at] += significand << shift & (1 << 2 * NARROW) - 1
-                self[at + 2] += significand >> 2 * NARROW - shift
+                self[at + 2] += significand >> NARROW + 1 >> (shift ^ NARROW - 1)
 
     def count(self, residues: Traced) -> None:
         for n, is_counted in enumerate(counted(residues), self.limbs.count):

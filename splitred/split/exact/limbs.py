@@ -15,14 +15,21 @@ from typing import NamedTuple
 
 from splitred.ir import F32, F64, I64, ScalarType
 from splitred.ir.arithmetic import float_info
-from splitred.ir.float_code import copysign, exponent_bias, mantissa_bits, to_bits
+from splitred.ir.float_code import (
+    copysign,
+    exponent_bias,
+    mantissa_bits,
+    pattern,
+    shift_down,
+    to_bits,
+)
 from splitred.ir.tracing import Traced, apply, where
 from splitred.limits import EXACT_COUNT_BITS
 from splitred.split.exact.sums import Term, TermType
 
 COUNTERS = 3
 _WORD_BITS = 58  # the most that a piece has
-_LOW_BITS = 48  # of a longer product, which has up to 106
+_LOW_BITS = 56  # of a longer product, which has up to 106
 
 
 class Piece(NamedTuple):
@@ -74,7 +81,8 @@ class Limbs:
             yield Piece(a * b, place, bits + more)
             return
         # The high part need only be close: what it leaves fits an i64, so wrapping does no harm.
-        high = (a.astype(F64) * b.astype(F64) * 2.0**-_LOW_BITS).astype(I64)
+        shifted = a.astype(F64) * b.astype(F64) + (shift := 1.5 * 2.0 ** (52 + _LOW_BITS))
+        high = to_bits(shifted) - pattern(shift, F64)
         yield Piece(a * b - (high << _LOW_BITS), place, _WORD_BITS)
         yield Piece(high, place + _LOW_BITS, _WORD_BITS)
 
@@ -97,9 +105,11 @@ class Limbs:
 def _decoded(x: Traced) -> Piece:
     """Its place counts from the type's own least subnormal."""
     stored, bits = mantissa_bits(x.type), to_bits(x).astype(I64)
-    size = bits & (1 << x.type.bits - 1) - 1
-    place = (size >> stored).op("arith.maxui", 1) - 1
-    magnitude = size - (place << stored)  # a normal number keeps one unit of its exponent field
+    top = shift_down(bits, stored)
+    field = top & 2 * exponent_bias(x.type) + 1
+    is_normal = (field != 0).astype(I64)
+    # A mask would become a `bzhi` on x86, whose count makes each term wait for the one before.
+    magnitude, place = bits - (top - is_normal << stored), field - is_normal
     return Piece(where(bits < 0, -magnitude, magnitude), place, stored + 1)
 
 
