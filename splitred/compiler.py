@@ -50,7 +50,9 @@ def pipeline(
         loops = target.lowering(schedule, target.machine)
         return Specialised(schedule, loops, partial(target.emitter, loops, target.machine))
 
-    return Compiled(flat, target.machine, partial(program, defined), partial(program, run), specialise)
+    return Compiled(
+        flat, target.machine, partial(program, defined), partial(program, run), specialise
+    )
 
 
 def kernel(

@@ -9,19 +9,19 @@ from operator import add, mul
 
 from splitred.bufferise.workers import read, write
 from splitred.ir import F64, I64, INDEX, Builder, ScalarType, Size, Value
-from splitred.ir.draft import Operand
-from splitred.ir.footprint import Footprint, floor_power_of_two
+from splitred.ir.float_code import from_bits, mantissa_bits, shift_down, to_bits
 from splitred.ir.traced_control import State, as_index, loop, when
-from splitred.ir.tracing import Traced, apply, where
-from splitred.split.exact.limbs import Limbs, Piece, counted, residue
+from splitred.ir.tracing import Traced, apply
+from splitred.split.exact.limbs import Limbs, Piece, counted
 from splitred.split.exact.meaning import NARROW
 from splitred.split.exact.rounding import rounded
-from splitred.split.exact.sums import FloatSum, Term, product_of
+from splitred.split.exact.sums import Term, TermType
 
 _ADDED_BITS = 42  # the most that a limb gets at once
-_ADDITIONS = 1 << 62 - _ADDED_BITS  # that a limb can take before its carry must be passed on
-_PIECES = 2  # the most that a term adds to one limb
-_RUN = 4096  # steps of the innermost loop
+ADDITIONS = 1 << 62 - _ADDED_BITS  # that a limb can take before its carry must be passed on
+BUCKET_TERMS = 1 << 14  # f64 has so much room beside a slice and the exponents of a bucket
+_SLICE_BITS = 24
+_COPIES = 4  # of each bucket, so that neighbouring steps do not wait for each other
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,16 @@ class Row:
     def __setitem__(self, index: Traced, x: Traced) -> None:
         write(x, self.table, [*self.at, index.value])
 
-    def fill(self, entry: Callable[[Traced], Traced]) -> None:
-        loop(0, as_index(self.b, self.limbs.length), lambda at: self.__setitem__(at, entry(at)))
+    def fill(self, entry: Callable[[Traced], Traced], length: int | None = None) -> None:
+        stop = as_index(self.b, length or self.limbs.length)
+        loop(0, stop, lambda at: self.__setitem__(at, entry(at)))
 
-    def add(self, term: Term) -> None:
+    def add(self, term: Term, step: Traced | None = None) -> None:
         """But for its residue."""
         self._add(self.limbs.pieces(term))
+
+    def flush(self) -> None:
+        """Terms go straight into the limbs."""
 
     def add_sum(self, x: Traced) -> None:
         """An f64 that is an exact sum of terms. Its bits below the lowest limb are zeros."""
@@ -80,85 +84,47 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Runs:
-    """The steps of one output element, cut into runs along the reduction loop that is densest."""
+class Buckets:
+    """A quicker way into a row, for terms that f64 holds: an f64 sum for each 16 exponents.
 
-    b: Builder
-    total: FloatSum
-    along: int
-    length: int
-    per_line: Size  # runs along that loop
-    count: Size
+    A term goes in as one or two slices, which are short enough that no such sum rounds. The sums
+    are kept as bits, after the row's counters, and must start as zeros.
+    """
+
+    row: Row
+    slices: int
 
     @staticmethod
-    def of(b: Builder, total: FloatSum) -> Runs:
-        op, shape = total.loops, Footprint.of(total.loops)
-        dims = [d for d in shape.inner_to_outer if d in shape.ordered] or op.dims("reduction")
-        along = next((dim for dim in dims if shape.extents[dim] >= NARROW), dims[0])
-        length = min(_RUN, _ADDITIONS // (2 * _PIECES * len(total.term_types)))
-        per_line = b.affine(lambda k: k.ceildiv(length), op.extents[along])
-        lines = (op.extents[dim] for dim in op.dims("reduction") if dim != along)
-        return Runs(b, total, along, length, per_line, product_of(b, per_line, *lines))
+    def slices_of(terms: Iterable[TermType]) -> int:
+        return -(-max(sum(mantissa_bits(x) + 1 for x in own) for own in terms) // _SLICE_BITS)
 
-    def add(self, row: Row, point: dict[int, Value], first: Traced | int, stop: Traced) -> None:
-        """Some runs of the output element at `point`. Carries are passed on in good time."""
-        b, op = self.b, self.total.loops
-        lines = [dim for dim in op.dims("reduction") if dim != self.along]
-        most = _ADDITIONS // (2 * _PIECES * len(self.total.term_types) * self.length)
+    @staticmethod
+    def cells(limbs: Limbs, slices: int) -> int:
+        return (1 << limbs.count.bit_length()) * slices * _COPIES
 
-        def run(number: Traced, residues: Traced) -> State:
-            *line, part = digits(number, [*(op.extents[dim] for dim in lines), self.per_line])
-            at = point | {dim: x.value for dim, x in zip(lines, line)}
+    @property
+    def _count(self) -> int:
+        return self.cells(self.row.limbs, self.slices) // _COPIES
 
-            def terms(index: Traced) -> list[Term]:
-                here = at | {self.along: index.value}
-                ins = [element(b, x, here).value for x in op.inputs]
-                return self.total.terms(b, ins, here.__getitem__)
+    def add(self, term: Term, step: Traced) -> None:
+        """Infinity and NaN spoil some bucket, which then no longer matters."""
+        x = reduce(mul, (own.astype(F64) for own in term))
+        high = from_bits(to_bits(x) & -1 << 53 - _SLICE_BITS, F64)
+        bucket = shift_down(to_bits(x), 52 + NARROW.bit_length() - 1).astype(INDEX)
+        first = (bucket & self._count // self.slices - 1) * self.slices
+        for n, part in enumerate([x] if self.slices == 1 else [high, x - high]):
+            at = self._cell(first + n, step & _COPIES - 1)
+            self.row[at] = to_bits(from_bits(self.row[at], F64) + part)
 
-            def step(index: Traced, plain: Traced) -> State:
-                for term in terms(index):
-                    row.add(term)
-                    plain += reduce(mul, (x.astype(F64) for x in term))
-                return (plain,)
+    def flush(self) -> None:
+        def empty(bucket: Traced) -> None:
+            cells = [self._cell(bucket, copy) for copy in range(_COPIES)]
+            total = reduce(add, (from_bits(self.row[at], F64) for at in cells))
+            for at in cells:
+                self.row[at] = at.like(0, I64)
+            when((total != 0) & apply("isfinite", total), lambda: self.row.add_sum(total))
 
-            def add_residues(index: Traced, found: Traced) -> State:
-                return (reduce(add, (residue(own).astype(F64) for own in terms(index)), found),)
+        loop(0, as_index(self.row.b, self._count), empty)
 
-            start = part * self.length
-            end = (start + self.length).op("arith.minsi", as_index(b, op.extents[self.along]))
-            when(number + 1 & floor_power_of_two(most) - 1 == 0, row.pass_carries)
-            (plain,) = loop(start, end, step, start.like(-0.0, F64))
-            # A finite plain sum has the sign of a zero, and saves the work of the residues.
-            is_finite = apply("isfinite", plain)
-            residues += where(is_finite & (plain != 0), 0, where(is_finite, plain, -0.0))
-            return loop(start, where(is_finite, start, end), add_residues, residues)
-
-        row.count(*loop(first, stop, run, stop.like(-0.0, F64)))
-
-
-def digits(number: Traced, radices: Sequence[Size]) -> list[Traced]:
-    """Highest first. The number must be below the product of the radices."""
-    found = list[Traced]()
-    for radix in (as_index(number.builder, size) for size in radices[:0:-1]):
-        quotient = number.op("arith.divui", radix.op("arith.maxsi", 1))
-        found.insert(0, number - quotient * radix)
-        number = quotient
-    return [number, *found][: len(radices)]
-
-
-def point_of(number: Traced, total: FloatSum) -> dict[int, Value]:
-    """The index of each parallel loop, at an output element."""
-    dims = total.loops.dims("parallel")
-    found = digits(number, [total.loops.extents[dim] for dim in dims])
-    return {dim: x.value for dim, x in zip(dims, found)}
-
-
-def indices(b: Builder, operand: Operand, point: dict[int, Value]) -> list[Size]:
-    dims = [point.get(dim) or b.index(0) for dim in range(operand.map.num_dims)]
-    return [b.affine(lambda *_, e=e: e, dims=dims) for e in operand.map.results]
-
-
-def element(b: Builder, operand: Operand, point: dict[int, Value]) -> Traced:
-    if isinstance(operand.value.type, ScalarType):
-        return Traced(b, operand.value)
-    return read(b, operand.value, indices(b, operand, point))
+    def _cell(self, bucket: Traced, copy: Traced | int) -> Traced:
+        return bucket * _COPIES + copy + self.row.limbs.length

@@ -12,7 +12,9 @@ from splitred.bufferise.workers import by_workers, read, write
 from splitred.ir import I64, Builder, Size, Value
 from splitred.ir.traced_control import as_index, loop, when
 from splitred.ir.tracing import Traced
-from splitred.schedule.exact.accumulator import Row, Runs, digits, element, indices, point_of
+from splitred.schedule.exact.accumulator import BUCKET_TERMS, Buckets, Row
+from splitred.schedule.exact.cascades import is_narrow
+from splitred.schedule.exact.runs import Runs, digits, element, indices, point_of
 from splitred.split.exact.limbs import residue
 from splitred.split.exact.meaning import limbs_of
 from splitred.split.exact.sums import FloatSum, product_of
@@ -29,6 +31,9 @@ def recomputed(
     flat, count = b.collapse(sure, (tuple(range(rank)),)) if rank > 1 else sure, total.outputs(b)
     workers = b.affine(lambda n, k: n * k // _LEAST_STEPS + 1, count, total.steps(b))
     workers = b.extreme("min", lambda n: (n, _WORKERS), workers)
+    has_buckets = is_narrow(total) and len(total.term_types) <= BUCKET_TERMS
+    slices = Buckets.slices_of(total.term_types) if has_buckets else 0
+    length = limbs.length + Buckets.cells(limbs, slices)
     blocks = _quotient(b, workers, count)
     groups = _quotient(b, workers, blocks)
 
@@ -45,8 +50,9 @@ def recomputed(
         row = Row(b, limbs, table, [worker.value])
 
         def sum_block(number: Traced) -> None:
-            row.fill(lambda at: at.like(0, I64))
-            runs.add(row, point := point_of(number, total), *_share(block, blocks, runs.count))
+            row.fill(lambda at: at.like(0, I64), length)
+            into = Buckets(row, slices) if slices else row
+            runs.add(into, point := point_of(number, total), *_share(block, blocks, runs.count))
             when(as_index(b, blocks) == 1, lambda: finish(row, point, results))
             when(as_index(b, blocks) != 1, row.pass_carries)
 
@@ -69,7 +75,7 @@ def recomputed(
         when(number < as_index(b, count), lambda: when(is_undecided(number), merge_all))
 
     workers = product_of(b, groups, blocks)
-    table = b.empty([workers, limbs.length], I64)
+    table = b.empty([workers, length], I64)
     table, results = by_workers(workers, [table, results], is_needed, sum_blocks)
     if blocks == 1:
         return results

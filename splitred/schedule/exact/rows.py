@@ -7,9 +7,10 @@ from splitred.ir import I1, I64, Builder, Value
 from splitred.ir.traced_control import as_index, loop, when
 from splitred.ir.tracing import Traced, where
 from splitred.plan.policy import Policy
-from splitred.schedule.exact.accumulator import Row, Runs, element, indices, point_of
+from splitred.schedule.exact.accumulator import Row
 from splitred.schedule.exact.cascades import Cascade
 from splitred.schedule.exact.certified import Estimator
+from splitred.schedule.exact.runs import Runs, element, indices, point_of
 from splitred.split.exact.meaning import limbs_of
 from splitred.split.exact.sums import FloatSum
 

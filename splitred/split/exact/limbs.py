@@ -15,14 +15,7 @@ from typing import NamedTuple
 
 from splitred.ir import F32, F64, I64, ScalarType
 from splitred.ir.arithmetic import float_info
-from splitred.ir.float_code import (
-    copysign,
-    exponent_bias,
-    mantissa_bits,
-    pattern,
-    shift_down,
-    to_bits,
-)
+from splitred.ir.float_code import copysign, exponent_bias, mantissa_bits, pattern, to_bits
 from splitred.ir.tracing import Traced, apply, where
 from splitred.limits import EXACT_COUNT_BITS
 from splitred.split.exact.sums import Term, TermType
@@ -105,11 +98,9 @@ class Limbs:
 def _decoded(x: Traced) -> Piece:
     """Its place counts from the type's own least subnormal."""
     stored, bits = mantissa_bits(x.type), to_bits(x).astype(I64)
-    top = shift_down(bits, stored)
-    field = top & 2 * exponent_bias(x.type) + 1
-    is_normal = (field != 0).astype(I64)
-    # A mask would become a `bzhi` on x86, whose count makes each term wait for the one before.
-    magnitude, place = bits - (top - is_normal << stored), field - is_normal
+    size = bits & (1 << x.type.bits - 1) - 1
+    place = (size >> stored).op("arith.maxui", 1) - 1
+    magnitude = size - (place << stored)  # a normal number keeps one unit of its exponent field
     return Piece(where(bits < 0, -magnitude, magnitude), place, stored + 1)
 
 
