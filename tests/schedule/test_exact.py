@@ -117,13 +117,12 @@ def test_limbs_do_not_overflow_on_millions_of_full_significands():
 
 @pytest.mark.parametrize("how", ["sum", "dot"])
 def test_no_bucket_rounds_on_many_full_significands_of_nearby_exponents(how):
-    """The positive terms come first, and then cancel in another order."""
-    rng, count = np.random.default_rng(0), 30_000
+    """The positive terms are dense. Those that cancel them lie apart, so they would lose less."""
+    rng, count = np.random.default_rng(0), 70_000
     exponents = np.where(rng.random(count) < 0.9, 16, rng.integers(-15, 17, count))
     x, y = np.ldexp(rng.uniform(1.9, 2, count), exponents), rng.uniform(0.96, 1, count)
-    order = np.r_[np.arange(count), rng.permutation(count)]
-    x = np.float32([1e38, 1e20, *x[order] * np.repeat([1, -1], count), -1e20, -1e38, 1e-30])
-    y = np.float32([1, 1, *y[order], 1, 1, 1])
+    x = np.float32([1e38, 1e20, *x, *np.kron(-x, [1, 0, 0]), -1e20, -1e38, 1e-30])
+    y = np.float32([1, 1, *y, *np.repeat(y, 3), 1, 1, 1])
     rows = [np.tile(own, (ROWS, 1)) for own in (x, y)]
     assert_bits(kernel(how, "f32")(*rows[: 1 + (how == "dot")]), [np.float32(1e-30)] * ROWS)
 
