@@ -75,7 +75,7 @@ def divided(init: Any, divisor: Size | None) -> Any:
 
 
 def starting(total: FloatSum) -> Merging:
-    """It gives a chunk's program an init, which that ignores."""
+    """A merge whose neutral element has the sum's type. Each chunk's program takes an init."""
     return replace(ADDING, neutral=(Literal.of(-0.0, total.type),))
 
 

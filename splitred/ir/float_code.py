@@ -69,7 +69,7 @@ def polynomial(x: Traced, coefficients: Sequence[float]) -> Traced:
     return total
 
 
-def exact_sum(a: Traced, b: Traced) -> Pair:
+def two_sum(a: Traced, b: Traced) -> Pair:
     """The rounded sum, and what rounding lost."""
     total = a + b
     b_part = total - a
@@ -77,11 +77,11 @@ def exact_sum(a: Traced, b: Traced) -> Pair:
 
 
 def ordered_sum(large: Operand, small: Traced) -> Pair:
-    """A cheaper `exact_sum`, where `large` is zero or has the greater magnitude."""
+    """A cheaper `two_sum`, where `large` is zero or has the greater magnitude."""
     total = small + large
     return total, small - (total - large)
 
 
-def exact_product(a: Traced, b: Operand) -> Pair:
+def two_product(a: Traced, b: Operand) -> Pair:
     product = a * b
     return product, fma(a, b, -product)

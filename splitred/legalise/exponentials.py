@@ -10,7 +10,6 @@ from splitred.ir.float_code import (
     Rule,
     at_least,
     at_most,
-    exact_sum,
     exponent_bias,
     fma,
     from_bits,
@@ -19,6 +18,7 @@ from splitred.ir.float_code import (
     polynomial,
     shift_down,
     to_bits,
+    two_sum,
 )
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.coefficients import EXP, EXP2, EXPM1, LN_2, LOG2_E
@@ -84,7 +84,7 @@ def exp_of_sum(high: Traced, low: Traced) -> Traced:
     bits, reach = high.type.bits, _reach(high.type)
     low = where(abs(high) < reach, low, 0)  # beside an infinity, it is NaN
     n, field, rest = _reduce(_clamp(high, reach), 2 * exponent_bias(high.type))
-    r, r_low = exact_sum(rest, fma(n, -LN_2[bits][1], low))
+    r, r_low = two_sum(rest, fma(n, -LN_2[bits][1], low))
     head, tail = ordered_sum(1, r)
     tail = fma(r * r, polynomial(r, EXPM1[bits]), fma(r_low, head, tail))
     return _scale(head + tail, field)

@@ -8,7 +8,6 @@ from splitred.ir.float_code import (
     Pair,
     Rule,
     choose,
-    exact_product,
     exponent_bias,
     fma,
     from_bits,
@@ -18,6 +17,7 @@ from splitred.ir.float_code import (
     polynomial,
     shift_down,
     to_bits,
+    two_product,
 )
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.coefficients import (
@@ -93,14 +93,14 @@ def long_log(x: Traced) -> Pair:
     k, f = _decompose(x)
     s = f / (2 + f)
     s_low = fma(-s, f, fma(s, -2, f)) / (2 + f)
-    z, z_low = exact_product(s, s)
-    cube, cube_low = exact_product(s, z)
+    z, z_low = two_product(s, s)
+    cube, cube_low = two_product(s, z)
     factor, factor_low = ordered_sum(TWO_THIRDS[64][0], z * polynomial(z, ATANH_LONG[64]))
-    term, low = exact_product(cube, factor)
+    term, low = two_product(cube, factor)
     low = fma(cube, factor_low + TWO_THIRDS[64][1], fma(fma(s, z_low, cube_low), factor, low))
     low = fma(s_low, polynomial(z, (2, 2, 2)), low)  # the slope of 2 atanh is 2 / (1 - z)
     fraction, fraction_low = ordered_sum(2 * s, term)
-    whole, whole_low = exact_product(k, LN_2[64][0])
+    whole, whole_low = two_product(k, LN_2[64][0])
     high, lost = ordered_sum(whole, fraction)
     return _with_special_values(x, high), lost + fma(k, LN_2[64][1], whole_low) + fraction_low + low
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from splitred.ir import BF16, F16, F32, F64, I8, ScalarType
 from splitred.ir.arithmetic import float_info
-from splitred.ir.float_code import Rule, exact_sum, from_bits, to_bits
+from splitred.ir.float_code import Rule, from_bits, to_bits, two_sum
 from splitred.ir.tracing import Traced, where
 from splitred.ir.types import E8M0
 from splitred.legalise.encodings import chop_to_bf16, decode, encode
@@ -83,7 +83,7 @@ def _has_short_range(type_: ScalarType) -> bool:
 
 def _fma(a: Traced, b: Traced, c: Traced) -> Traced:
     wide = F32 if _has_short_range(a.type) else F64
-    return _to_odd(*exact_sum(a.astype(wide) * b.astype(wide), c.astype(wide))).astype(a.type)
+    return _to_odd(*two_sum(a.astype(wide) * b.astype(wide), c.astype(wide))).astype(a.type)
 
 
 def _from_integer(name: str, x: Traced, result: ScalarType) -> Traced:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from splitred.ir import F32, F64, I64, INDEX, ScalarType
-from splitred.ir.float_code import Rule, copysign, exact_product, fma
+from splitred.ir.float_code import Rule, copysign, fma, two_product
 from splitred.ir.tracing import Traced, where
 from splitred.legalise.exponentials import exp, exp_of_sum
 from splitred.legalise.logarithms import log, long_log
@@ -64,7 +64,7 @@ def _of_magnitude(x: Traced, y: Traced, is_odd: Traced) -> Traced:
         power = exp(y * log(size.astype(F64))).astype(F32)
     else:
         high, low = long_log(size)
-        exponent, lost = exact_product(y, high)
+        exponent, lost = two_product(y, high)
         power = exp_of_sum(exponent, fma(y, low, lost))
     power = where((size == 1) | (y == 0), 1, power)
     return where(is_odd, copysign(power, x), power)

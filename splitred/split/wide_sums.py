@@ -13,7 +13,7 @@ from splitred.combiners.rule import Literal
 from splitred.combiners.update import State
 from splitred.ir import F64, Builder, ScalarType, scalar_type
 from splitred.ir.draft import Body, Draft, Operand
-from splitred.ir.float_code import exact_sum
+from splitred.ir.float_code import two_sum
 from splitred.ir.tracing import Traced, apply, by_parts, where
 from splitred.split.loop_split import Merging, Results, as_body, filled
 
@@ -52,7 +52,7 @@ class WideSums:
         for n in (n for n in sums if n not in self.paired):
             merged[n] = earlier[n] + later[n].astype(earlier[n].type)
         for at, n in enumerate(self.paired, count):
-            merged[n], lost = exact_sum(earlier[n], later[n])
+            merged[n], lost = two_sum(earlier[n], later[n])
             merged.append(earlier[at] + (lost + later[at] if later[at:] else lost))
         return tuple(merged)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from splitred.combiners.rule import Literal
 from splitred.ir import F64
-from splitred.ir.float_code import exact_product, exact_sum, fma
+from splitred.ir.float_code import fma, two_product, two_sum
 from splitred.ir.traced_control import State
 from splitred.ir.tracing import Traced, where
 from splitred.limits import EXACT_COUNT_BITS
@@ -77,7 +77,7 @@ class Cascade:
             new[-1] += residue(term).astype(F64)
         if not others or not any(x.type is F64 for x in term):
             return self._added(new, [first * others[0] if others else first])
-        product, lost = exact_product(first, others[0])
+        product, lost = two_product(first, others[0])
         if not self.is_quick:
             is_risky = (abs(product) < _SAFE_PRODUCT) & (first != 0) & (others[0] != 0)
             new[self.size] += where(is_risky, TINY, product.like(0))
@@ -93,7 +93,7 @@ class Cascade:
         for level in range(self.depth):
             falling += values[level : level + 1]
             for n, x in enumerate(falling):
-                state[level], falling[n] = exact_sum(state[level], x)
+                state[level], falling[n] = two_sum(state[level], x)
         for x in (*falling, *values[self.depth :]):
             if self.is_quick:
                 x = state[self.depth] = state[self.depth] + x

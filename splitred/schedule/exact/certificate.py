@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from splitred.ir import F64, ScalarType, Size
-from splitred.ir.float_code import exact_sum, fma, from_bits, to_bits
+from splitred.ir.float_code import fma, from_bits, to_bits, two_sum
 from splitred.ir.traced_control import State
 from splitred.ir.tracing import Traced, apply, where
 from splitred.schedule.exact.cascades import TINY, UNIT, Estimate
@@ -41,16 +41,16 @@ def _interval(estimate: Estimate, divisor: Traced | None) -> tuple[Traced | None
     (high, *lower), error, _ = estimate
     if not lower:  # the terms are narrow, so nothing underflows
         return (None, high, error) if divisor is None else (None, high / divisor, error / divisor)
-    middle, *rest = exact_sum(*lower) if lower[1:] else lower
-    high, low = exact_sum(high, middle)
+    middle, *rest = two_sum(*lower) if lower[1:] else lower
+    high, low = two_sum(high, middle)
     for x in rest:
-        low, lost = exact_sum(low, x)
+        low, lost = two_sum(low, x)
         error += abs(lost)
     if divisor is None:
         return high, low, error
     # The remainder of a division by a whole number is a float, even among subnormals.
     quotient = high / divisor
-    low, lost = exact_sum(fma(-quotient, divisor, high), low)
+    low, lost = two_sum(fma(-quotient, divisor, high), low)
     error += abs(lost) + abs(fma(-(fraction := low / divisor), divisor, low))
     return quotient, fraction, where(error == 0, 0, error / divisor + TINY)
 
@@ -61,7 +61,7 @@ def _nearest(high: Traced | None, low: Traced, type_: ScalarType) -> Traced:
         return low.astype(type_)
     if type_ is F64:
         return high + low
-    total, lost = exact_sum(high, low)
+    total, lost = two_sum(high, low)
     bits = to_bits(total)
     truncated = bits - ((lost != 0) & (bits ^ to_bits(lost) < 0)).astype(bits.type)
     return from_bits(truncated | (lost != 0).astype(bits.type), F64).astype(type_)

@@ -85,7 +85,7 @@ class Estimator:
         )
 
     def states(self, cascade: Cascade) -> list[Operand]:
-        """Without the init."""
+        """What the cascade holds after all the terms but the init."""
         merging = Merging(cascade.neutral, cascade.merge, False)
         states = self.reduce(self._folding(merging, cascade.add), merging)
         return [Operand(value, self.total.init.map) for value in states]

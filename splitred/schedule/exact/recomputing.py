@@ -84,7 +84,7 @@ def recomputed(
 
 
 def _quotient(b: Builder, size: Size, divisor: Size) -> Size:
-    """At least 1."""
+    """Rounded down, but at least 1. A divisor of 0 counts as 1."""
     quotient = b.affine(operator.floordiv, size, b.extreme("max", lambda n: (n, 1), divisor))
     return b.extreme("max", lambda n: (n, 1), quotient)
 
