@@ -15,6 +15,7 @@ from splitred.ir import F32, F64, I1, I32, I64, Builder, Size, Value, scalar_typ
 from splitred.ir.arithmetic import float_info, integer_range
 from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
+from splitred.ir.traced_control import as_index
 from splitred.ir.tracing import Traced, apply, by_parts, where
 from splitred.ir.types import position_type
 
@@ -91,7 +92,11 @@ class _Job:
 
 def _divided(x: Traced, count: Size) -> Traced:
     wide = Element(x.type.part).widened.type  # f16 cannot hold a large count
-    divisor = x.like(count if isinstance(count, int) else Traced(x.builder, count), wide)
+    # A count that may round stays an integer in the program, where an exact mean can find it.
+    if isinstance(count, int) and count <= 2 << float_info(wide).nmant:
+        divisor = x.like(count, wide)
+    else:
+        divisor = as_index(x.builder, count).astype(wide)
     return by_parts(lambda part: (part / divisor).astype(part.type), x)
 
 

@@ -9,13 +9,13 @@ from functools import partial
 from splitred.ir import Block, Builder, Cast, CollapseShape, ExpandShape, GenericOp, Op, Size, Value
 from splitred.ir.copier import Copier
 from splitred.ir.dead_code import drop_dead
-from splitred.ir.draft import Draft, Operand
+from splitred.ir.draft import Operand
 from splitred.ir.rewriting import rebuild
 from splitred.ir.traversal import walk
 from splitred.plan.fusion import fused
-from splitred.plan.means import divisions, reading_instead
+from splitred.plan.means import quotients, reading_instead
 from splitred.split.exact.results import rounding_left, with_exact_sums
-from splitred.split.exact.sums import FloatSum, Sums, product_of, with_products_marked
+from splitred.split.exact.sums import FloatSum, Sums, with_products_marked
 from splitred.split.loop_split import Results
 
 Exactly = Callable[[Builder, FloatSum], Value]  # appends ops that give the sum, rounded once
@@ -47,7 +47,6 @@ class _Total:
     """A tensor that is an exact sum, perhaps reshaped."""
 
     home: Builder  # of its block
-    steps: Size
     over: Callable[[Size], Value]  # appends ops that give the like tensor of quotients
 
 
@@ -78,9 +77,7 @@ class _Visitor:
 
         results = with_exact_sums(b, sums, partial(self.exactly, b), others)
         for n in sums.addends:
-            extents = Draft.of(b, op).extents
-            steps = product_of(b, *(extents[dim] for dim in op.reduction_dims))
-            self.totals[results[n]] = _Total(b, steps, partial(over, n))
+            self.totals[results[n]] = _Total(b, partial(over, n))
         return results
 
     def _note_view(self, b: Builder, view: Op) -> None:
@@ -95,6 +92,6 @@ class _Visitor:
         """It reads each mean, where it used to read a sum and divide."""
         for value, indexing, arg in zip(op.inputs, op.input_maps, op.body.args):
             if (total := self.totals.get(value)) and total.home is b:
-                for divisor, found in divisions(b, op.body, arg, total.steps, self.makers).items():
+                for divisor, found in quotients(b, op.body, arg, self.makers).items():
                     op = reading_instead(b, op, Operand(total.over(divisor), indexing), found)
         return op

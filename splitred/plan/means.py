@@ -6,51 +6,63 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
+from splitred.combiners.families.monoids import holds_all_of
 from splitred.ir import INDEX, Block, Builder, Constant, GenericOp, Op, ScalarOp, Size, Value
 from splitred.ir.draft import Operand
 from splitred.ir.generic import indexed_loops
-from splitred.ir.scalar_ops import encode
 from splitred.ir.simplification import is_total
 from splitred.ir.tracing import Traced
 from splitred.ir.traversal import captured, needed_for
 
-# The ops from a sum to its quotient: parts or wider types of it, and then the division.
-Division = tuple[ScalarOp, ...]
-_BEFORE_DIVIDING = ("arith.extf", "complex.re", "complex.im")
+_PARTS = ("complex.re", "complex.im")
 _FLOAT_CASTS = ("arith.extf", "arith.truncf")
 
 
-def divisions(
-    b: Builder, body: Block, total: Value, steps: Size, outside: Mapping[Value, Op]
-) -> dict[Size, list[Division]]:
-    """By divisor. `total` is an argument of the body, a sum of so many `steps`."""
+class Quotient(NamedTuple):
+    """A value in a body that is a sum, or one part of a complex sum, over a whole number."""
+
+    value: Value
+    part: str | None  # the op that takes that part
+
+
+def quotients(
+    b: Builder, body: Block, total: Value, outside: Mapping[Value, Op]
+) -> dict[Size, list[Quotient]]:
+    """By divisor. `total` is the argument of the body that holds a sum.
+
+    A mean is rounded to the sum's type, so a wider quotient counts only where it is narrowed again.
+    """
     makers = {**outside, **{op.result: op for op in body.ops if len(op.results) == 1}}
-    found, routes = defaultdict(list), dict[Value, Division]({total: ()})
-    whole = cache(lambda value: _whole_number(b, body, value, steps, makers))
+    whole = cache(lambda value: _whole_number(b, body, value, makers))
+    found, own_type = defaultdict(list), total.type.element.part
+    derived = dict[Value, tuple[str | None, Size | None]]({total: (None, None)})
     for op in body.ops:
-        if isinstance(op, ScalarOp) and op.operands[0] in routes:
-            route = *routes[op.operands[0]], op
-            if op.name in _BEFORE_DIVIDING:
-                routes[op.result] = route
-            elif op.name == "arith.divf" and (divisor := whole(op.operands[1])) is not None:
-                found[divisor].append(route)
+        if not isinstance(op, ScalarOp) or op.operands[0] not in derived:
+            continue
+        (part, divisor), type_ = derived[op.operands[0]], op.result.type.element
+        if op.name in _PARTS:
+            part = op.name
+        elif op.name == "arith.divf" and divisor is None:
+            if (divisor := whole(op.operands[1])) is None:
+                continue
+        elif op.name not in _FLOAT_CASTS or not holds_all_of(type_, own_type):
+            continue
+        if divisor is not None and type_ is own_type:
+            found[divisor].append(Quotient(op.result, part))
+        else:
+            derived[op.result] = part, divisor
     return found
 
 
-def _whole_number(
-    b: Builder, body: Block, value: Value, steps: Size, makers: Mapping[Value, Op]
-) -> Size | None:
-    """What a float stands for, if it is the same throughout the op. It may have been rounded."""
+def _whole_number(b: Builder, body: Block, value: Value, makers: Mapping[Value, Op]) -> Size | None:
+    """A float constant, or the integer that a float is made from, if no step changes it."""
     match makers.get(value):
-        case Constant(data=data) if isinstance(steps, int) and data == encode(
-            steps, value.type.element
-        ):
-            return steps
         case Constant(array=array) if float(array).is_integer() and 0 < float(array) < 2**53:
             return int(float(array))
         case ScalarOp(name=name, operands=(source,)) if name in _FLOAT_CASTS:
-            return _whole_number(b, body, source, steps, makers)
+            return _whole_number(b, body, source, makers)
         case ScalarOp(name="arith.sitofp" | "arith.uitofp" as name, operands=(count,)):
             code = Block((), tuple(needed_for(body.ops, [count])), (count,))
             varies = set(captured(code)).intersection(body.args) or any(
@@ -63,18 +75,17 @@ def _whole_number(
 
 
 def reading_instead(
-    b: Builder, op: GenericOp, mean: Operand, found: Sequence[Division]
+    b: Builder, op: GenericOp, mean: Operand, found: Sequence[Quotient]
 ) -> GenericOp:
     """The op with one more input, which stands in for the divisions."""
     arg, count = b.value("mean", mean.value.type.element), op.num_inputs
-    routes, ops = {route[-1].result: route[:-1] for route in found}, list[Op]()
+    parts, ops = dict(found), list[Op]()
     for own in op.body.ops:
-        if (route := routes.get(own.results[0]) if own.results else None) is None:
+        if not parts.keys() & own.results:
             ops.append(own)
             continue
         x = Traced(inner := Builder(b.names), arg)
-        for step in route:
-            x = x.op(step.name, to=step.result.type.element)
+        x = x.op(part) if (part := parts[own.result]) else x
         # Some op must still define the quotient's name.
         ops += [*inner.ops, ScalarOp((x.value,) * 2, own.results, "math.copysign")]
     args = (*op.body.args[:count], arg, *op.body.args[count:])

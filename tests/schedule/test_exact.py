@@ -199,3 +199,61 @@ def test_three_float_operands_are_refused():
     assert sr.einsum("i,i,i", *[np.arange(4)] * 3, exact=True) == 36
     with pytest.raises(sr.BadArgument, match="3 operands cannot be exact"):
         sr.einsum("i,i,i", *[np.ones(4)] * 3, exact=True)
+
+
+def divided_sum(length, narrow, division, result):
+    """`division` is the text of ops that make %mean from %total."""
+    return sr.parse(f"""
+    func.func @main(%x: tensor<{length}x{narrow}>, %zero: tensor<{narrow}>) -> tensor<{result}> {{
+      %sum = linalg.reduce {{ arith.addf }} ins(%x : tensor<{length}x{narrow}>)
+             outs(%zero : tensor<{narrow}>) dimensions = [0]
+      %blank = tensor.empty() : tensor<{result}>
+      %means = linalg.generic {{indexing_maps = [affine_map<() -> ()>, affine_map<() -> ()>],
+               iterator_types = []}} ins(%sum : tensor<{narrow}>) outs(%blank : tensor<{result}>) {{
+      ^bb0(%total: {narrow}, %out: {result}):
+        {division}
+        linalg.yield %mean : {result}
+      }} -> tensor<{result}>
+      return %means : tensor<{result}>
+    }}""")
+
+
+@pytest.mark.parametrize(
+    ("narrow", "divisor", "wide"), [("f32", 3, "f64"), ("f16", 3, "f32"), ("f16", 10**9, "f32")]
+)
+def test_a_quotient_that_stays_wide_keeps_its_digits(narrow, divisor, wide):
+    division = f"""
+        %wide = arith.extf %total : {narrow} to {wide}
+        %count = arith.constant {divisor}.0 : {wide}
+        %mean = arith.divf %wide, %count : {wide}"""
+    compiled = sr.compile(divided_sum(3, narrow, division, wide), exact=True)
+    assert_bits(compiled([1, 0, 0], 0), FLOATS[wide](1) / FLOATS[wide](divisor))
+
+
+def test_a_quotient_that_is_narrowed_again_is_rounded_once():
+    division = """
+        %wide = arith.extf %total : f16 to f64
+        %count = arith.constant 3.0 : f64
+        %quotient = arith.divf %wide, %count : f64
+        %single = arith.truncf %quotient : f64 to f32
+        %mean = arith.truncf %single : f32 to f16"""
+    compiled = sr.compile(divided_sum(3, "f16", division, "f16"), exact=True)
+    assert_bits(compiled([60000] * 3, 0), np.float16(60000))
+
+
+def test_a_constant_divisor_is_not_mistaken_for_the_rounded_count():
+    division = """
+        %count = arith.constant 256.0 : bf16
+        %mean = arith.divf %total, %count : bf16"""
+    compiled = sr.compile(divided_sum(257, "bf16", division, "bf16"), exact=True)
+    assert compiled([256] + [0] * 256, 0) == 1
+
+
+@pytest.mark.parametrize("length", [2**24 + 1, None])
+def test_a_mean_divides_by_a_count_that_its_type_cannot_hold(length):
+    x = np.zeros(2**24 + 1, "f4")
+    x[0] = 2**24
+    compiled = sr.compile(sr.from_einops("k ->", "mean", (length,)), exact=True)
+    assert_bits(compiled(x), np.float32(1 - 2**-24))
+    on_dask = sr.compile(sr.from_einops("k ->", "mean", (length,)), target="dask", exact=True)
+    assert_bits(on_dask(da.from_array(x, 2**23)).compute(scheduler="sync"), compiled(x))
