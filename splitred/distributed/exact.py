@@ -40,8 +40,7 @@ class Whole:
 
 def as_op(b: Builder, total: FloatSum) -> Value:
     """A plain op in which a worker finds the same terms."""
-    has_f64 = any(F64 in types for types in (*total.term_types, (total.type,)))
-    wide = F64 if has_f64 else F32
+    wide = F32 if total.is_narrow else F64
 
     def added(state: State, term: Term) -> State:
         running = state[0].astype(wide)

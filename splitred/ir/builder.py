@@ -152,6 +152,10 @@ class Builder:
         result = self.value("i" if dims else "n", INDEX)
         return self.add(AffineApply((*dims, *symbols), (result,), apply))
 
+    def indices(self, indexing: AffineMap, dims: Sequence[Value]) -> list[Size]:
+        """Where an indexing map points, at these values of its dimensions."""
+        return [self.affine(lambda *_, e=e: e, dims=dims) for e in indexing.results]
+
     def extreme(
         self, kind: Literal["min", "max"], terms: Callable[[Expr], Sequence[Expr | int]], size: Size
     ) -> Size:

@@ -121,7 +121,7 @@ class Draft:
         ) -> Sequence[Value]:
             def read(operand: Operand) -> Value:
                 loops = [index(d) for d in range(len(self.extents))]
-                at = [b.affine(lambda *_, e=e: e, dims=loops) for e in operand.map.results]
+                at = b.indices(operand.map, loops)
                 return b.extract(operand.value, at)
 
             rest = iter(ins)

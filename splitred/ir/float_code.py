@@ -85,3 +85,10 @@ def ordered_sum(large: Operand, small: Traced) -> Pair:
 def two_product(a: Traced, b: Operand) -> Pair:
     product = a * b
     return product, fma(a, b, -product)
+
+
+def to_odd(rounded: Traced, lost: Traced) -> Traced:
+    """Turns rounding to nearest into rounding to odd. Only the sign of `lost` counts."""
+    bits = to_bits(rounded)
+    toward_zero = where((lost > 0) == (bits < 0), bits - 1, bits)
+    return from_bits(where(lost.op("arith.cmpf:one", 0), toward_zero | 1, bits), rounded.type)

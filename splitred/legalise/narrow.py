@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from splitred.ir import BF16, F16, F32, F64, I8, ScalarType
 from splitred.ir.arithmetic import float_info
-from splitred.ir.float_code import Rule, from_bits, to_bits, two_sum
+from splitred.ir.float_code import Rule, from_bits, to_bits, to_odd, two_sum
 from splitred.ir.tracing import Traced, where
 from splitred.ir.types import E8M0
 from splitred.legalise.encodings import chop_to_bf16, decode, encode
@@ -63,17 +63,10 @@ def _conversion(source: ScalarType, result: ScalarType) -> Rule | None:
     if {source, result} == {F16, F32}:
         return None
     if source is F64:
-        return lambda x: _to_odd(x.astype(F32), x - x.astype(F32).astype(F64)).astype(result)
+        return lambda x: to_odd(x.astype(F32), x - x.astype(F32).astype(F64)).astype(result)
     if source is F32:
         return lambda x: encode(x, result)
     return decode if result is F32 else lambda x: x.astype(F32).astype(result)
-
-
-def _to_odd(rounded: Traced, lost: Traced) -> Traced:
-    """Turns rounding to nearest into rounding to odd. Only the sign of `lost` counts."""
-    bits = to_bits(rounded)
-    toward_zero = where((lost > 0) == (bits < 0), bits - 1, bits)
-    return from_bits(where(lost.op("arith.cmpf:one", 0), toward_zero | 1, bits), rounded.type)
 
 
 def _has_short_range(type_: ScalarType) -> bool:
@@ -83,7 +76,7 @@ def _has_short_range(type_: ScalarType) -> bool:
 
 def _fma(a: Traced, b: Traced, c: Traced) -> Traced:
     wide = F32 if _has_short_range(a.type) else F64
-    return _to_odd(*two_sum(a.astype(wide) * b.astype(wide), c.astype(wide))).astype(a.type)
+    return to_odd(*two_sum(a.astype(wide) * b.astype(wide), c.astype(wide))).astype(a.type)
 
 
 def _from_integer(name: str, x: Traced, result: ScalarType) -> Traced:

@@ -15,8 +15,8 @@ from splitred.ir.generic import indexed_loops
 from splitred.ir.simplification import is_total
 from splitred.ir.tracing import Traced
 from splitred.ir.traversal import captured, needed_for
+from splitred.split.exact.sums import PARTS
 
-_PARTS = ("complex.re", "complex.im")
 _FLOAT_CASTS = ("arith.extf", "arith.truncf")
 
 
@@ -42,7 +42,7 @@ def quotients(
         if not isinstance(op, ScalarOp) or op.operands[0] not in derived:
             continue
         (part, divisor), type_ = derived[op.operands[0]], op.result.type.element
-        if op.name in _PARTS:
+        if op.name in PARTS:
             part = op.name
         elif op.name == "arith.divf" and divisor is None:
             if (divisor := whole(op.operands[1])) is None:

@@ -28,11 +28,6 @@ class Estimate(NamedTuple):
     special: Traced | None  # if this is infinite or NaN, so is the sum
 
 
-def is_narrow(total: FloatSum) -> bool:
-    """Whether f64 holds each term exactly, and any sum of them without overflow."""
-    return not any(F64 in types for types in (*total.term_types, (total.type,)))
-
-
 @dataclass(frozen=True)
 class Cascade:
     """Each of `depth` sums passes its rounding errors on to the next.
@@ -51,7 +46,7 @@ class Cascade:
 
     @staticmethod
     def of(total: FloatSum, *, is_quick: bool) -> Cascade:
-        narrow = is_narrow(total)
+        narrow = total.is_narrow
         has_products = any(F64 in types and len(types) == 2 for types in total.term_types)
         depth = int(not narrow) if is_quick else 2 + has_products
         return Cascade(depth, is_quick, narrow, has_products)

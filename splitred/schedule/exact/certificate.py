@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from splitred.ir import F64, ScalarType, Size
-from splitred.ir.float_code import fma, from_bits, to_bits, two_sum
+from splitred.ir.float_code import fma, to_bits, to_odd, two_sum
 from splitred.ir.traced_control import State
 from splitred.ir.tracing import Traced, apply, where
 from splitred.schedule.exact.cascades import TINY, UNIT, Estimate
@@ -61,7 +61,4 @@ def _nearest(high: Traced | None, low: Traced, type_: ScalarType) -> Traced:
         return low.astype(type_)
     if type_ is F64:
         return high + low
-    total, lost = two_sum(high, low)
-    bits = to_bits(total)
-    truncated = bits - ((lost != 0) & (bits ^ to_bits(lost) < 0)).astype(bits.type)
-    return from_bits(truncated | (lost != 0).astype(bits.type), F64).astype(type_)
+    return to_odd(*two_sum(high, low)).astype(type_)

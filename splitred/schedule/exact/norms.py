@@ -24,7 +24,7 @@ from splitred.ir.tracing import Traced, apply
 from splitred.ir.traversal import captured, needed_for
 from splitred.plan.cpu_policy import CpuPolicy, products_in_chains
 from splitred.plan.policy import Step
-from splitred.schedule.exact.cascades import UNIT, Estimate, is_narrow
+from splitred.schedule.exact.cascades import UNIT, Estimate
 from splitred.split.exact.sums import FloatSum, Term, product_of
 from splitred.split.loop_split import Merging, Results, filled
 from splitred.split.tree import Tree
@@ -37,7 +37,7 @@ SUMMING = Merging((Literal.of(-0.0, F64),), BY_OP["arith.addf"].merge(), False)
 def is_matrix_product(total: FloatSum) -> bool:
     shape = Footprint.of(total.loops)
     are_products = all(len(types) == 2 for types in total.term_types)
-    is_plain = are_products and is_narrow(total) and all(map(is_total, shape.body.ops))
+    is_plain = are_products and total.is_narrow and all(map(is_total, shape.body.ops))
     return is_plain and bool(shape.contractions)
 
 

@@ -13,7 +13,6 @@ from splitred.ir import I64, Builder, Size, Value
 from splitred.ir.traced_control import as_index, loop, when
 from splitred.ir.tracing import Traced
 from splitred.schedule.exact.accumulator import BUCKET_TERMS, Buckets, Row
-from splitred.schedule.exact.cascades import is_narrow
 from splitred.schedule.exact.runs import Runs, digits, element, indices, point_of
 from splitred.split.exact.limbs import residue
 from splitred.split.exact.meaning import limbs_of
@@ -31,7 +30,7 @@ def recomputed(
     flat, count = b.collapse(sure, (tuple(range(rank)),)) if rank > 1 else sure, total.outputs(b)
     workers = b.affine(lambda n, k: n * k // _LEAST_STEPS + 1, count, total.steps(b))
     workers = b.extreme("min", lambda n: (n, _WORKERS), workers)
-    has_buckets = is_narrow(total) and len(total.term_types) <= BUCKET_TERMS
+    has_buckets = total.is_narrow and len(total.term_types) <= BUCKET_TERMS
     slices = Buckets.slices_of(total.term_types) if has_buckets else 0
     length = limbs.length + Buckets.cells(limbs, slices)
     blocks = _quotient(b, workers, count)

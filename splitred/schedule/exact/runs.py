@@ -115,7 +115,7 @@ def point_of(number: Traced, total: FloatSum) -> dict[int, Value]:
 
 def indices(b: Builder, operand: Operand, point: dict[int, Value]) -> list[Size]:
     dims = [point.get(dim) or b.index(0) for dim in range(operand.map.num_dims)]
-    return [b.affine(lambda *_, e=e: e, dims=dims) for e in operand.map.results]
+    return b.indices(operand.map, dims)
 
 
 def element(b: Builder, operand: Operand, point: dict[int, Value]) -> Traced:

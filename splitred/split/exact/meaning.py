@@ -69,7 +69,7 @@ def rows_of_init(b: Builder, total: FloatSum, limbs: Limbs) -> Operand:
 def from_rows(b: Builder, total: FloatSum, limbs: Limbs, rows: Value) -> Value:
     def finish(inner: Builder, _: object, accs: Sequence[Value], at: Indices) -> list[Value]:
         dims = [at(dim) for dim in range(len(frame.extents))]
-        row = [inner.affine(lambda *_, e=e: e, dims=dims) for e in frame.outputs[0].map.results]
+        row = inner.indices(frame.outputs[0].map, dims)
 
         def read(limb: Traced) -> Traced:
             return Traced(inner, inner.extract(rows, [*row, limb.value]))

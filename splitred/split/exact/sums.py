@@ -40,7 +40,7 @@ TermType = tuple[ScalarType, ...]
 FLOATS = (F16, BF16, F32, F64)
 UNROUNDED = "contract"  # the flag of a product that an exact sum takes without rounding it
 _PRODUCTS = ("arith.mulf", "complex.mul")
-_PARTS = ("complex.re", "complex.im")
+PARTS = ("complex.re", "complex.im")
 # For each op that adds to the running sum, and each place of that sum among its operands: the
 # operands that are added, and whether they are negated first.
 _ADDITIONS: dict[tuple[str, int], tuple[tuple[int, ...], bool]] = {
@@ -67,6 +67,11 @@ class FloatSum:
     @property
     def type(self) -> ScalarType:
         return self.init.value.type.element
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether f64 holds each term exactly, and any sum of them without overflow."""
+        return not any(F64 in types for types in (*self.term_types, (self.type,)))
 
     def steps(self, b: Builder) -> Size:
         extents = (self.loops.extents[dim] for dim in self.loops.dims("reduction"))
@@ -144,7 +149,7 @@ class Sums:
             is_alone = all(read == {n} for read in reads if n in read)
             is_reduced = not op.output_maps[n].used_dims.intersection(op.reduction_dims)
             if is_alone and is_reduced and own.type.element.part in FLOATS:
-                parts = _PARTS if own.type.element.kind == "complex" else [None]
+                parts = PARTS if own.type.element.kind == "complex" else [None]
                 try:
                     addends[n] = [_Reader(body, own, p).added(body.yields[n]) for p in parts]
                 except _NotASum:
@@ -190,7 +195,7 @@ class Sums:
             return draft.emit(b, "part")[0]
 
         blank = b.empty(b.sizes(init.value), init.value.type.element.part)
-        starts = (Operand(mapped([init.value], blank, part), init.map) for part in _PARTS)
+        starts = (Operand(mapped([init.value], blank, part), init.map) for part in PARTS)
         parts = [compute(self._real(whole, *own)) for own in zip(starts, self.addends[n])]
         return mapped(parts, init.value, "complex.create")
 
@@ -281,9 +286,9 @@ class _Reader:
         factors = [_Factor(self._unextended(value), self.part) for value in values]
         if not self.part or len(values) < 2:
             return [(tuple(factors), False)] if values else []
-        (a, b), (c, d) = ([_Factor(value, part) for part in _PARTS] for value in values)
+        (a, b), (c, d) = ([_Factor(value, part) for part in PARTS] for value in values)
         real, imaginary = [((a, c), False), ((b, d), True)], [((a, d), False), ((b, c), False)]
-        return real if self.part == _PARTS[0] else imaginary
+        return real if self.part == PARTS[0] else imaginary
 
     def _unextended(self, value: Value) -> Value:
         """A narrower type has fewer exponents, so it needs fewer limbs."""
