@@ -10,5 +10,8 @@ results.py     what a run found, and its JSON form
 report.py      the Markdown report
 machine.py     the hardware and the library versions
 options.py     the command-line options that the GPU's benchmark has too
+random_calls.py  random calls of `reduce` and `einsum`, which draws.py makes
+models/        whole models beside PyTorch
+turns.py       lets the engines of those two take turns
 gpu/           the same comparison on a GPU: `python -m benchmarks.gpu`
 """
