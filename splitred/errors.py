@@ -95,6 +95,10 @@ class Trap(BadArgument):
     """The program failed on these inputs: an assertion, an index or a division by zero."""
 
 
+class WrongGuess(Exception):
+    """A kernel took something for granted that its input does not satisfy. Users never see it."""
+
+
 @contextmanager
 def compiling() -> Iterator[None]:
     """The user's program is valid by now, so an invalid op is one of ours that passed a limit."""

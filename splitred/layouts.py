@@ -8,27 +8,32 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 Extents = tuple[int, ...]
 FEW = 8  # iterations of a loop, which are too few to share between threads
+LONGEST_CHAIN = 32  # steps of a sum, which are unrolled
 NARROW = 3  # stands for any such extent, or for a row that leaves vectors mostly empty
+LONG_ROW = 1 << 17  # stands for any extent that takes several blocks
 LARGE = 1 << 16  # elements; on fewer, a poor schedule costs less than compiling another
 _TYPICAL_BITS, _LEAST_TYPICAL = 22, 32  # schedules assume 2**22 elements, and axes of 32 or more
-_FAR = 5  # a stride at which elements are gathered
+DENSE = 4  # the longest stride at which whole vectors are loaded and then shuffled
+_FAR = DENSE + 1
 
 
 class Hints(NamedTuple):
     """What a planner is told of dynamic extents. Accuracy rests on `is_small` and `row`."""
 
     is_small: bool = False  # no reduction has 2**31 elements
-    row: int | None = None  # if the innermost loop is short, about how long it may be
+    row: int | None = None  # about how long the innermost loop may be, or else `LONG_ROW`
     has_long_rows: bool = True  # they may outgrow the cache
-    splits_k: bool = False  # a contraction has few results, and a long reduction
+    extents: Extents = ()  # of a large contraction's loops, roughly
     joins_loops: bool = True  # neighbouring reduction axes adjoin in memory
     cuts_runs: bool | None = None  # loops that keep their order are few and long
+    later: Hints | None = None  # for the program's next reduction, if they differ
 
 
 NO_HINTS = Hints()
@@ -48,6 +53,13 @@ class Layout(NamedTuple):
 
 
 Layouts = tuple[Layout, ...]
+
+
+class Reshaping(NamedTuple):
+    """A caller's arrays have other axes than the kernel's, on the same memory."""
+
+    arguments: Callable[[Sequence[Any]], Sequence[Any]]  # the kernel's, as views of the caller's
+    result: Extents | None  # the caller's shape for the only result
 
 
 def dense_strides(shape: Extents) -> Extents:
@@ -81,14 +93,17 @@ def exact_layout(shape: Extents, strides: Extents) -> Layout:
     return Layout(shape, None if strides == dense_strides(shape) else strides)
 
 
-def rough_class(arrays: Sequence[Any]) -> object:
+def rough_class(arrays: Sequence[Any], bounds: Extents) -> object:
     """Arrays that agree in this are about as quick in each other's code, if they fit it."""
-    few, units, is_large = list[int](), list[int](), False
+    extents, found = list[int](), list[int]()
     for x in arrays:
-        is_large |= x.size >= LARGE
-        few += [n < FEW for n in x.shape]
-        units += [n == x.itemsize for n in x.strides]
-    return tuple(few + units if is_large else units)
+        near = DENSE * x.itemsize
+        extents += x.shape
+        found += [n if -near <= n <= near else 0 for n in x.strides]
+    if any(x.size >= LARGE for x in arrays):
+        bounds = (FEW - 1, *bounds)
+        found += [bisect_left(bounds, n) for n in extents]
+    return tuple(found)
 
 
 def general_layouts(
@@ -97,21 +112,27 @@ def general_layouts(
     strides: Sequence[Extents],
     *,
     always_strided: bool,
+    bounds: Extents = (),
 ) -> Layouts:
-    """The class that some arrays belong to."""
-    few = FEW if max(map(math.prod, shapes), default=0) >= LARGE else 0
+    """The class that some arrays belong to. `bounds` part the extents of `FEW` or more."""
+    is_large = max(map(math.prod, shapes), default=0) >= LARGE
+
+    def typical(extent: int) -> int | None:
+        """Odd, so that it seems ragged."""
+        if extent < FEW:
+            return NARROW if is_large else None
+        return next((bound * 3 // 4 - 1 for bound in bounds if extent <= bound), None)
+
     varying = [[n for n, own in zip(*pair) if own is None] for pair in zip(shapes, declared)]
-    rank = max([1, *(sum(n >= few for n in own) for own in varying)])
-    usual = max(_LEAST_TYPICAL, 1 << _TYPICAL_BITS // rank) - 1  # odd, so that it seems ragged
+    rank = max([1, *(sum(typical(n) is None for n in own) for own in varying)])
+    usual = max(_LEAST_TYPICAL * (16 if bounds else 1), 1 << _TYPICAL_BITS // rank) - 1
     layouts = []
     for types, shape, steps in zip(declared, shapes, strides):
         extents = tuple(
-            Varies(usual if n >= few else NARROW) if own is None else own
-            for n, own in zip(shape, types)
+            Varies(typical(n) or usual) if own is None else own for n, own in zip(shape, types)
         )
-        typical = [n.typical if isinstance(n, Varies) else n for n in extents]
         is_dense = not always_strided and steps == dense_strides(shape)
-        layouts.append(Layout(extents, None if is_dense else _general_strides(typical, steps)))
+        layouts.append(Layout(extents, None if is_dense else _general_strides(extents, steps)))
     return tuple(layouts)
 
 
@@ -121,12 +142,15 @@ def dense_layouts(declared: Sequence[Sequence[int | None]]) -> Layouts:
     return general_layouts(declared, shapes, list(map(dense_strides, shapes)), always_strided=False)
 
 
-def _general_strides(typical: Sequence[int], strides: Extents) -> tuple[int | Varies, ...]:
-    """They keep their order, and the least stays fixed if it is 1 or -1."""
+def _general_strides(shape: Sequence[int | Varies], strides: Extents) -> tuple[int | Varies, ...]:
+    """They keep their order. Those stay fixed that whole vectors can be loaded across."""
     inner_to_outer = sorted(range(len(strides)), key=lambda n: (abs(strides[n]) or math.inf, -n))
-    general, span = dict[int, int | Varies](), 1
+    general, span, reach = dict[int, int | Varies](), 1, DENSE
     for axis in inner_to_outer:
-        is_unit = not general and abs(strides[axis]) == 1
-        span = span if is_unit else max(span, _FAR)
-        general[axis], span = strides[axis] if is_unit else Varies(span), span * typical[axis]
+        extent, stride = shape[axis], strides[axis]
+        is_fixed = 0 < abs(stride) <= reach
+        span = abs(stride) if is_fixed else max(span, _FAR)
+        general[axis] = stride if is_fixed else Varies(span)
+        span *= extent if isinstance(extent, int) else extent.typical
+        reach = max(span, 2 * FEW) if is_fixed and isinstance(extent, int) else 0
     return tuple(general[axis] for axis in range(len(strides)))

@@ -110,6 +110,11 @@ def estimate(size: Extent) -> int:
     return size.estimate if isinstance(size, Dynamic) else size
 
 
+def shown(size: Extent) -> str:
+    """A formula would be too long to read, so a dynamic size is shown by its estimate."""
+    return f"~{size.estimate}" if isinstance(size, Dynamic) else str(size)
+
+
 def least(size: Extent) -> int:
     return size.bounds[0] if isinstance(size, Dynamic) else size
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from splitred.bufferise.ops import BufferProgram
 from splitred.codegen.cpu import cpu_module
@@ -15,7 +15,7 @@ from splitred.ir import Builder, Value
 from splitred.layouts import Hints
 from splitred.loops.cpu import cpu_loops
 from splitred.plan.cpu_policy import CpuPolicy
-from splitred.plan.policy import Policy
+from splitred.plan.policy import Policy, hinted
 from splitred.runtime import engine
 from splitred.runtime.cpu.cores import thread_count
 from splitred.runtime.cpu.host import host
@@ -45,7 +45,7 @@ class Target(Generic[_Machine]):
     exact_sums: ExactSums = certified
 
     def hinted(self, hints: Hints) -> Target[_Machine]:
-        return replace(self, policy=replace(cast(Any, self.policy), hints=hints))
+        return replace(self, policy=hinted(self.policy, hints))
 
 
 def cpu_target(threads: int | None = None) -> Target[Cpu]:

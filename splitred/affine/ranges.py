@@ -133,7 +133,11 @@ class _Reducer:
         if kind is Kind.MUL and not (left.terms and right.terms):
             return left * right.constant if left.terms else right * left.constant
         left = self._recombine(left)
-        if kind is Kind.MUL or not _is_constant_divisor(right):
+        if kind is Kind.MUL:  # constant factors stay outside, where a division can find them
+            a, b = left.content, (right := self._recombine(right)).content
+            local = _Local(kind, left.split(a or 1)[0], right.split(b or 1)[0])
+            return self._local(local, None) * (a * b)
+        if not _is_constant_divisor(right):
             return self._local(_Local(kind, left, self._recombine(right)), None)
         if kind is Kind.MOD:
             return self._mod(left, right.constant)

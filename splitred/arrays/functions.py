@@ -8,7 +8,7 @@ is neither in memory nor on disk. Nothing that is cached holds an operand.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, cast
@@ -17,20 +17,24 @@ import numpy as np
 
 from splitred.arrays.requests import Options, request_for
 from splitred.arrays.runners import Call, Runner, late
-from splitred.arrays.stored import Kind, Signature, Stored, kinds_of
-from splitred.builders.labels import Labels, Shape, blamed
-from splitred.builders.patterns import in_letters, lengths_of, read_reduction
-from splitred.builders.subscripts import (
-    Subscripts,
-    contraction_path,
-    read_subscripts,
-    spell_sublists,
+from splitred.arrays.stored import (
+    Kind,
+    Signature,
+    Stored,
+    joined_for_einsum,
+    kinds_of,
+    summed_as_stored,
 )
+from splitred.builders.labels import Labels, Shape, blamed
+from splitred.builders.paths import contraction_path
+from splitred.builders.patterns import in_letters, lengths_of, read_reduction
+from splitred.builders.subscripts import Subscripts, read_subscripts, spell_sublists
 from splitred.errors import BadArgument, InvalidProgram, blame_unhashable
 from splitred.layouts import Extents
 from splitred.limits import CACHED_CALLS
 
 DType = Any
+_NONE = frozenset[int]()
 _PLAIN = frozenset([np.ndarray])
 _Options = tuple[DType, int | None, bool, bool]  # the fields of `Options`
 
@@ -105,19 +109,16 @@ def reduce(
         late("operands").warn_if_ambiguous(dtype)
     if not isinstance(exact, bool) and "exact" in re.findall(r"\w+", str(pattern)):
         axis_lengths, exact = {**axis_lengths, "exact": exact}, False
-    lengths = tuple(axis_lengths.items())
-    options: _Options = dtype, threads, batch_invariant and not exact, cast(bool, exact)
-    shape = x.shape
+    lengths = (*axis_lengths.items(),) if axis_lengths else ()
+    options: Any = dtype, threads, batch_invariant and not exact, exact
+    signature: Signature = x.shape, getattr(x, "strides", None), x.dtype, type(x)
     try:
-        split, _, final = _recipe(written := (pattern, len(shape), lengths), shape)
-        x = x.reshape(split)
-        signature: Signature = split, getattr(x, "strides", None), x.dtype, type(x)
-        result = _reduce_call(written, shape, reduction, signature, options)((x,)).reshape(final)
+        result = _reduce_call(pattern, lengths, reduction, signature, options)((x,))
     except TypeError as error:
         blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
     except (BadArgument, InvalidProgram) as error:
-        raise blamed(error, pattern, [shape]) from None
-    result = result if final else result[()]
+        raise blamed(error, pattern, [x.shape]) from None
+    result = result if result.ndim else result[()]
     return result if type(tensor) is np.ndarray else late("operands").as_result(result)
 
 
@@ -139,36 +140,40 @@ def _einsum_call(
 ) -> Call:
     shapes, is_invariant = [own[0] for own in signatures], options[2]
     try:
-        fixed = (
-            _inner_sums(pattern, has_names, tuple(map(len, shapes)))
-            if is_invariant
-            else frozenset[int]()
-        )
-        axes = range(max(map(len, shapes))) if fixed else frozenset[int]()
+        fixed = _inner_sums(pattern, has_names, tuple(map(len, shapes))) if is_invariant else _NONE
+        axes = range(max(map(len, shapes))) if fixed else _NONE
         # A batch of one has no layout of its own, so invariant bits cannot follow layouts.
         kinds = kinds_of(signatures, follows_memory=not is_invariant, fixed=axes)
-        runner, labels = _einsum_runner(pattern, has_names, kinds, fixed, options)
+        runner, firsts, result = _einsum_runner(pattern, has_names, kinds, fixed, options)
     except BadArgument:
         _read(pattern, has_names, shapes)  # so that a message has the true extents
         raise
-    if len(set(zip(labels, sum(shapes, ())))) > len(set(labels)):
+    extents = sum(shapes, ())
+    if tuple([extents[axis] for axis in firsts]) != extents:
         _read(pattern, has_names, shapes)
-    return runner.call(shapes)
+    return runner.call(shapes, result and tuple([extents[axis] for axis in result]))
 
 
 @lru_cache(CACHED_CALLS)
 def _einsum_runner(
     pattern: str, has_names: bool, kinds: tuple[Kind, ...], fixed: frozenset[int], given: _Options
-) -> tuple[Runner, Labels]:
-    """With the label of every operand's every axis."""
-    shapes, options = [kind.shape for kind in kinds], Options(*given)
-    subscripts = _read(pattern, has_names, shapes)
-    stored = list(map(Stored.of, kinds, subscripts.inputs))
-    path = contraction_path(
-        subscripts, [(None,) * len(x) if options.batch_invariant else x for x in shapes]
-    )
-    request = request_for(stored, subscripts.output, path, options, fixed)
-    return Runner(request, stored), sum(subscripts.inputs, ())
+) -> tuple[Runner, Labels, Labels | None]:
+    """With places among all the operands' axes, where extents are to be found.
+
+    First, for each of those axes, the first with its label. Then, if the kernel joins axes of the
+    result, one for each of them.
+    """
+    options, subscripts = Options(*given), _read(pattern, has_names, [x.shape for x in kinds])
+    stored, output = list(map(Stored.of, kinds, subscripts.inputs)), subscripts.output
+    if not options.batch_invariant:  # since which axes adjoin follows the layout
+        stored, output = joined_for_einsum(kinds, subscripts.inputs, output)
+        stored = summed_as_stored(stored, output)
+    shapes = [(None,) * len(x.shape) if options.batch_invariant else x.shape for x in stored]
+    inputs = [x.labels for x in stored]
+    request = request_for(stored, output, contraction_path(inputs, output, shapes), options, fixed)
+    labels = sum(subscripts.inputs, ())
+    result = None if output == subscripts.output else tuple(map(labels.index, subscripts.output))
+    return Runner(request, stored), tuple(map(labels.index, labels)), result
 
 
 @lru_cache(CACHED_CALLS)
@@ -183,7 +188,8 @@ def _read(pattern: str, has_names: bool, shapes: Sequence[Shape]) -> Subscripts:
     return read_subscripts(in_letters(pattern) if has_names else pattern, shapes)
 
 
-_Written = tuple[str, int, tuple[tuple[str, int], ...]]  # the pattern, the rank and given lengths
+_Lengths = tuple[tuple[str, int], ...]
+_Written = tuple[str, int, _Lengths]  # the pattern, the rank and given lengths
 
 
 @lru_cache(CACHED_CALLS)
@@ -218,18 +224,34 @@ def _fixed_axes(written: _Written) -> frozenset[int]:
 
 @lru_cache(CACHED_CALLS)
 def _reduce_call(
-    written: _Written, shape: Extents, reduction: str, signature: Signature, options: _Options
+    pattern: str, lengths: _Lengths, reduction: str, signature: Signature, options: _Options
 ) -> Call:
-    kept, fixed = _recipe(written, shape)[1], _fixed_axes(written)
-    (kind,) = kinds_of([signature], follows_memory=not options[2], fixed=fixed)
-    # The builder says which reductions are known.
-    return _reduce_runner(str(reduction), kept, fixed, kind, options).call([signature[0]])
+    split, kept, final = _recipe(written := (pattern, len(signature[0]), lengths), signature[0])
+    fixed = _fixed_axes(written)
+
+    def call_for(own: Signature) -> Call:
+        (kind,) = kinds_of([own], follows_memory=not options[2], fixed=fixed)
+        # The builder says which reductions are known.
+        runner, output = _reduce_runner(str(reduction), kept, fixed, kind, options)
+        is_final = output == kept and final == tuple([split[axis] for axis in kept])
+        return runner.call([split], None if is_final else final)
+
+    if split == signature[0]:
+        return call_for(signature)
+    cached: Callable[[Signature], Call] = lru_cache(1)(call_for)
+
+    def splitting(arrays: tuple[Any, ...]) -> Any:
+        x = arrays[0].reshape(split)
+        return cached((split, getattr(x, "strides", None), x.dtype, type(x)))((x,))
+
+    return splitting
 
 
 @lru_cache(CACHED_CALLS)
 def _reduce_runner(
     reduction: str, kept: Labels, fixed: frozenset[int], kind: Kind, given: _Options
-) -> Runner:
+) -> tuple[Runner, Labels]:
+    """With the kept axes that were not joined to others."""
     labels, options = tuple(range(len(kind.shape))), Options(*given)
     reduced = [n for n in labels if n not in kept]
 
@@ -245,4 +267,4 @@ def _reduce_runner(
     # The planner reads memory once for a variance, if each of its sums has a single loop.
     stored = Stored.of(kind, labels, may_join)
     output = tuple(label for label in kept if label in stored.labels)
-    return Runner(request_for([stored], output, reduction, options, fixed), [stored])
+    return Runner(request_for([stored], output, reduction, options, fixed), [stored]), output

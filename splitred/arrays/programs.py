@@ -16,7 +16,7 @@ from splitred.builders.labelled import Labelled, narrowed
 from splitred.builders.reductions import Reduction
 from splitred.compiler import pipeline
 from splitred.errors import BadArgument
-from splitred.ir import Builder, Program
+from splitred.ir import F64, Builder, Program
 from splitred.ir.elements import Element
 from splitred.layouts import Layouts
 from splitred.limits import CACHED_CALLS
@@ -43,7 +43,7 @@ def program_for(request: Request) -> tuple[Program, Element]:
                 " product of the first two; give one or two, or leave out exact=True"
             )
         total = element if is_exact else element.widened
-        result = contracted(b, args, request.output, element, total, request.how, is_exact)
+        result = contracted(b, args, element, total, request.how, is_exact)
     return program_of(b, args, [result]), result.element
 
 
@@ -54,8 +54,11 @@ def _reduced(
     bounds = 1, 2**31 - 2 if request.hints.is_small else math.inf  # an empty axis is static
     if request.options.exact and not element.type.is_integer and how.rounds:
         return how.for_exact_sums().emit(b, x, request.output, [element], bounds)
-    result = how.emit(b, x, request.output, [element, element.widened], bounds)
-    return narrowed(b, result, element) if result.element == element.widened else result
+    how = how.for_finite_sums() if request.is_optimistic else how
+    is_double = request.is_widened and element.type.kind == "float"
+    total = Element(F64) if is_double else element.widened
+    result = how.emit(b, x, request.output, [element, total], bounds)
+    return narrowed(b, result, element) if result.element == total else result
 
 
 def _promoted(elements: Sequence[Element]) -> Element:

@@ -6,25 +6,34 @@ A request follows from the call alone, so a result's bits never depend on earlie
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.arrays.stored import Stored
+from splitred.arrays.stored import SHORT, Stored
 from splitred.builders.labels import BROADCAST, Labels
-from splitred.builders.subscripts import Path
-from splitred.layouts import FEW, LARGE, NARROW, Declared, Hints, Varies
+from splitred.builders.paths import Path, steps_of
+from splitred.layouts import FEW, LARGE, LONG_ROW, NARROW, Declared, Hints, Varies
 
-_ONE_CHAIN = 16  # elements, which are summed in order
-_HALF_VECTOR = 32  # bytes
+_NARROW_ROW = 32  # elements; so few columns fill vectors only if several rows go side by side
 _SHORT_ROW = 128  # elements, which the lanes sum in one chain each
-_LONG_ROW = 1 << 17  # bytes
-_FEW_RESULTS, _LONG_K = 1 << 15, 1 << 13
+_MIDDLE_ROW = 1 << 14  # elements, which fill a block or two
+_CACHED_ROW = 1 << 17  # bytes
+_CONTRACTION_EXTENTS = {32: 27, 128: 79, 2048: 511, math.inf: 16383}  # each bound, and its stand-in
 _FEW_LOOPS, _LONG_LOOP = 32, 1 << 12  # each in order, they would leave lanes and threads idle
+_TYPICAL_ROWS: dict[int | None, int] = {
+    NARROW: 11,
+    _SHORT_ROW: 47,
+    _MIDDLE_ROW: 1023,
+    LONG_ROW: LONG_ROW - 1,
+}
+_LONG_PRODUCT = 1 << 20  # factors; near 1 in f32, the rounding of each is biased by about 1e-9
 LOOP = "loop"
-_IN_TWO_PASSES = "var", "logsumexp"
+_IN_TWO_PASSES = "var", "logsumexp", "argmax", "argmin"
+_READ_ONLY_ELEMENTS = "sum", "mean", "prod", "max", "min", "any", "all"  # not indices or results
 
 
 class Operand(NamedTuple):
@@ -46,6 +55,66 @@ class Request(NamedTuple):
     how: str | Path  # a reduction's name, `LOOP`, or the order of an einsum's contractions
     options: Options
     hints: Hints
+    is_optimistic: bool = False  # it takes no care of overflow, and fails if a result is not finite
+    is_widened: bool = False  # a product of floats is so long that it accumulates in f64
+
+    @property
+    def rank(self) -> int:
+        return max(len(x.labels) for x in self.operands)
+
+    @property
+    def may_join_loops(self) -> bool:
+        """Whether the scheduler gains by knowing that an operand has no gaps."""
+        return self.hints.row == NARROW or self.rank > 2
+
+    @property
+    def attempts(self) -> list[Request]:
+        """Requests to try in turn. Each gives this one's bits, if it gives a result."""
+        may_overflow = self.how == "mean" and self.operands[0].dtype.char in "fdFD"
+        is_guarded = may_overflow and not self.options.exact
+        return [self._replace(is_optimistic=True), self] if is_guarded else [self]
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One op of the program, with rounded extents."""
+
+    operands: Sequence[Labels]
+    kept: Labels
+    extents: Mapping[int, int]
+
+    def count(self, labels: Iterable[int]) -> int:
+        return math.prod(self.extents[label] for label in set(labels) - {BROADCAST})
+
+    @property
+    def reduced(self) -> set[int]:
+        return {label for own in self.operands for label in own} - {*self.kept, BROADCAST}
+
+    @property
+    def is_contraction(self) -> bool:
+        """Whether two operands each have a kept axis that no other has."""
+        owners = ([n for n, x in enumerate(self.operands) if label in x] for label in self.kept)
+        return len({own[0] for own in owners if len(own) == 1}) > 1
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether every element is used so often that it is worth a register tile."""
+        return all(self.count(set(self.kept) - set(own)) >= FEW for own in self.operands)
+
+    @property
+    def inner_to_outer(self) -> list[int]:
+        """The axes of the largest operand."""
+        labels = dict.fromkeys(max(self.operands, key=self.count)[::-1])
+        return [label for label in labels if self.count([label]) > 1]
+
+    @property
+    def short_labels(self) -> Iterator[int]:
+        """Those whose extents are worth compiling in, so that their loops unroll or shuffle."""
+        every = [*self.kept, *self.reduced]
+        yield from (n for n in every if self.extents[n] <= (SHORT if self.is_contraction else 1))
+        yield from self.reduced if self.count(self.reduced) <= SHORT else ()
+        for labels in (*self.operands, self.kept):
+            yield from takewhile(lambda label: self.count([label]) <= SHORT, labels[::-1])
 
 
 def request_for(
@@ -56,55 +125,83 @@ def request_for(
     fixed: frozenset[int] = frozenset(),
 ) -> Request:
     """Extents are dynamic, but for those of the `fixed` labels and some short ones."""
-    if any(x.kind.target == "dask" or 0 in x.shape for x in operands):
-        fixed = frozenset(label for x in operands for label in x.labels)
     extents = {label: n for x in operands for label, n in zip(x.labels, x.shape)}
-    reduced = extents.keys() - {*output, BROADCAST}
-    results, length = (math.prod(extents[n] for n in own) for own in (output, reduced))
-    is_large = max(math.prod(x.shape) for x in operands) >= LARGE
-    is_contraction = _is_contraction(operands, output)
-    thin = {label for label, n in extents.items() if n == 1 or (n < FEW and is_contraction)}
-    static = {BROADCAST, *fixed, *(thin if is_large else ())}
-    joins_loops = len(reduced) > 1 and all(all(x.kind.adjoins or ()) for x in operands)
-    axes = _inner_to_outer(operands, {label for label in static if extents.get(label, 1) == 1})
-    is_summed = bool(axes) and axes[0] in reduced
-    # The planner may join the innermost axes into one loop, and a hint is about that loop.
-    inner = [*takewhile(lambda n: (n in reduced) == is_summed, axes if joins_loops else axes[:1])]
-    row = math.prod(extents[label] for label in inner) if inner else 0
-    itemsize = max(1, operands[0].kind.dtype.itemsize)
-    is_narrow = is_large and 0 < row <= (_ONE_CHAIN if is_summed else _HALF_VECTOR // itemsize)
-    is_long = is_summed and row * itemsize >= _LONG_ROW
-    is_deep = length >= max(_LONG_K, 64 * math.isqrt(results))
-    hints = Hints(
-        is_small=length < 2**31 - 1,
-        row=NARROW if is_narrow else _SHORT_ROW if is_summed and row <= _SHORT_ROW else None,
-        has_long_rows=is_long
-        and how in _IN_TWO_PASSES
-        and (how, operands[0].kind.dtype.name) != ("var", "float32"),
-        splits_k=is_contraction and results <= _FEW_RESULTS and is_deep,
-        joins_loops=joins_loops,
-        cuts_runs=results <= _FEW_LOOPS and length > _LONG_LOOP if how == LOOP else None,
-    )
+    if any(x.kind.target == "dask" or 0 in x.shape for x in operands):
+        fixed = frozenset(extents)
+    inputs = [x.labels for x in operands]
+    pairs = [(inputs, output)] if isinstance(how, str) else steps_of(inputs, how)
+    steps = [_Step(own, kept, extents) for own, kept in pairs]
+    sizes = math.prod(extents.values()) // 4, *(math.prod(x.shape) for x in operands)
+    is_large, is_dense = max(sizes) >= LARGE // 2, all(x.is_dense for x in operands)
+    narrow = _narrow_label(steps[0], how) if is_large and is_dense and not steps[1:] else None
+    short = {label for step in steps for label in step.short_labels if is_large}
+    static = {BROADCAST, *fixed, *short - {narrow}}
+    typical = {
+        label: next(own for bound, own in _CONTRACTION_EXTENTS.items() if n <= bound)
+        for label, n in extents.items()
+        if is_large and any(step.is_contraction for step in steps)
+    }
+    hints = None
+    for step in [step for step in steps if step.reduced][::-1] or steps[:1]:
+        hints = _hints(step, how, operands[0].kind.dtype, static, narrow, typical)._replace(
+            later=hints
+        )
+    assert hints
+    # Where they could be, axes have been joined already; but not on Dask.
+    hints = hints._replace(joins_loops=any(x.kind.target == "dask" for x in operands))
 
-    unknown = dict.fromkeys(inner if is_narrow else (), Varies(NARROW))
+    if not typical and (axes := steps[0].inner_to_outer)[1:]:
+        is_narrow = is_large and extents[axes[0]] <= _NARROW_ROW
+        row = _TYPICAL_ROWS.get(hints.row) or _CONTRACTION_EXTENTS[_NARROW_ROW] * is_narrow
+        typical = {axes[0]: row} if row else {}
+    varying = {label: Varies(n) for label, n in typical.items()}
 
     def declared(x: Stored) -> Operand:
         shape = (
-            n if label in static else unknown.get(label) for label, n in zip(x.labels, x.shape)
+            n if label in static else varying.get(label) for label, n in zip(x.labels, x.shape)
         )
         return Operand(x.labels, tuple(shape), x.kind.dtype)
 
-    return Request(tuple(map(declared, operands)), output, how, options, hints)
+    is_widened = how == "prod" and steps[0].count(steps[0].reduced) > _LONG_PRODUCT
+    request = Request(tuple(map(declared, operands)), output, how, options, hints)
+    return request._replace(is_widened=is_widened and not options.batch_invariant)
 
 
-def _is_contraction(operands: Sequence[Stored], output: Labels) -> bool:
-    """Whether two operands each have a kept axis that no other has."""
-    owners = ([n for n, x in enumerate(operands) if label in x.labels] for label in output)
-    return len({own[0] for own in owners if len(own) == 1}) > 1
+def _narrow_label(step: _Step, how: str | Path) -> int | None:
+    """The columns of a tall, narrow table. One loop can run over several rows, of any width."""
+    if isinstance(how, str) and how not in _READ_ONLY_ELEMENTS:
+        return None
+    if len(axes := step.inner_to_outer) < 2 or set(step.operands) != {tuple(axes[::-1])}:
+        return None
+    is_narrow = axes[0] in step.kept and step.extents[axes[0]] <= _NARROW_ROW
+    is_tall = axes[1] in step.reduced and step.extents[axes[1]] > _SHORT_ROW
+    return axes[0] if is_narrow and is_tall else None
 
 
-def _inner_to_outer(operands: Sequence[Stored], ignored: set[int]) -> list[int]:
-    """The labels of the operands with the most, if those agree on the innermost in one op."""
-    labels = [[*dict.fromkeys(n for n in x.labels[::-1] if n not in ignored)] for x in operands]
-    first, *others = (own for own in labels if len(own) == max(map(len, labels)))
-    return first if len(operands) <= 2 and all(own[:1] == first[:1] for own in others) else []
+def _hints(
+    step: _Step,
+    how: str | Path,
+    dtype: np.dtype[Any],
+    static: set[int],
+    narrow: int | None,
+    typical: Mapping[int, int],
+) -> Hints:
+    results, length = step.count(step.kept), step.count(step.reduced)
+    inner = step.inner_to_outer[:1]
+    row = step.count(inner) if step.reduced.intersection(inner) else 0
+    bounds = (_SHORT_ROW, _MIDDLE_ROW) if step.inner_to_outer[1:] else (_SHORT_ROW,)
+    bound = next((n for n in bounds if row <= n), LONG_ROW)
+    is_told = row and not static.issuperset(inner) and not step.is_tiled
+    is_told = is_told and (how != LOOP or bound == _SHORT_ROW)
+    loops = [*step.kept, *sorted(step.reduced)] if typical else []
+    return Hints(
+        is_small=length < 2**31 - 1,
+        row=NARROW if narrow is not None else bound if is_told else None,
+        has_long_rows=row * dtype.itemsize >= _CACHED_ROW
+        and how in _IN_TWO_PASSES
+        and (results == 1 or not str(how).startswith("arg"))
+        and (how, dtype.name) != ("var", "float32"),
+        extents=tuple(step.extents[n] if n in static else typical[n] for n in loops),
+        joins_loops=False,
+        cuts_runs=results <= _FEW_LOOPS and length > _LONG_LOOP if how == LOOP else None,
+    )

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from splitred.arrays.requests import Request
 from splitred.arrays.stored import Stored, adapted, target_of
 from splitred.dtypes import Array
+from splitred.errors import WrongGuess
 from splitred.forking import NO_FORK
-from splitred.layouts import Extents
+from splitred.layouts import Extents, Reshaping
 from splitred.limits import CACHED_CALLS
 
 if TYPE_CHECKING:
     from splitred.runtime.cpu.routine import Routine, Site
 
 Call = Callable[[tuple[Any, ...]], Array]
+_BOUNDS = (32,)  # of the extents that share a schedule
 
 
 @cache
@@ -32,20 +34,25 @@ class Runner:
 
     def __init__(self, request: Request, stored: Sequence[Stored]) -> None:
         self._stored, self._adapts = stored, not all(x.is_as_given for x in stored)
-        self._new_call: Callable[[], Call]
-        if (target := target_of(stored)) == "cpu":
-            routine = _routine(request)
-            self._new_call = lambda: _OnCpu(routine).run
-        else:
-            self._new_call = lambda: late("programs").kernel_elsewhere(request, target)
+        self._request, self._target = request, target_of(stored)
+        self._routines = list(map(_routine, request.attempts)) if self._target == "cpu" else []
+        self._kinds = repr([x.kind for x in stored])  # text keeps its hash
+        self._copies = any(x.is_copied for x in stored)
 
-    def call(self, shapes: Sequence[Extents]) -> Call:
-        """For those of these very shapes."""
-        run = self._new_call()
-        if not self._adapts:
-            return run
-        adapters = list(map(Stored.adapter, self._stored, shapes))
-        return lambda arrays: run(adapted(adapters, arrays))
+    def call(self, shapes: Sequence[Extents], result: Extents | None = None) -> Call:
+        """For those of these very shapes. `result` is a shape to give the kernel's result."""
+        if not self._adapts and result is None and self._routines:
+            return _OnCpu(self._routines, self._kinds, None).run
+        views = partial(adapted, list(map(Stored.adapter, self._stored, shapes)))
+        if self._routines and not self._copies:
+            return _OnCpu(self._routines, self._kinds, Reshaping(views, result)).run
+        if self._routines:
+            run = _OnCpu(self._routines, self._kinds, None).run
+        else:
+            run = late("programs").kernel_elsewhere(self._request, self._target)
+        if result is None:
+            return lambda arrays: run(views(arrays))
+        return lambda arrays: run(views(arrays)).reshape(result)
 
 
 @lru_cache(CACHED_CALLS)
@@ -58,20 +65,27 @@ def _routine(request: Request) -> Routine:
         lambda layouts: late("programs").binary_for(request, layouts),
         [operand.shape for operand in request.operands],
         f"{thread_count(request.options.threads)} {request}",
-        always_strided=not request.hints.joins_loops,
+        always_strided=not request.may_join_loops,
+        guesses=request.is_optimistic,
+        bounds=_BOUNDS if request.rank > 2 else (),
     )
     return Routine(source)
 
 
 class _OnCpu:
-    """Equal dtypes may be different objects, which native code tells apart. Then it binds anew."""
+    """It runs the first of some routines. One whose guess fails is dropped, for all later calls."""
 
-    def __init__(self, routine: Routine) -> None:
-        self._routine = routine
+    def __init__(self, routines: list[Routine], kind: object, reshaping: Reshaping | None) -> None:
+        self._routines, self._kind, self._reshaping = routines, kind, reshaping
         self._site: Site | None = None
 
     def run(self, arrays: tuple[Array, ...]) -> Any:
-        if self._site is None or (result := self._site.run(arrays)) is None:
-            self._site = site = self._routine.site(arrays)
-            return site.run(arrays)
+        try:
+            # Equal dtypes may be different objects, which native code tells apart.
+            if self._site is None or (result := self._site.run(arrays)) is None:
+                self._site = site = self._routines[0].site(arrays, self._reshaping, self._kind)
+                return site.run(arrays)
+        except WrongGuess:
+            self._routines[:-1], self._site = [], None
+            return self.run(arrays)
         return result

@@ -6,11 +6,12 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from splitred.builders.labels import Labels
+from splitred.builders.labels import BROADCAST, Labels
 from splitred.errors import BadArgument
 from splitred.layouts import Extents, element_strides
 from splitred.limits import CACHED_CALLS
@@ -19,7 +20,7 @@ from splitred.limits import CACHED_CALLS
 Signature = tuple[Extents, Extents | None, np.dtype[Any], type]
 Adapter = Callable[[Any], Any] | None
 Axes = frozenset[int] | range
-_EXACT = 16  # a longer extent is rounded up to a power of two
+SHORT = 16  # a longer extent is rounded up to a power of two
 
 
 class Kind(NamedTuple):
@@ -46,7 +47,7 @@ def kinds_of(
 @lru_cache(CACHED_CALLS)  # one operand often keeps its shape while another grows
 def _kind(signature: Signature, follows_memory: bool, fixed: Axes) -> Kind:
     shape, strides, dtype, class_ = signature
-    rounded = tuple([n if n <= _EXACT else 1 << (n - 1).bit_length() for n in shape])
+    rounded = tuple([n if n <= SHORT else 1 << (n - 1).bit_length() for n in shape])
     if fixed:
         rounded = tuple([shape[n] if n in fixed else own for n, own in enumerate(rounded)])
     order, size = tuple(range(len(shape))), dtype.itemsize or 1
@@ -97,9 +98,16 @@ class Stored(NamedTuple):
         return tuple([math.prod([shape[n] for n in run]) for run in self.runs])
 
     @property
+    def is_dense(self) -> bool:
+        return all(self.kind.adjoins or ())
+
+    @property
+    def is_copied(self) -> bool:
+        return self.kind.target == "cpu" and self.kind.adjoins is None
+
+    @property
     def is_as_given(self) -> bool:
-        is_copied = self.kind.target == "cpu" and self.kind.adjoins is None
-        return not is_copied and self.kind.order == tuple(range(len(self.runs)))
+        return not self.is_copied and self.kind.order == tuple(range(len(self.runs)))
 
     def adapter(self, given: Extents) -> Adapter:
         """From an array of this shape to the kernel's. It copies only if it must."""
@@ -109,6 +117,32 @@ class Stored(NamedTuple):
         if self.kind.adjoins is None:
             return lambda x: np.asarray(x, dtype, "C").reshape(shape)
         return lambda x: x.transpose(order).reshape(shape)
+
+
+def joined_for_einsum(
+    kinds: Sequence[Kind], inputs: Sequence[Labels], output: Labels
+) -> tuple[list[Stored], Labels]:
+    """Two axes become one if they adjoin in every operand, and in the result, that has either."""
+    pairs = [set(pairwise(output))]
+    for kind, labels in zip(kinds, inputs):
+        runs = Stored.of(kind, labels, lambda *_: True).runs * (len(set(labels)) == len(labels))
+        pairs.append({(labels[a], labels[b]) for run in runs for a, b in pairwise(run)})
+
+    def may_join(*pair: int) -> bool:
+        owners = (own for own, labels in zip(pairs, [output, *inputs]) if set(pair) & set(labels))
+        return BROADCAST not in pair and all(pair in own for own in owners)
+
+    stored = [Stored.of(kind, labels, may_join) for kind, labels in zip(kinds, inputs)]
+    return stored, tuple(n for n in output if any(n in x.labels for x in stored))
+
+
+def summed_as_stored(stored: Sequence[Stored], output: Labels) -> list[Stored]:
+    """Loops run in the order of their labels, so summed ones trade numbers to follow memory."""
+    by_size = sorted(stored, key=lambda x: -math.prod(x.shape))
+    inner_first = dict.fromkeys(label for x in by_size for label in x.labels[::-1])
+    summed = [label for label in inner_first if label not in (*output, BROADCAST)]
+    renamed = dict(zip(summed, sorted(summed, reverse=True)))
+    return [x._replace(labels=tuple(renamed.get(n, n) for n in x.labels)) for x in stored]
 
 
 def adapted(adapters: Sequence[Adapter], arrays: Sequence[Any]) -> tuple[Any, ...]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from splitred.affine import Expr, Symbol
@@ -15,8 +15,9 @@ from splitred.forking import cached_property
 from splitred.ir import Block, Builder, For, LoopIndex, Op, Value
 from splitred.ir.footprint import Footprint, Walk
 from splitred.ir.traversal import walk
-from splitred.sizes import Dynamic, Extent, estimate, least, maximum, minimum, product
+from splitred.sizes import Dynamic, Extent, estimate, least, maximum, minimum, product, shown
 
+_FAR = 64  # steps, which no loop of lanes takes at once
 _TRIPS = 256  # a guess, for the loops in a body
 
 
@@ -33,7 +34,8 @@ class Fold(NamedTuple):
 
     dims: tuple[int, ...]  # the inner reduction's loops
     starts: tuple[Value, ...]  # of its accumulators
-    body: Block  # from its results and the outer accumulators to the new outer ones
+    body: Block  # from its results, `inputs` and the outer accumulators to the new outer ones
+    inputs: tuple[Slot, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,9 @@ class Nest:
     folds: tuple[Fold, ...] = ()
 
     def __str__(self) -> str:
-        loops = (f"{n}{' (red)' * (d not in self.independent)}" for d, n in enumerate(self.extents))
+        loops = (
+            shown(n) + " (red)" * (d not in self.independent) for d, n in enumerate(self.extents)
+        )
         return f"{', '.join(f'%{x.buffer.name}' for x in self.outputs)} over {' x '.join(loops)}"
 
     @property
@@ -67,9 +71,27 @@ class Nest:
         return frozenset(op.buffer for op in walk(self.body.ops) if isinstance(op, Access))
 
     @property
+    def sources(self) -> list[Slot]:
+        """What it reads besides the body's inputs."""
+        given = [*self.inits, *(slot for fold in self.folds for slot in fold.inputs)]
+        return [slot for slot in given if isinstance(slot, Slot)]
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [*self.inputs, *self.sources, *self.outputs]
+
+    def with_slots(self, change: Callable[[Slot], Slot]) -> Nest:
+        return replace(
+            self,
+            inputs=tuple(map(change, self.inputs)),
+            inits=tuple(change(x) if isinstance(x, Slot) else x for x in self.inits),
+            outputs=tuple(map(change, self.outputs)),
+            folds=tuple(x._replace(inputs=tuple(map(change, x.inputs))) for x in self.folds),
+        )
+
+    @property
     def touched(self) -> frozenset[Buffer]:
-        slots = [*self.inputs, *self.inits, *self.outputs]
-        return self.gathered.union(slot.buffer for slot in slots if isinstance(slot, Slot))
+        return self.gathered.union(slot.buffer for slot in self.slots)
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -77,14 +99,17 @@ class Nest:
             used = offset.used_symbols.intersection(self.sizes)
             return offset.replace({Symbol(n): _typical(self.sizes[n]) for n in used})
 
-        def walks(slots: Iterable[Slot | Value]) -> tuple[Walk, ...]:
-            held = (x for x in slots if isinstance(x, Slot))
-            return tuple(
-                Walk.of(x.buffer, x.buffer.element.dtype.itemsize, estimated(x.offset))
-                for x in held
+        def walk_of(slot: Slot) -> Walk:
+            element = slot.buffer.element
+            return replace(
+                Walk.of(slot.buffer, element.dtype.itemsize, estimated(slot.offset)),
+                parts=2 if element.kind == "complex" else 1,
+                varying=self._varying(slot.offset),
             )
 
-        reads, inits, writes = map(walks, (self.inputs, self.inits, self.outputs))
+        reads, inits, writes = (
+            tuple(map(walk_of, x)) for x in (self.inputs, self.sources, self.outputs)
+        )
         stands_alone = self.is_in_place or bool(self.gathered)
         dynamic = frozenset(d for d, n in enumerate(self.extents) if isinstance(n, Dynamic))
         folded = frozenset(dim for fold in self.folds for dim in fold.dims)
@@ -100,12 +125,32 @@ class Nest:
             dynamic,
             folded,
             bool(self.limits),
+            self._may_be_idle.union(*map(self._unboxed, self.limits)),
         )
 
     @property
+    def _may_be_idle(self) -> frozenset[int]:
+        """Loops over whole blocks, of which there may be any number, if there are other loops."""
+        dims = {dim for dim in self.independent if self.extents[dim] != 1}
+        idle = frozenset(dim for dim in dims if least(self.extents[dim]) < 1)
+        return idle if dims - idle else frozenset()
+
+    def _unboxed(self, limit: Expr) -> frozenset[int]:
+        """Blocks side by side would all run under masks once one ends. Chains or rows do not."""
+        strides = form.strides if (form := self.strides(limit)) else {}
+        limited = frozenset[int]().union(*(own.used_dims for own in self.limits))
+        has_rows = any(self.extents[d] != 1 and d not in limited for d in self.independent)
+        far = (d for d, n in strides.items() if estimate(n) <= -_FAR and (self.folds or has_rows))
+        return self._varying(limit).union(far)
+
+    def _varying(self, index: Expr) -> frozenset[int]:
+        """The loops that move it by a dynamic step."""
+        strides = form.strides if (form := self.strides(index)) else {}
+        return frozenset(dim for dim, n in strides.items() if isinstance(n, Dynamic))
+
+    @property
     def is_dynamic(self) -> bool:
-        slots = (x for x in (*self.inputs, *self.inits, *self.outputs) if isinstance(x, Slot))
-        has_sizes = any(slot.offset.used_symbols.intersection(self.sizes) for slot in slots)
+        has_sizes = any(slot.offset.used_symbols.intersection(self.sizes) for slot in self.slots)
         return has_sizes or bool(self.footprint.dynamic)
 
     @property

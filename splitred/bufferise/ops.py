@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from splitred.affine import AffineMap
 from splitred.ir import Array, Block, Op, ScalarType, Type, Value
 from splitred.ir.core import require, require_indices
-from splitred.sizes import Dynamic, Extent, ceildiv, maximum
+from splitred.sizes import Dynamic, Extent, ceildiv, maximum, shown
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 Space = Literal["argument", "constant", "heap"]
@@ -30,7 +30,7 @@ class Buffer:
     data: Array | None = field(default=None, repr=False)  # a constant's
 
     def __str__(self) -> str:
-        return f"%{self.name} ({self.size}x{self.element})"
+        return f"%{self.name} ({shown(self.size)}x{self.element})"
 
     @property
     def nbytes(self) -> Extent:

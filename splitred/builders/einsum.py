@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from splitred.builders.labelled import Labelled, converted, loops_of, narrowed, reduced
 from splitred.builders.labels import Labels, blaming
-from splitred.builders.subscripts import Path, contraction_path, read_subscripts
+from splitred.builders.paths import Path, contraction_path
+from splitred.builders.subscripts import read_subscripts
 from splitred.ir import Block, Builder, Program, TensorType
 from splitred.ir.elements import DType, Element, as_shape
 from splitred.ir.tracing import Traced
@@ -36,16 +37,14 @@ def from_einsum(
             Labelled(b.value("x", TensorType(shape, element.type)), labels, element.is_unsigned)
             for shape, labels in zip(checked, subscripts.inputs)
         ]
-        result = contracted(
-            b, operands, subscripts.output, total, total, contraction_path(subscripts, checked)
-        )
+        path = contraction_path(subscripts.inputs, subscripts.output, checked)
+        result = contracted(b, operands, total, total, path)
         return Program.of(Block(tuple(x.value for x in operands), tuple(b.ops), (result.value,)))
 
 
 def contracted(
     b: Builder,
     operands: Sequence[Labelled],
-    output: Labels,
     result: Element,
     total: Element,
     path: Path,
@@ -56,17 +55,14 @@ def contracted(
     With `is_exact`, even a lone complex product is written as a sum, which can be made exact.
     """
     if is_exact and total.type.kind == "complex" and operands[1:]:
-        operands = _with_a_sum(b, operands, output)
+        operands = _with_a_sum(b, operands, path[-1].kept)
     for x in operands:
         x.element.require_fits(result)
     # Each factor has the conversions that it still needs.
     factors: list[tuple[Labelled, tuple[Element, ...]]] = [(x, (result, total)) for x in operands]
-    for positions in path:
-        chosen = [factors[n] for n in sorted(positions)]
+    for positions, kept in path:
+        chosen = [factors[n] for n in positions]
         factors = [factor for n, factor in enumerate(factors) if n not in positions]
-        needed = loops_of([x for x, _ in factors], output)
-        own = dict.fromkeys(label for x, _ in chosen for label in x.labels)
-        kept = tuple(label for label in own if label in needed) if factors else output
         factors.append((_sum_of_products(b, chosen, kept, total), ()))
     return narrowed(b, factors[0][0], result)
 

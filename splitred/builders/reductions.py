@@ -11,7 +11,7 @@ from splitred.affine import as_expr
 from splitred.builders.labelled import Labelled, converted, loops_of, mapped, reduced, size_of
 from splitred.builders.labels import Labels
 from splitred.errors import BadArgument
-from splitred.ir import F32, F64, I1, I32, I64, Builder, Size, Value, scalar_type
+from splitred.ir import F32, F64, I1, I32, I64, Assert, Builder, Size, Value, scalar_type
 from splitred.ir.arithmetic import float_info, integer_range
 from splitred.ir.elements import Element
 from splitred.ir.scalar_ops import Number
@@ -123,6 +123,19 @@ def _mean(job: _Job) -> Labelled:
 
     count, sums = job.count, reduced(job.b, [job.x], job.kept, [(0, job.total)] * 2, step, "sum")
     return job.finish("mean", partial(by_parts, mean), *sums)
+
+
+def _finite_mean(job: _Job) -> Labelled:
+    """It fails if a result is not finite. Otherwise it has the bits of `_mean`, from one sum."""
+
+    def mean(total: Traced) -> Traced:
+        own = _divided(total, count)
+        is_finite = apply("isfinite", own).value
+        own.builder.ops.append(Assert((is_finite,), (), "a sum is not finite"))
+        return own
+
+    count = job.count
+    return job.finish("mean", partial(by_parts, mean), _sum(job))
 
 
 def _exact_mean(job: _Job) -> Labelled:
@@ -278,6 +291,10 @@ class Reduction:
         if self.exact is None:
             raise BadArgument(f"{self.name} cannot be exact; of floats, only sum and mean can")
         return replace(self, build=self.exact)
+
+    def for_finite_sums(self) -> Reduction:
+        assert self.name == "mean"
+        return replace(self, build=_finite_mean)
 
     def working_type(self, element: Element, requested: Element | None, rank: int) -> Element:
         """What elements are converted to, if `rank` axes are reduced."""

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import re
 import string
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from splitred.builders.labels import BROADCAST, Labels, Shape
 from splitred.errors import BadArgument
-from splitred.forking import NO_FORK
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in NumPy's order
 _NUMBERED: dict[object, str] = dict([*enumerate(_LETTERS), (..., "...")])
-_NOMINAL_EXTENT = 256  # what the order of contraction assumes of an extent that it cannot use
-Path = tuple[tuple[int, ...], ...]
 _TERM = re.compile(r"([A-Za-z]*)(?:(\.\.\.)([A-Za-z]*))?")
 
 
@@ -54,23 +51,6 @@ def read_subscripts(pattern: str, shapes: Sequence[Shape]) -> Subscripts:
         ),
         tuple(labels[name] for name in output),
     )
-
-
-def contraction_path(subscripts: Subscripts, shapes: Sequence[Shape]) -> Path:
-    """Which operands to contract next; each result joins the end of the list."""
-    if len(shapes) <= 2:
-        return (tuple(range(len(shapes))),)
-    with NO_FORK:
-        import opt_einsum
-
-    extents = defaultdict[int, int](lambda: _NOMINAL_EXTENT)
-    for labels, shape in zip(subscripts.inputs, shapes):
-        extents.update((n, extent) for n, extent in zip(labels, shape) if extent)
-    terms = [sorted(set(labels) - {BROADCAST}) for labels in subscripts.inputs]
-    *inputs, right = ("".join(map(opt_einsum.get_symbol, x)) for x in [*terms, subscripts.output])
-    sizes = [tuple(extents[label] for label in term) for term in terms]
-    path, _ = opt_einsum.contract_path(f"{','.join(inputs)}->{right}", *sizes, shapes=True)
-    return tuple(path)
 
 
 def spell_sublists(inputs: Sequence[Any], output: Any = None) -> str:

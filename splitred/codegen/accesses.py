@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 from splitred.affine import Expr
 from splitred.bufferise.ops import ALIGNMENT, Access, Applied, Load, Store
+from splitred.codegen import transfers
 from splitred.codegen.code import element, stored, vector
+from splitred.codegen.elements import Address, Elements
 from splitred.codegen.function import Function, Parts, part_count
-from splitred.codegen.lanes import Address, Spread, Stepped, Varying
+from splitred.codegen.lanes import Band, Spread, Varying
 from splitred.loops.ops import Prefetch
 
 
-def addresses(f: Function, op: Access) -> list[Address]:
-    """Of each part of the element."""
-    type_, operands = op.buffer.element, op.address.operands
-    (offset,), count = op.offset.results, part_count(type_)
-    size, base = type_.part.dtype.itemsize, f.base(op.buffer)
-    parts = replace(op.offset, results=tuple(offset * count + n for n in range(count)))
-    found = []
-    for part, spread in zip(parts.results, f.indices(Applied(parts, operands))):
-        alignment = f.alignment(op.buffer)
-        if alignment > size:
-            divisor = 1 if isinstance(spread, Varying) else _divisor(f, part, op.address)
-            alignment = math.gcd(alignment, size * divisor)
-        found.append(Address(base, stored(type_), size, spread, alignment))
-    return found
+def address(f: Function, op: Access) -> Address:
+    """Of the element's first part."""
+    type_, offset = op.buffer.element, op.offset.results[0] * part_count(op.buffer.element)
+    (spread,) = f.indices(Applied(replace(op.offset, results=(offset,)), op.address.operands))
+    size, alignment = type_.part.dtype.itemsize, f.alignment(op.buffer)
+    if alignment > size:
+        divisor = 1 if isinstance(spread, Varying) else _divisor(f, offset, op.address)
+        alignment = math.gcd(alignment, size * divisor)
+    return Address(f.base(op.buffer), stored(type_), size, spread, alignment, f.module.has_masks)
+
+
+def shifts(op: Access, distances: Iterable[int]) -> list[int]:
+    """Of each part of the elements at some distances from the one that is accessed."""
+    count = part_count(op.buffer.element)
+    return [distance * count + n for distance in distances for n in range(count)]
 
 
 def _divisor(f: Function, offset: Expr, address: Applied) -> int:
@@ -46,10 +50,8 @@ def _resized(f: Function, value: Spread, source: str, target: str, how: str) -> 
 def emit_load(f: Function, op: Load) -> list[Parts]:
     type_ = op.buffer.element
     narrow = "icmp ne {t} {0}, zeroinitializer" if type_.bits == 1 else "trunc {t} {0} to {r}"
-    if op.result.name in f.preloaded:
-        loaded = [f.preloaded[op.result.name]]
-    else:
-        loaded = [f.band.load(at) for at in addresses(f, op)]
+    loaded = f.preloaded.get(op.result.name)
+    loaded = loaded or transfers.load(f.band, address(f, op), shifts(op, [0]))
     return [tuple(_resized(f, part, stored(type_), element(type_), narrow) for part in loaded)]
 
 
@@ -62,20 +64,16 @@ def stored_parts(f: Function, op: Store) -> list[Spread]:
 
 
 def emit_store(f: Function, op: Store) -> None:
-    for at, value in zip(addresses(f, op), stored_parts(f, op)):
-        f.band.store(at, value)
+    transfers.store(f.band, address(f, op), shifts(op, [0]), stored_parts(f, op))
 
 
 def emit_prefetch(f: Function, op: Prefetch) -> None:
     """Once for each cache line that the lanes would touch."""
-    at = addresses(f, op)[0]
-    if isinstance(offset := at.offset, Varying):
+    if isinstance((at := address(f, op)).offset, Varying):
         return
-    steps, scaled = (offset.steps, offset.scaled) if isinstance(offset, Stepped) else ([0], ())
-    places = {(*(own[n] for own, _ in scaled), step): n for n, step in enumerate(steps)}
-    row, reached = None, -math.inf
-    for (*factors, step), lane in sorted(places.items()):
-        if factors != row or step >= reached:
-            row, reached = factors, step + ALIGNMENT // at.size
-            pointer = f.band.stepped(f.band.near(at, lane), step)
+    band = Band(f.code, f.band.chunks) if f.band.chunks else Band.single(f.code)
+    elements, line = Elements(band, at, [0]), ALIGNMENT // at.size
+    for row, start, length in elements.runs(line):
+        for step in range(start, start + length, line):
+            pointer = elements.pointer((row, step))
             f.code.run(f"call void @llvm.prefetch(ptr {pointer}, i32 0, i32 {op.locality}, i32 1)")

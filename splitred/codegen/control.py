@@ -9,15 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitred.affine import Dim, simplify_within
-from splitred.bufferise.ops import Access, Load, Measure, Store
+from splitred.affine import Const, Dim, simplify_within
+from splitred.bufferise.ops import ALIGNMENT, Access, Load, Measure, Store
 from splitred.bufferise.views import known
-from splitred.codegen.accesses import addresses, stored_parts
+from splitred.codegen import transfers
+from splitred.codegen.accesses import address, shifts, stored_parts
 from splitred.codegen.code import Code, element, vector
 from splitred.codegen.function import Function, Parts, part_count
 from splitred.codegen.lanes import Band, Spread, Stepped, Uniform, Varying
-from splitred.ir import Assert, Block, For, If, Value, While
-from splitred.loops.ops import AffineFor, AffineIf, LaneBand
+from splitred.ir import Assert, Block, For, If, Op, Value, While
+from splitred.layouts import DENSE
+from splitred.loops.ops import AffineFor, AffineIf, LaneBand, Prefetch
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def emit_check(f: Function, op: Assert) -> None:
     holds = condition.ref if isinstance(condition, Uniform) else "true"
     if isinstance(condition, Varying):
         for n, (ref, width) in enumerate(zip(condition.refs, f.band.widths)):
-            if f.band.masks:
+            if f.band.guards:
                 ref = code.value(f"icmp uge {vector('i1', width)} {ref}, {f.band.masks[n]}")
             every = code.value(f"call i1 @llvm.vector.reduce.and({vector('i1', width)} {ref})")
             holds = code.value(f"and i1 {holds}, {every}")
@@ -114,46 +116,55 @@ def emit_loop(
     return _joined(f, carried, [(entry, first), (latch, last)])
 
 
-def _is_along_row(access: Access, loop: AffineFor) -> bool:
-    """Whether each trip touches the next element."""
+def _stride(access: Access, loop: AffineFor) -> int:
+    """How far each trip moves it, if that is a constant distance; or else 0."""
     (offset,), operands, counter = access.offset.results, access.address.operands, loop.body.args[0]
-    is_plain = loop.step == 1 and part_count(access.buffer.element) == 1
-    if not is_plain or counter not in operands[: access.offset.num_dims]:
-        return False
-    dim = Dim(position := operands.index(counter))
-    return position not in simplify_within(offset - dim, {}).used_dims
+    if counter not in operands[: access.offset.num_dims]:
+        return 0
+    dim = Dim(operands.index(counter))
+    moved = simplify_within(offset.replace({dim: dim + 1}) - offset, {})
+    return moved.value * loop.step if isinstance(moved, Const) else 0
+
+
+def _period(op: Op, loop: AffineFor) -> int:
+    """In trips. A prefetch is needed only once for each cache line."""
+    if not isinstance(op, Prefetch) or not (stride := _stride(op, loop)):
+        return 1
+    return max(1, ALIGNMENT // abs(stride * op.buffer.element.dtype.itemsize))
 
 
 def _unrolled(f: Function, op: AffineFor) -> list[Parts]:
-    """Where each lane goes along its own row, the rows are loaded and stored whole, transposed."""
+    """Where each lane goes along its own row, all the trips' elements are moved together."""
     (first,), (stop,) = op.lower.evaluate(()), op.upper.evaluate(())
+    trips = range(first, stop, op.step)
     f.bind(op.body.args[:1], [(Uniform(str(first)),)])
     accesses = [inner for inner in op.body.ops if isinstance(inner, Load | Store)]
-    rows = [(own, addresses(f, own)[0]) for own in accesses if _is_along_row(own, op)]
-    loaded = {
-        own.result.name: f.band.columns(at, stop - first)
-        for own, at in rows
-        if isinstance(own, Load)
+    rows = {
+        own: (at, shifts(own, range(0, stride * len(trips), stride)))
+        for own in accesses
+        if 0 < abs(stride := _stride(own, op)) <= DENSE
+        and transfers.has_rows(f.band, at := address(f, own))
     }
+    loaded = {x: transfers.load(f.band, *row) for x, row in rows.items() if isinstance(x, Load)}
     touches = Counter(own.buffer for own in accesses)
-    deferred = {
-        own: (at, list[Spread]())
-        for own, at in rows
-        if isinstance(own, Store) and touches[own.buffer] == 1 and f.band.has_far_rows(at)
-    }
-    body = replace(
-        op.body, ops=tuple(x for x in op.body.ops if not isinstance(x, Store) or x not in deferred)
-    )
+    deferred = {x: list[Spread]() for x in rows if isinstance(x, Store) and touches[x.buffer] == 1}
+    ops = [
+        (x, _period(x, op)) for x in op.body.ops if not isinstance(x, Store) or x not in deferred
+    ]
     state = [f.env[init.name] for init in op.inits]
-    for n, index in enumerate(range(first, stop, op.step)):
-        f.preloaded = {name: own[n] for name, own in loaded.items() if own}
+    for n, index in enumerate(trips):
+        f.preloaded = {
+            own.result.name: values[n * count : (n + 1) * count]
+            for own, values in loaded.items()
+            for count in [part_count(own.buffer.element)]
+        }
         f.bind(op.body.args, [(Uniform(str(index)),), *state])
-        state = f.ops(body)
-        for store, (_, columns) in deferred.items():
-            columns += stored_parts(f, store)
+        state = f.ops(replace(op.body, ops=tuple(x for x, period in ops if n % period == 0)))
+        for store, values in deferred.items():
+            values += stored_parts(f, store)
     f.preloaded = {}
-    for at, columns in deferred.values():
-        f.band.store_columns(at, columns)
+    for store, values in deferred.items():
+        transfers.store(f.band, *rows[store], values)
     return state
 
 

@@ -204,6 +204,7 @@ def cpu_module(program: BufferProgram, cpu: Cpu) -> CpuModule:
         plan_memory(program),
         cpu.templates,
         f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"',
+        has_masks=cpu.masked_bytes == 1,
     )
     main = _CpuFunction(module, "0", "ret i64 0")
     main.ops(with_polls(program.body)[0])

@@ -27,6 +27,7 @@ class Module:
     memory: MemoryPlan
     templates: Templates
     attributes: str  # of every function
+    has_masks: bool = False  # whether any load or store is as quick under a mask
     functions: list[str] = field(default_factory=list)
     declarations: set[str] = field(default_factory=set)
     checks: list[Assert] = field(default_factory=list)
@@ -45,7 +46,7 @@ class Function(ABC):
         self.module, self.handlers, self.code = module, handlers, Code()
         self.band = Band(self.code)
         self.env: dict[str, Parts] = {}
-        self.preloaded: dict[str, Spread] = {}  # for this trip of an unrolled loop
+        self.preloaded: dict[str, Sequence[Spread]] = {}  # for this trip of an unrolled loop
 
     @abstractmethod
     def base(self, buffer: Buffer) -> str:

@@ -9,22 +9,22 @@ from splitred.codegen.function import Templates
 from splitred.schedule.cpu.machine import Machine
 
 
-def _x86_extremum(predicate: str, *, clears_sign: bool) -> str:
+def _x86_extremum(predicate: str) -> str:
     """x86's min and max return their second operand on a tie or a NaN, so take them both ways.
 
-    The two differ only then, and their bits, or-ed, give the NaN or -0.0. That is three
-    instructions, where LLVM's own lowering takes six or more.
+    The two differ only then. Their bits, or-ed, give a minimum's NaN or -0.0. And-ed, they give a
+    maximum's 0.0, and a test gives its NaN. LLVM's own lowering takes six instructions or more.
     """
     both_ways = (
         f"fcmp {predicate} {{t}} {{0}}, {{1}}; select {{c}} {{a}}, {{t}} {{0}}, {{t}} {{1}};"
         f" fcmp {predicate} {{t}} {{1}}, {{0}}; select {{c}} {{d}}, {{t}} {{1}}, {{t}} {{0}};"
-        " bitcast {t} {b} to {i}; bitcast {t} {f} to {i}; or {i} {g}, {h};"
+        " bitcast {t} {b} to {i}; bitcast {t} {f} to {i};"
     )
-    if not clears_sign:
-        return both_ways + " bitcast {i} {j} to {t}"
+    if predicate == "olt":
+        return both_ways + " or {i} {g}, {h}; bitcast {i} {j} to {t}"
     return both_ways + (
-        " and {i} {g}, {h}; bitcast {i} {j} to {t}; bitcast {i} {k} to {t};"
-        " call {t} @llvm.copysign({t} {l}, {t} {m})"
+        " and {i} {g}, {h}; fcmp uno {t} {0}, {1}; sext {c} {k} to {i}; or {i} {j}, {l};"
+        " bitcast {i} {m} to {t}"
     )
 
 
@@ -73,8 +73,8 @@ def describe(processor: Processor) -> Cpu:
     is_wide = "+avx2" in has and ("+avx512bw" in has or bits < 512)
     has_vnni = ("+avx512vnni" if bits == 512 else "+avxvnni") in has
     extrema = {
-        "arith.minimumf": _x86_extremum("olt", clears_sign=False),
-        "arith.maximumf": _x86_extremum("ogt", clears_sign=True),
+        "arith.minimumf": _x86_extremum("olt"),
+        "arith.maximumf": _x86_extremum("ogt"),
     }
     return Cpu(
         bits,
@@ -84,5 +84,6 @@ def describe(processor: Processor) -> Cpu:
         pause="call void @llvm.x86.sse2.pause()",
         templates={(name, t): own for name, own in extrema.items() for t in ("float", "double")},
         has_half="+f16c" in has,
+        masked_bytes=1 if bits == 512 and is_wide else 4,
         float_mode=_X86_FLOAT_MODE,
     )

@@ -96,7 +96,7 @@ _PAIR_DOTS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 def emit_dot(f: Function, op: PackedDot) -> list[Parts]:
     """With x86's instructions, which take whole registers."""
     operands = [f.env[value.name][0] for value in op.operands]
-    band, code = f.band if f.band.chunks else Band(f.code, (np.arange(1),)), f.code
+    band, code = f.band if f.band.chunks else Band.single(f.code), f.code
     results = []
     for width, *refs in zip(band.widths, *(band.vectors(x, "i32") for x in operands)):
         whole = max(4, 1 << (width - 1).bit_length())

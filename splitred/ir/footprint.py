@@ -15,7 +15,8 @@ from splitred.ir.traversal import captured, walk
 
 IRREGULAR = 1 << 40
 _DYNAMIC_EXTENT = 1 << 12  # stands in for an unknown extent
-_FREE = ("arith.ext", "arith.trunc", "arith.index_cast", "complex.re", "complex.im")
+COMPLEX_PARTS = "complex.re", "complex.im", "complex.create"
+_FREE = ("arith.ext", "arith.trunc", "arith.index_cast", "arith.negf", *COMPLEX_PARTS)
 _SLOW = ("arith.div", "arith.rem", "math.", "complex.")
 _SIMPLE = ("math.fma", "math.abs")
 
@@ -35,6 +36,8 @@ class Walk:
     itemsize: int
     strides: Mapping[int, int]  # in elements; no entry where it stays put
     start: int | None  # the first offset, if it is linear and known
+    parts: int = 1  # a complex element has two
+    varying: frozenset[int] = frozenset()  # the loops whose strides are only estimates
 
     @staticmethod
     def of(buffer: Hashable, itemsize: int, offset: Expr) -> Walk:
@@ -59,6 +62,7 @@ class Footprint:
     dynamic: frozenset[int] = frozenset()  # the loops whose extents are only estimates
     folded: frozenset[int] = frozenset()  # the ordered loops of an inner reduction
     is_limited: bool = False  # it skips the iterations that lie past some end
+    unboxed: frozenset[int] = frozenset()  # loops that move that end too far to share registers
 
     @staticmethod
     def of(op: Draft) -> Footprint:
@@ -82,6 +86,11 @@ class Footprint:
         return tuple(d for d, n in enumerate(self.extents) if n > 1 and d not in self.parallel)
 
     @property
+    def boxable(self) -> list[int]:
+        """The loops whose iterations can run side by side in registers."""
+        return [dim for dim in self.independent if dim not in self.unboxed]
+
+    @property
     def resumable(self) -> list[int]:
         """The ordered loops whose state is the outputs, so that they can stop and go on later."""
         return [dim for dim in self.ordered if dim not in self.folded]
@@ -102,17 +111,17 @@ class Footprint:
         """Lanes would diverge at them."""
         return any(isinstance(op, For | While | If) for op in self.body.ops)
 
-    @property
+    @cached_property
     def is_scan(self) -> bool:
         """Whether an ordered loop moves an output."""
         return any(walk.strides.keys() & set(self.ordered) for walk in self.writes)
 
-    @property
+    @cached_property
     def streamed(self) -> list[Walk]:
         """The reads that an ordered loop moves."""
         return [walk for walk in self.reads if walk.strides.keys() & set(self.ordered)]
 
-    @property
+    @cached_property
     def contractions(self) -> list[tuple[int, int]]:
         """Each pair of loops `m` and `n` such that A ignores `n`, and B ignores `m`.
 
@@ -187,6 +196,10 @@ def _tensor_walk(operand: Operand) -> Walk:
     at = [r if linear_form(r) else as_expr(sum(map(Dim, r.used_dims))) for r in results]
     offset = flat_index(at, [max(1, assumed(extent)) for extent in value.type.shape])
     return Walk.of(value, value.type.element.part.dtype.itemsize, offset)
+
+
+def ceil_power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
 
 
 def floor_power_of_two(n: int) -> int:

@@ -21,6 +21,8 @@ from splitred.sizes import Extent, least
 Point = Mapping[int, Expr]  # the index of each loop that has one so far; the others are at 0
 Spans = Mapping[int, tuple[Expr, Extent]]  # of a loop that runs in part: its start and most trips
 State = Sequence[Value]
+# For a buffer of which a task holds only its own part: that part, and its start in the whole.
+Windows = Mapping[Buffer, tuple[Buffer, Expr]]
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,7 @@ class Accesses:
 
     loops: LoopBuilder
     nest: Nest
-    # For a buffer of which a task holds only its own part: that part, and its start in the whole.
-    windows: Mapping[Buffer, tuple[Buffer, Expr]] = field(default_factory=dict)
+    windows: Windows = field(default_factory=dict)
     prefetches: Sequence[Prefetching] = ()  # in each step
 
     def extent(self, dim: int) -> Expr:
@@ -51,7 +52,7 @@ class Accesses:
     def prefetch(self, b: Builder, point: Point) -> None:
         for slot, distance, locality in self.prefetches:
             buffer, offset = self.address(slot, point)
-            self.loops.prefetch(b, buffer, offset + distance, locality)
+            self.loops.prefetch(b, buffer, offset + self.loops.expr(distance), locality)
 
 
 class _Pending(NamedTuple):
@@ -145,7 +146,8 @@ class Accumulation:
         if not dims:
             fold = self.nest.folds[level - 1]
             inner = self.descend(b, level - 1, fold.dims, point, fold.starts, limits)
-            return self.inline(b, fold.body, [*inner, *state], point)
+            given = [self.accesses.read(b, slot, point) for slot in fold.inputs]
+            return self.inline(b, fold.body, [*inner, *given, *state], point)
         dim = dims[0]
         start, length = self.steps.get(dim, (Const(0), self.nest.extents[dim]))
         ends = [self.loops.expr(length), self.accesses.extent(dim) - start]
@@ -180,12 +182,13 @@ class Accumulation:
         inner = {d: self.accesses.extent(d) - 1 for d in self.ordered if d not in point}
         form = self.nest.strides(limit)
         stride = form.strides[dim] if form else None
-        assert isinstance(stride, int)
+        assert stride is not None
         first, last = self.corners
         worst, best = (
             self.accesses.at(limit, {**point, **own}) for own in ({**last, **inner}, first)
         )
-        return worst // -stride + 1, best // -stride + 1
+        step = self.loops.expr(-stride)
+        return worst // step + 1, best // step + 1
 
     def in_strips(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -17,7 +18,7 @@ from splitred.ir.rewriting import replace_ops
 from splitred.ir.traversal import captured
 from splitred.loops.ops import AffineFor, AffineIf, LaneBand, Prefetch, Tasks, Threads
 from splitred.schedule.schedule import Schedule, StageOp
-from splitred.sizes import LARGEST, Extent, most
+from splitred.sizes import LARGEST, Extent, most, terms_of
 
 Bound = Expr | int | Sequence[Expr | int]  # several stand for their maximum or minimum
 LoopBody = Callable[[Builder, Expr, tuple[Value, ...]], Sequence[Value] | None]
@@ -28,6 +29,11 @@ class LoopBuilder(Indexing):
         self.ranges[len(self.dims)] = low, max(low, high)
         self.dims.append(value)
         return Dim(len(self.dims) - 1)
+
+    def expr(self, size: Extent) -> Expr:
+        """A constant factor stays in view, so that a `mod` or a `floordiv` by it simplifies."""
+        factor = math.gcd(*(n for _, n in terms_of(size))) or 1
+        return super().expr(size // factor) * factor
 
     @cached_property
     def bounds(self) -> Callable[[Expr], tuple[int, int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,12 +13,11 @@ from splitred.bufferise.nest import Nest, Slot
 from splitred.bufferise.ops import Buffer
 from splitred.ir import Block, Builder, Op, Value
 from splitred.ir.traversal import captured, needed_for
-from splitred.loops.accumulation import Point, Spans
+from splitred.loops.accumulation import Accesses, Spans, Windows
 from splitred.loops.builder import LoopBuilder
 from splitred.loops.tiles import Tiler
-from splitred.schedule.cpu.contraction import ContractionStage, ops_after
-from splitred.schedule.cpu.lanes import Lanes
-from splitred.sizes import ceildiv
+from splitred.schedule.cpu.contraction import ContractionStage, Packing, ops_after
+from splitred.sizes import ceildiv, most
 
 
 def _reading(
@@ -37,28 +36,18 @@ class _Packed:
 
     slots: Mapping[Value, Slot]
     copy: Nest
-    lanes: Lanes
+    packing: Packing
 
     @staticmethod
-    def of(b: Builder, stage: ContractionStage, *, is_a: bool) -> _Packed:
-        """The layout, [block / panel][k][panel], is an affine map of the nest's own loops."""
-        nest, tiles, k, width = stage.nest, stage.tiles, stage.blocks, stage.width
-        dim, values = (stage.m, stage.packed_a) if is_a else (stage.n, stage.packed_b)
-        block, panel = (tiles.mc, tiles.mr) if is_a else (tiles.nc, tiles.nr)
+    def of(b: Builder, stage: ContractionStage, packing: Packing) -> _Packed:
+        nest, values = stage.nest, packing.values
         inputs, body = _reading(nest, {}, needed_for(nest.body.ops, values), values)
-        if is_a and stage.a_in_rows:
-            panel, row, lanes = 1, None, Lanes(((list(k)[-1], width),), 1, width)
-        else:
-            strip = 1 << (min(width, panel) - 1).bit_length()
-            row = _row(nest, inputs.values(), dim, k)
-            lanes = Lanes(((dim, panel),), 1, width, strip=strip)
-        at = [Dim(dim) % block // panel, *(Dim(d) % n for d, n in k.items()), Dim(dim) % panel]
-        shape, name = [block // panel, *k.values(), panel], "packed_a" if is_a else "packed_b"
-        buffers = [Buffer(b.names.fresh(name), v.type.element, math.prod(shape)) for v in values]
-        slots = {v: Slot(buffer, flat_index(at, shape)) for v, buffer in zip(values, buffers)}
+        offset, size = _layout(stage, packing)
+        name = "packed_a" if packing is stage.packed_a else "packed_b"
+        slots = {v: Slot(Buffer(b.names.fresh(name), v.type.element, size), offset) for v in values}
         copy = Nest(
             nest.extents,
-            tuple(d for d in range(len(nest.extents)) if d != row),
+            tuple(range(len(nest.extents))),
             tuple(inputs.values()),
             tuple(b.constant(0, value.type.element) for value in values),
             tuple(slots.values()),
@@ -66,56 +55,68 @@ class _Packed:
             sizes=nest.sizes,
             limits=nest.limits,
         )
-        return _Packed(slots, copy, lanes)
+        return _Packed(slots, copy, packing)
 
-    def fill(self, b: Builder, loops: LoopBuilder, point: Point, spans: Spans) -> None:
+    def fill(self, b: Builder, loops: LoopBuilder, spans: Spans) -> Windows:
         """It follows the source's layout, since the buffer is in cache and the source is not."""
-        tiler, shape = Tiler(loops, self.copy), self.copy.footprint
-        strides = shape.reads[0].strides if shape.reads else {}
-        dims = [dim for dim in spans if dim not in shape.ordered]
-        dims.sort(key=lambda dim: -abs(strides.get(dim, 0)))
-        ordered = {dim: spans[dim] for dim in shape.ordered}
-        tiler.boxes(b, dims, self.lanes, spans, ordered, point)
+        starts, reads = {dim: start for dim, (start, _) in spans.items()}, self.copy.footprint.reads
+        windows = {
+            slot.buffer: (slot.buffer, Accesses(loops, self.copy).at(slot.offset, starts))
+            for slot in self.slots.values()
+        }
+        strides = reads[0].strides if reads else {}
+        dims = sorted(self.packing.dims, key=lambda dim: -abs(strides.get(dim, 0)))
+        Tiler(loops, self.copy, windows, self.packing.prefetches).boxes(
+            b, dims, self.packing.lanes, spans, {}, starts
+        )
+        return windows
 
 
-def _row(nest: Nest, inputs: Iterable[Slot], dim: int, k: Mapping[int, int]) -> int | None:
-    """If the source lies along K and across the panel, that loop: packing then transposes."""
-    forms = [nest.strides(slot.offset) for slot in inputs]
-    strides = forms[0].strides if forms and forms[0] else {}
-    return next((d for d in k if strides.get(d) == 1 and strides.get(dim) != 1), None)
+def _layout(stage: ContractionStage, packing: Packing) -> tuple[Expr, int]:
+    """[panels][K][panel], as an affine map of the nest's own loops; and the size of a block."""
+    blocks, panel = stage.outer | stage.depth | stage.inner, dict(packing.panel)
+    at, shape = [], []
+    for dim in packing.dims:
+        # In units of the copy's vectors, so that those stay whole under `mod`.
+        unit = math.gcd(panel.get(dim, 1), packing.lanes.size(dim))
+        at.append(Dim(dim) // unit // (panel.get(dim, 1) // unit))
+        shape.append(-(-most(blocks[dim]) // panel.get(dim, 1)))
+    for dim, size in panel.items():
+        unit = math.gcd(size, packing.lanes.size(dim))
+        at.append(Dim(dim) // unit % (size // unit) * unit + Dim(dim) % unit)
+        shape.append(size)
+    return flat_index(at, shape), math.prod(shape)
 
 
 def emit_contraction(b: Builder, loops: LoopBuilder, stage: ContractionStage) -> None:
     """The loops are Polly's: jc, pc, a copy of B, ic, a copy of A, jr, ir, and the micro-kernel."""
-    nest, m, n, tiles = stage.nest, stage.m, stage.n, stage.tiles
-    packed_a = _Packed.of(b, stage, is_a=True) if stage.packed_a else None
-    packed_b = _Packed.of(b, stage, is_a=False) if stage.packed_b else None
+    nest, tasks = stage.nest, stage.tasks
+    packed_a, packed_b = (x and _Packed.of(b, stage, x) for x in (stage.packed_a, stage.packed_b))
     slots = {v: slot for side in (packed_a, packed_b) if side for v, slot in side.slots.items()}
     inputs, body = _reading(nest, slots, ops_after(nest.body, list(slots)), nest.body.yields)
     body = replace(body, args=(*inputs, *nest.accumulators))
     kernel = replace(nest, inputs=tuple(inputs.values()), body=body)
-    tiler = Tiler(loops, kernel, prefetches=stage.prefetches)
-    lanes = Lanes(((m, tiles.mr), (n, tiles.nr)), 1, stage.width)
+    blocks, hints = Tiler(loops, kernel).blocks, ["ir" if d in stage.inner else "jr" for d in tasks]
 
     def task(outer: Builder, at: list[Expr]) -> None:
-        starts = {dim: index * size for (dim, size), index in zip(stage.tasks.items(), at)}
-        point = {dim: start for dim, start in starts.items() if dim not in (m, n)}
-        spans = {dim: (starts[dim], stage.tasks[dim]) for dim in (m, n)}
+        spans = {dim: (n * loops.expr(size), size) for (dim, size), n in zip(tasks.items(), at)}
 
         def column_block(inner: Builder, columns: Spans) -> None:
-            tiler.blocks(inner, stage.blocks, {}, partial(depth_block, columns), "pc")
+            blocks(inner, stage.depth, {}, partial(depth_block, columns), "pc")
 
         def depth_block(columns: Spans, inner: Builder, depth: Spans) -> None:
-            if packed_b:
-                packed_b.fill(inner, loops, point, {**depth, **columns})
-            tiler.blocks(inner, {m: tiles.mc}, spans, partial(row_block, columns, depth), "ic")
+            windows = packed_b.fill(inner, loops, {**columns, **depth}) if packed_b else {}
+            blocks(inner, stage.inner, spans, partial(row_block, columns, depth, windows), "ic")
 
-        def row_block(columns: Spans, depth: Spans, inner: Builder, rows: Spans) -> None:
+        def row_block(
+            columns: Spans, depth: Spans, windows: Windows, inner: Builder, rows: Spans
+        ) -> None:
             if packed_a:
-                packed_a.fill(inner, loops, point, {**rows, **depth})
-            tiler.boxes(inner, [n, m], lanes, {**columns, **rows}, depth, point, ("jr", "ir"))
+                windows = {**windows, **packed_a.fill(inner, loops, {**columns, **rows, **depth})}
+            tiler = Tiler(loops, kernel, windows, stage.prefetches)
+            tiler.boxes(inner, list(tasks), stage.lanes, {**columns, **rows}, depth, {}, hints)
 
-        tiler.blocks(outer, {n: tiles.nc}, spans, column_block, "jc")
+        blocks(outer, stage.outer, spans, column_block, "jc")
 
-    counts = [ceildiv(nest.extents[dim], size) for dim, size in stage.tasks.items()]
+    counts = [ceildiv(nest.extents[dim], size) for dim, size in tasks.items()]
     loops.tasks(b, counts, task, [slot.buffer for slot in slots.values()], stage.threads)

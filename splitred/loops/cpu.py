@@ -14,7 +14,7 @@ from splitred.loops.tiles import Tiler
 from splitred.loops.twins import fingerprint, on_buffers
 from splitred.schedule.cpu.contraction import ContractionStage
 from splitred.schedule.cpu.machine import Machine
-from splitred.schedule.cpu.stages import TaskStage
+from splitred.schedule.cpu.tasks import TaskStage
 from splitred.schedule.schedule import Schedule
 
 
@@ -48,13 +48,15 @@ def _emit_stage(b: Builder, loops: LoopBuilder, stage: TaskStage | ContractionSt
 
     def task(inner: Builder, at: list[Expr]) -> None:
         windows = {
-            whole: (part, at[0] * loops.expr(part.size)) for whole, part in stage.private.items()
+            whole: (part, loops.offset(at, stage.distances[whole]))
+            for whole, part in stage.private.items()
         }
         for member in stage.members:
-            spans = {dim: (at[0] * loops.expr(size), size) for dim, size in member.tile.items()}
+            tile = zip(member.tile.items(), at)
+            spans = {dim: (n * loops.expr(size), size) for (dim, size), n in tile}
             Tiler(loops, member.nest, windows, member.prefetches).emit(inner, member.lanes, spans)
 
-    if stage.tasks == 1:
+    if stage.tasks == (1,):
         task(b, [Const(0)])
     else:
-        loops.tasks(b, [stage.tasks], task, list(stage.private.values()), stage.threads)
+        loops.tasks(b, stage.tasks, task, list(stage.private.values()), stage.threads)

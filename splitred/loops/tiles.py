@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from splitred.affine import Const, Expr
 from splitred.ir import Builder
 from splitred.loops.accumulation import Accesses, Accumulation, Point, Spans
-from splitred.schedule.cpu.lanes import Lanes
-from splitred.sizes import Dynamic, ceildiv, maximum
+from splitred.schedule.cpu.box import Lanes
+from splitred.sizes import Dynamic, Extent, ceildiv, maximum
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ class _Box:
     def along(self, dim: int, start: Expr, size: int, *, overhangs: bool = False) -> _Box:
         overhanging = self.overhanging + (dim,) * overhangs
         return _Box({**self.corner, dim: start}, {**self.sizes, dim: size}, overhanging)
+
+
+_Cover = Callable[[Builder, _Box], None]
+
+
+def _is_one_form(dim: int, lanes: Lanes, box: _Box) -> bool:
+    """Whether masked boxes can serve all of a dynamic loop. Those that shuffle are slower so."""
+    shuffles = lanes.strip or (lanes.transposes is not None and not box.overhanging)
+    is_slower = shuffles or lanes.masks_little or dim in lanes.along_vectors[:-1]
+    return lanes.size(dim) == lanes.piece(dim) and not is_slower
 
 
 class Tiler(Accesses):
@@ -39,7 +49,7 @@ class Tiler(Accesses):
     def blocks(
         self,
         b: Builder,
-        sizes: Mapping[int, int],
+        sizes: Mapping[int, Extent],
         within: Spans,
         body: Callable[[Builder, Spans], None],
         hint: str = "k",
@@ -54,13 +64,13 @@ class Tiler(Accesses):
         extent = maximum(1, self.nest.extents[dim])  # a reduction of nothing still stores its init
         start, length = within.get(dim, (Const(0), extent))
 
-        def block(inner: Builder, n: Expr, _: object) -> None:
-            self.blocks(inner, sizes, within, body, hint, {**spans, dim: (start + n * size, size)})
+        step = self.loops.expr(size)
 
-        trips = [
-            self.loops.expr(ceildiv(length, size)),
-            (self.loops.expr(extent) - start).ceildiv(size),
-        ]
+        def block(inner: Builder, n: Expr, _: object) -> None:
+            self.blocks(inner, sizes, within, body, hint, {**spans, dim: (start + n * step, size)})
+
+        count = 1 if length == size else ceildiv(length, size)
+        trips = [self.loops.expr(count), (self.loops.expr(extent) - start).ceildiv(step)]
         self.loops.loop(b, 0, trips, 1, block, hint=hint)
 
     def boxes(
@@ -94,31 +104,23 @@ class Tiler(Accesses):
         lanes: Lanes,
         spans: Spans,
         box: _Box,
-        cover: Callable[[Builder, _Box], None],
+        cover: _Cover,
         hint: str,
     ) -> None:
         loop, size, extent = self.loops.loop, lanes.size(dim), self.nest.extents[dim]
         start, length = spans.get(dim, (Const(0), extent))
         whole = self.extent(dim) // size * size
-        # A dynamic edge is covered by masked vectors, or along another loop, one point at a time.
-        piece = min(size, lanes.width) if dim in lanes.along_vectors else 1
         is_even = size == 1 or extent % size == 0
-        all_masked = (
-            isinstance(extent, Dynamic) and not is_even and size == piece and not lanes.strip
-        )
+        all_masked = isinstance(extent, Dynamic) and not is_even and _is_one_form(dim, lanes, box)
 
         def full(inner: Builder, n: Expr, _: object) -> None:
             cover(inner, box.along(dim, start + n * size, size, overhangs=all_masked))
-
-        def dynamic_edge(inner: Builder, n: Expr, _: object) -> None:
-            cover(inner, box.along(dim, whole + n * piece, piece, overhangs=piece > 1))
 
         def edge(inner: Builder, *_: object) -> None:
             if isinstance(extent, int):
                 cover(inner, box.along(dim, whole, extent % size))
             else:
-                trips = [Const(-(-size // piece)), (self.extent(dim) - whole).ceildiv(piece)]
-                loop(inner, 0, trips, 1, dynamic_edge, hint=hint)
+                self._dynamic_edge(inner, dim, lanes, box, cover, hint)
 
         end = self.extent(dim) if all_masked else whole
         trips = [self.loops.expr(ceildiv(length, size)), (end - start).ceildiv(size)]
@@ -128,10 +130,32 @@ class Tiler(Accesses):
                 b, [whole, start], [whole + 1, start + self.loops.expr(length)], 1, edge, hint=hint
             )
 
+    def _dynamic_edge(
+        self, b: Builder, dim: int, lanes: Lanes, box: _Box, cover: _Cover, hint: str
+    ) -> None:
+        """In smaller boxes: masked vectors, or along another loop, one point at a time."""
+        size, piece, extent = lanes.size(dim), lanes.piece(dim), self.extent(dim)
+        whole = extent // size * size
+
+        def pieces(low: Expr, high: Expr, most: int, *, overhangs: bool) -> None:
+            def body(inner: Builder, n: Expr, _: object) -> None:
+                cover(inner, box.along(dim, whole + (low + n) * piece, piece, overhangs=overhangs))
+
+            self.loops.loop(b, 0, [Const(most), high - low], 1, body, hint=hint)
+
+        count, last = -(-size // piece), (extent - whole).ceildiv(piece)
+        if lanes.masks_little and piece > 1:
+            pieces(Const(0), unmasked := (extent - whole) // piece, count - 1, overhangs=False)
+            pieces(unmasked, last, 1, overhangs=True)
+        else:
+            pieces(Const(0), last, count, overhangs=piece > 1)
+
     def _box(self, b: Builder, lanes: Lanes, steps: Spans, box: _Box) -> None:
         dims, corner = [dim for dim, _ in lanes.sizes], box.corner
         last = {**corner, **{dim: corner[dim] + box.sizes[dim] - 1 for dim in dims}}
-        strip = None if box.overhanging else lanes.strip
+        strip = lanes.strip if lanes.strips_edges or not box.overhanging else None
+        is_edge = any(box.sizes[dim] < lanes.size(dim) for dim in box.overhanging)
+        unrolls = lanes.unrolls and not is_edge
 
         def body(inner: Builder, offsets: list[Expr]) -> None:
             point = {**corner, **{dim: corner[dim] + offset for dim, offset in zip(dims, offsets)}}
@@ -141,9 +165,7 @@ class Tiler(Accesses):
                     room = self.extent(left[0]) - 1 - point[left[0]]
                     self.loops.only_where(deeper, room, lambda own: within(own, left[1:]))
                 else:
-                    Accumulation(self, steps, strip, (corner, last), lanes.unrolls).emit(
-                        deeper, point
-                    )
+                    Accumulation(self, steps, strip, (corner, last), unrolls).emit(deeper, point)
 
             within(inner, box.overhanging)
 

@@ -26,7 +26,10 @@ def fingerprint(nests: Sequence[Nest]) -> tuple[Hashable, list[Buffer]] | None:
 
     def of_nest(nest: Nest) -> Hashable:
         slots = (tuple(map(of_slot, own)) for own in (nest.inputs, nest.inits, nest.outputs))
-        folds = tuple((fold.dims, fold.starts, _of_block(fold.body)) for fold in nest.folds)
+        folds = tuple(
+            (fold.dims, fold.starts, _of_block(fold.body), *map(of_slot, fold.inputs))
+            for fold in nest.folds
+        )
         loops = nest.extents, nest.independent, nest.limits, nest.is_in_place
         return *loops, *slots, _of_block(nest.body), folds
 

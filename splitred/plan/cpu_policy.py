@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from splitred.ir import Builder, GenericOp
+from splitred.ir import BF16, F16, F32, Builder, GenericOp
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.ir.printer import op_name
-from splitred.layouts import NO_HINTS, Hints
+from splitred.layouts import LONG_ROW, NO_HINTS, Hints
 from splitred.plan.policy import Step, hinted_footprint, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
 from splitred.split.tree import BLOCKS, CHAINS, LANES, STEPS, Digit, Tree
@@ -20,6 +20,7 @@ _ENOUGH_OUTPUTS = 64  # for lanes and threads, if each must run in order
 _LEAST_ROWS = 64  # in a block of a column reduction, whose partials take one row each
 _SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for the threads
 _LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
+_SHORT_ROW = 128  # steps, after which merging lanes would cost more than transposing
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,58 @@ class CpuPolicy:
             return None
         if _is_tiled(shape):
             return self._split_k(op, shape)
-        if (
-            not shape.dynamic.intersection(shape.ordered)
-            and shape.count(shape.ordered) <= 2 * self.chain
-        ):
+        is_dynamic, length = shape.dynamic.intersection(shape.ordered), shape.count(shape.ordered)
+        if not is_dynamic and length <= 2 * self.chain:
             return None
-        lanes, steps = self._lanes(shape), self.steps
-        if lanes == 1 and shape.inner_to_outer[-1] in shape.ordered:
-            # Blocks of whole rows are the only tasks that read memory in order, so have enough.
-            rows = floor_power_of_two(shape.count(shape.ordered) // _ENOUGH_BLOCKS)
-            steps = min(steps, max(_LEAST_ROWS, rows))
+        lanes = self._lanes(shape)
         dims = [dim for dim in shape.inner_to_outer if dim in shape.ordered]
-        digits = self._digits(shape, dims, lanes, steps, unknown=shape.dynamic)
-        has_long_chains = shape.dynamic.intersection(dims) or shape.count(dims) > self.chain * lanes
-        chain = self.chain if has_long_chains and not shape.contractions else None
+        # A short loop that takes each element apart, as into packed fields, goes within a chain.
+        unread = [dim for dim in dims[1:] if dim not in shape.largest_input.strides]
+        fields = [dim for dim in unread if 2 * shape.extents[dim] <= self.chain][:1]
+        others, steps = [dim for dim in dims if dim not in fields], self._block_steps(shape, lanes)
+        digits = [Digit(dim, 1, shape.extents[dim], STEPS) for dim in fields]
+        digits += self._digits(shape, others, lanes, steps, shape.dynamic)
+        # Each lane of a short row makes one chain, and their merge is no longer than another.
+        is_short = bool(lanes) and not is_dynamic and length <= 2 * self.chain**2
+        is_plain = is_short or bool(shape.contractions)
         return Tree(
-            _placed(op, shape, digits), not shape.contractions, chain, top=self._split_merge
+            _placed(op, shape, digits),
+            widens=not is_plain,
+            chain=None if is_plain else self._chain(op, lanes, steps),
+            has_long_rows=any(shape.extents[d] > 2 * self.chain * n for d, n in lanes.items()),
+            layout=_as_input_lies(op, shape),
+            top=self._split_merge,
+        )
+
+    def _chain(self, op: Draft, lanes: Mapping[int, int], steps: int) -> int:
+        """Floats of 16 bits have so few digits that many add up in f32 with hardly any rounding."""
+        narrow, wide = ({x.value.type.element for x in own} for own in (op.inputs, op.outputs))
+        has_spare_digits = bool(lanes) and narrow <= {F16, BF16} and wide == {F32}
+        return min(steps, 4 * self.chain) if has_spare_digits else self.chain
+
+    def _block_steps(self, shape: Footprint, lanes: Mapping[int, int]) -> int:
+        """Fewer, if each takes in more than a vector."""
+        last, order = next(reversed(lanes), None), shape.inner_to_outer
+        if last is not None and lanes[last] > 1:
+            return self.steps if last == order[0] else max(self.chain, self.steps // 4)
+        if order[-1] not in shape.ordered and not shape.dynamic:
+            return self.steps
+        # Blocks of whole rows may be the only tasks that read memory in order, so have enough.
+        rows = floor_power_of_two(shape.count(shape.ordered) // _ENOUGH_BLOCKS)
+        return min(self.steps, max(_LEAST_ROWS, rows))
+
+    def search_blocks(self, op: Draft) -> Tree | None:
+        """Only for one long row. With many rows, each would need a search of its own."""
+        shape, (dim,) = Footprint.of(op), op.dims("reduction")
+        size, row = shape.extents[dim] * shape.writes[0].itemsize, shape.inner_to_outer
+        is_long = self.hints.has_long_rows if dim in shape.dynamic else size >= self.chain_bytes
+        tree = (
+            replace(self, steps=max(self.chain, self.steps // 4)).split(op)
+            if is_long and row == [dim]
+            else None
+        )
+        return (
+            tree if isinstance(tree, Tree) and any(x.level == BLOCKS for x in tree.digits) else None
         )
 
     def invariant_split(self, op: Draft, *, is_product: bool) -> Tree:
@@ -67,7 +104,7 @@ class CpuPolicy:
         """
         shape, dims = Footprint.of(op), op.dims("reduction")[::-1]
         if not is_product:
-            lanes = self._lane_count(shape)
+            lanes = {dims[0]: self._lane_count(shape)}
             digits = self._digits(shape, dims, lanes, self.steps, unknown=frozenset(dims))
             return Tree(_placed(op, shape, digits), True, self.chain, is_kept=True)
         steps = self.steps * _LEAST_TILE if dims[1:] else self.product_steps
@@ -78,7 +115,7 @@ class CpuPolicy:
         shape = Footprint.of(op)
         if shape.count(shape.ordered) < 2 * self.merge_steps:
             return None
-        digits = self._digits(shape, shape.ordered[::-1], 1, self.merge_steps, shape.dynamic)
+        digits = self._digits(shape, shape.ordered[::-1], {}, self.merge_steps, shape.dynamic)
         is_dynamic = shape.dynamic.intersection(shape.ordered)  # and so it would never end
         return Tree(_placed(op, shape, digits), top=None if is_dynamic else self._split_merge)
 
@@ -116,22 +153,41 @@ class CpuPolicy:
     def _lane_count(self, shape: Footprint) -> int:
         return self.vector_bytes // max(walk.itemsize for walk in shape.writes)
 
-    def _lanes(self, shape: Footprint) -> int:
-        """So many that elements which are adjacent in memory go to different accumulators."""
-        order, lanes = shape.inner_to_outer, self._lane_count(shape)
-        dim = next(d for d in order if d in shape.ordered)
-        columns = shape.count(order[: order.index(dim)])
-        factor = lanes // math.gcd(lanes, columns)
-        return 1 if columns >= lanes or shape.extents[dim] < 2 * factor else factor
+    def _lanes(self, shape: Footprint) -> dict[int, int]:
+        """By loop: so many that elements which are adjacent in memory go to different accumulators.
+
+        Short loops go whole into the lanes, if there is a long one outside them.
+        """
+        wanted, columns, lanes = self._lane_count(shape), 1, dict[int, int]()
+        for dim in shape.inner_to_outer:
+            extent, is_full = shape.extents[dim], columns >= wanted * (4 if lanes else 1)
+            if dim in shape.ordered and (dim in shape.largest_input.strides or not lanes):
+                # A short row would not repay the merge of many narrow lanes.
+                most = min(wanted, max(2 * self.chain, extent * columns // self.chain))
+                factor = floor_power_of_two(most) // math.gcd(floor_power_of_two(most), columns)
+                if is_full and not lanes:
+                    break
+                if extent >= (
+                    2 * self.chain if is_full else 2 * max(factor, self.chain * bool(lanes))
+                ):
+                    return {**lanes, dim: 1 if is_full else factor}
+                lanes[dim] = extent
+            columns *= extent
+        return {}
 
     def _digits(
-        self, shape: Footprint, dims: Sequence[int], lanes: int, steps: int, unknown: frozenset[int]
+        self,
+        shape: Footprint,
+        dims: Sequence[int],
+        lanes: Mapping[int, int],
+        steps: int,
+        unknown: frozenset[int],
     ) -> Iterator[Digit]:
         """Innermost first. Loops go whole into a block while it has room for their steps."""
-        if lanes > 1:
-            yield Digit(dims[0], 1, lanes, LANES)
+        yield from (Digit(dim, 1, count, LANES) for dim, count in lanes.items())
+        dims = dims[max(0, len(lanes) - 1) :]
         for dim in dims:
-            stride = lanes if dim == dims[0] else 1
+            stride = lanes.get(dim, 1)
             needed = -(-shape.extents[dim] // stride)
             if steps == 1:
                 yield Digit(dim, 1, None, BLOCKS)
@@ -141,23 +197,31 @@ class CpuPolicy:
             else:
                 yield Digit(dim, stride, steps, STEPS)
                 yield Digit(dim, stride * steps, None, BLOCKS)
+                may_be_short = dim in unknown and dim == dims[0] and self.hints.row != LONG_ROW
                 # The innermost may turn out to be short, so the block takes some rows of it.
-                steps = self.merge_steps if dim in unknown and dim == dims[0] else 1
+                steps = self.merge_steps if may_be_short else 1
 
     def _split_k(self, op: Draft, shape: Footprint) -> Step | None:
         """Cut the outermost long loop, if the results alone would leave threads without work."""
         dims = [d for d in reversed(shape.inner_to_outer) if d in shape.ordered]
         length, outputs = shape.count(dims), shape.count(shape.independent)
-        is_long = length >= 64 * math.isqrt(outputs) or shape.dynamic.intersection(dims)
-        if not self.hints.splits_k and not (outputs <= _SMALL_OUTPUT and is_long):
+        is_dynamic = bool(shape.dynamic.intersection(dims))
+        is_known = not is_dynamic or bool(self.hints.extents)
+        least = max(64 * math.isqrt(outputs), 16 * self.steps * is_dynamic)
+        if outputs > _SMALL_OUTPUT or (is_known and length < least):
             return None
-        block = max(2 * self.steps, length // 64) * (4 if shape.dynamic.intersection(dims) else 1)
+        block = 2 * self.steps if is_dynamic else max(2 * self.steps, length // 64)
         for n, dim in enumerate(dims):
             chunk = max(1, block // shape.count(dims[n + 1 :]))
             blocks = shape.extents[dim] // chunk
-            if dim in shape.dynamic or (blocks >= 2 and (blocks >= 8 or chunk > 1)):
+            if (dim in shape.dynamic and not is_known) or (
+                blocks >= 2 and (blocks >= 8 or chunk > 1)
+            ):
                 return Step(
-                    Layout(Form.SCALING, chunk, dim, 0), leave_whole, self.split, leave_whole
+                    Layout(Form.SCALING, chunk, dim, 0),
+                    leave_whole,
+                    replace(self, hints=NO_HINTS).split,
+                    leave_whole,
                 )
         return None
 
@@ -180,10 +244,19 @@ def products_in_chains(op: Draft, steps: int, chains: int) -> Tree:
 
 
 def _is_tiled(shape: Footprint) -> bool:
-    """Whether it is a contraction whose inputs are reused enough to be worth a register tile."""
+    """Whether it is a contraction whose vectors had better run along the results than along K."""
     reuse = min((shape.count(shape.reusing(walk)) for walk in shape.streamed), default=1)
-    streams_along_k = shape.inner_to_outer[0] in shape.ordered
-    return bool(shape.contractions) and (reuse >= _LEAST_TILE or not streams_along_k)
+    first, has_results = shape.inner_to_outer[0], shape.count(shape.independent) >= 2 * _LEAST_TILE
+    has_long_rows = first in shape.ordered and shape.extents[first] > _SHORT_ROW
+    return bool(shape.contractions) and (
+        reuse >= _LEAST_TILE or (has_results and not has_long_rows)
+    )
+
+
+def _as_input_lies(op: Draft, shape: Footprint) -> tuple[int, ...]:
+    """The parallel loops, outermost first."""
+    order = shape.inner_to_outer[::-1]
+    return tuple(sorted(op.dims("parallel"), key=lambda d: order.index(d) if d in order else -1))
 
 
 def _placed(op: Draft, shape: Footprint, digits: Iterable[Digit]) -> tuple[Digit, ...]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from splitred.affine import AffineMap, Const, Dim, Expr
+from splitred.affine import AffineMap, Const, Dim, Expr, linear_form
 from splitred.affine.row_major import flat_index, loop_dims, unflatten
 from splitred.ir import (
     Block,
@@ -19,6 +20,8 @@ from splitred.ir import (
     InsertSlice,
     Op,
     ScalarType,
+    Shape,
+    Size,
     Value,
 )
 from splitred.ir.copier import Copier
@@ -30,7 +33,9 @@ from splitred.ir.rewriting import rebuild, replace_ops
 from splitred.ir.simplification import is_total, tidy
 from splitred.ir.traversal import captured, walk
 from splitred.ir.types import static_shape
+from splitred.plan.expansion import expanded
 from splitred.plan.reindexing import is_filled, reindexed, trimmed
+from splitred.plan.stacks import stacked
 
 CHEAP = 2  # a body of this cost is recomputed rather than stored
 _MAX_BODY = 128  # ops; it bounds the copying as a long chain fuses
@@ -48,13 +53,16 @@ def is_elementwise(op: Op | None) -> bool:
     return is_permutation and (is_plain or is_static) and all(map(is_total, op.body.ops))
 
 
-def fused(block: Block) -> Block:
+def fused(block: Block, *, cuts_loops: bool = True) -> Block:
+    """Cutting a loop keeps its order, but may change how the planner later splits it."""
     block = drop_dead(block)
     users = Counter(name for op in walk(block.ops) for name in {v.name for v in op.operands})
     users.update(v.name for op in walk(block.ops) for region in op.regions for v in region.yields)
     users.update(value.name for value in block.yields)
     constants: dict[str, Constant] = {}
     producers: dict[str, tuple[Builder, GenericOp, bool]] = {}  # and whether it has one user
+    inserts: dict[Value, InsertSlice] = {}
+    reshapes: dict[Value, Value] = {}  # from a producer's result, which nothing else uses
 
     def worthwhile(b: Builder, value: Value, *, is_read_once: bool) -> GenericOp | None:
         if value.name not in producers:
@@ -65,6 +73,23 @@ def fused(block: Block) -> Block:
             op if cost(op.body) <= CHEAP or (has_one_user and is_read_once and home is b) else None
         )
 
+    def is_free(b: Builder, value: Value) -> bool:
+        """Whether it need never be stored."""
+        return value.name in producers and producers[value.name][::2] == (b, True)
+
+    def through_reshape(b: Builder, draft: Draft) -> Draft:
+        for n, (value, indexing) in enumerate(draft.inputs):
+            source = reshapes.get(value)
+            if cuts_loops and source and is_free(b, source) and _is_read_once(draft, indexing):
+                return expanded(b, draft, n, source) or draft
+        return draft
+
+    def with_producers(b: Builder, draft: Draft, hint: str) -> GenericOp:
+        chosen = [
+            worthwhile(b, x.value, is_read_once=_is_read_once(draft, x.map)) for x in draft.inputs
+        ]
+        return emit_tidily(b, absorbed(draft, chosen), hint)
+
     def visit(b: Builder, old: Op, op: Op) -> Sequence[Value] | None:
         b.place, is_sole = op.place, True
         if isinstance(op, Constant) and isinstance(op.result.type, ScalarType):
@@ -73,24 +98,46 @@ def fused(block: Block) -> Block:
             b.keep(new := op)
         elif isinstance(op, GenericOp):
             draft = Draft.of(b, op, tidy(_without_tables(b, op.body), constants))
-            chosen = [
-                worthwhile(b, o.value, is_read_once=_is_read_once(op, o.map)) for o in draft.inputs
-            ]
-            new = emit_tidily(b, absorbed(draft, chosen), old.result.name)
+            new = with_producers(b, through_reshape(b, draft), old.result.name)
         elif isinstance(op, InsertSlice) and 0 in op.sizes:  # MLIR rejects one at the very end
             return op.operands[1:2]
+        elif isinstance(op, InsertSlice):
+            stack = stacked(b, op, inserts)
+            if stack is None or not all(is_free(b, x.value) for x in stack.inputs):
+                b.ops.append(inserts.setdefault(op.result, op))
+                return op.results
+            new = with_producers(b, stack, old.result.name)
         elif isinstance(op, ExpandShape | CollapseShape | ExtractSlice):
             producer = worthwhile(b, op.operands[0], is_read_once=True)
             if not (reshaped := _viewed(b, producer, op) if producer else None):
+                source = reshapes.get(op.operands[0], op.operands[0])
+                if not isinstance(op, ExtractSlice) and users[old.result.name] == 1:
+                    reshapes[op.result] = source
                 return None
             new, is_sole = reshaped, producers[op.operands[0].name][2]
         else:
             return None
         if is_elementwise(new):
             producers[new.result.name] = b, new, is_sole and users[old.result.name] == 1
-        return new.results
+        results = [_collapsed(b, x, like.type.shape) for x, like in zip(new.results, old.results)]
+        if results[0] != new.results[0] and users[old.results[0].name] == 1:
+            reshapes[results[0]] = new.results[0]
+        return results
 
     return drop_dead(rebuild(block, visit))
+
+
+def _collapsed(b: Builder, value: Value, shape: Shape) -> Value:
+    """A result whose axes were cut into pieces, in its old shape."""
+    if len(value.type.shape) == len(shape):
+        return value
+    groups, axes = [], list(enumerate(value.type.shape))
+    for extent in shape:
+        group = [axes.pop(0)]
+        while math.prod(n or 1 for _, n in group) != extent:
+            group.append(axes.pop(0))
+        groups.append(tuple(axis for axis, _ in group))
+    return b.collapse(value, tuple(groups))
 
 
 def _without_tables(b: Builder, body: Block) -> Block:
@@ -105,9 +152,16 @@ def _without_tables(b: Builder, body: Block) -> Block:
     return replace_ops(body, moved)
 
 
-def _is_read_once(op: GenericOp, indexing: AffineMap) -> bool:
-    bare = {result.position for result in indexing.results if isinstance(result, Dim)}
-    return all(dim in bare or extent == 1 for dim, extent in enumerate(op.extents))
+def _is_read_once(op: Draft, indexing: AffineMap) -> bool:
+    """Whether each index counts through its loops as digits do, and all the loops take part."""
+    counted = set[int]()
+    for form in filter(None, map(linear_form, indexing.results)):
+        span: Size = 1
+        for dim, step in sorted(form.coefficients.items(), key=lambda term: term[1]):
+            if step == span:
+                counted.add(dim)
+                span = step * extent if isinstance(extent := op.extents[dim], int) else extent
+    return all(dim in counted or extent == 1 for dim, extent in enumerate(op.extents))
 
 
 def absorbed(op: Draft, producers: Sequence[GenericOp | None]) -> Draft:

@@ -84,6 +84,9 @@ class GpuPolicy:
         most = math.inf if self.hints.cuts_runs else self.threads * _BUSY_BLOCKS
         return in_runs(op, self.fan_in, most)
 
+    def search_blocks(self, op: Draft) -> None:
+        return None  # it reads memory as fast while it tracks places
+
     def scan_block(self, op: Draft, layout: Layout) -> None:
         return None  # launches for each would cost more than a second read
 

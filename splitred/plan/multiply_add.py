@@ -8,36 +8,50 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from splitred.ir import F32, F64, Block, GenericOp, Op, ScalarOp
+from splitred.ir import F32, F64, Block, Builder, GenericOp, Names, Op, ScalarOp
 from splitred.ir.rewriting import replace_ops
-from splitred.ir.traversal import depending_on
+from splitred.ir.tracing import Traced, traced
+from splitred.ir.traversal import depending_on, names_in
 
 
-def contract_multiply_add(block: Block) -> Block:
+def contract_multiply_add(block: Block, *, of_complex: bool = True) -> Block:
+    """A complex sum is no longer known as a sum afterwards, so it can no longer be split."""
+    names = Names(names_in(block))
+
     def rewrite(op: Op) -> list[Op] | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
             return None
-        return [replace(op, regions=(_contracted(op),))]
+        return [replace(op, regions=(_contracted(op, names, of_complex),))]
 
     return replace_ops(block, rewrite)
 
 
-def _contracted(op: GenericOp) -> Block:
+def _contracted(op: GenericOp, names: Names, of_complex: bool) -> Block:
     waiting = depending_on(op.body.ops, op.accumulators)
     products = {
         inner.result.name: inner
         for inner in op.body.ops
-        if isinstance(inner, ScalarOp) and inner.name == "arith.mulf"
-        if inner.result.type in (F32, F64) and inner.result.name not in waiting
+        if isinstance(inner, ScalarOp)
+        and inner.name in ("arith.mulf", "complex.mul")[: 1 + of_complex]
+        if inner.result.type.element.part in (F32, F64) and inner.result.name not in waiting
     }
 
-    def fused(inner: Op) -> Op:
-        if isinstance(inner, ScalarOp) and inner.name == "arith.addf":
+    def fused(inner: Op) -> list[Op]:
+        if isinstance(inner, ScalarOp) and inner.name in ("arith.addf", "complex.add"):
             for total, term in (inner.operands, inner.operands[::-1]):
                 if total.name in waiting and term.name in products:
-                    return replace(
-                        inner, name="math.fma", operands=(*products[term.name].operands, total)
-                    )
-        return inner
+                    operands = *products[term.name].operands, total
+                    if inner.name == "arith.addf":
+                        return [replace(inner, name="math.fma", operands=operands)]
+                    _complex_multiply_add(*traced(b := Builder(names, inner.place), operands))
+                    return [*b.ops[:-1], replace(b.ops[-1], results=inner.results)]
+        return [inner]
 
-    return replace(op.body, ops=tuple(map(fused, op.body.ops)))
+    return replace(op.body, ops=tuple(new for old in op.body.ops for new in fused(old)))
+
+
+def _complex_multiply_add(z: Traced, w: Traced, total: Traced) -> Traced:
+    """In four instructions, which take in the negations."""
+    real = z.real.op("math.fma", w.real, -z.imag.op("math.fma", w.imag, -total.real))
+    imaginary = z.real.op("math.fma", w.imag, z.imag.op("math.fma", w.real, total.imag))
+    return real.op("complex.create", imaginary)

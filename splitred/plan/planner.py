@@ -37,7 +37,7 @@ def planned(
         block = contract_multiply_add(split_for_speed(block, Splitter(policy)))
     elif order is Order.BATCH_INVARIANT:
         # What fuses follows the extents, so it must not decide what contracts.
-        block = fused(contract_multiply_add(block))
+        block = fused(contract_multiply_add(block, of_complex=False), cuts_loops=False)
         block = split_for_speed(block, Splitter(policy, batch_invariant=True))
     else:
         block = fused(block)

@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 from splitred.ir import GenericOp, Value
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint
-from splitred.layouts import Hints
+from splitred.layouts import LONG_ROW, Hints
 from splitred.split.loop_split import Form, Layout
 from splitred.split.tree import Tree
 
@@ -42,6 +42,9 @@ class Policy(Protocol):
     def split_in_order(self, op: Draft) -> Step | None:
         """For a scan, or a merge that does not commute."""
 
+    def search_blocks(self, op: Draft) -> Tree | None:
+        """Given the reduction that finds the best key of an argmax: a tree with its blocks."""
+
     def scan_block(self, op: Draft, layout: Layout) -> int | None:
         """The fewest steps in a block of a scan, which is read twice before the next one."""
 
@@ -49,13 +52,21 @@ class Policy(Protocol):
         """The block size for a chain of dependent reductions, given the first of them."""
 
 
+def hinted(policy: Policy, hints: Hints) -> Policy:
+    return cast(Policy, replace(cast(Any, policy), hints=hints))
+
+
 def hinted_footprint(op: Draft, hints: Hints) -> Footprint:
     shape = Footprint.of(op)
+    if len(hints.extents) == len(shape.extents):
+        pairs = enumerate(zip(shape.extents, hints.extents))
+        shape = replace(shape, extents=tuple(own[d in shape.dynamic] for d, own in pairs))
     (dim,) = shape.inner_to_outer[:1] or [0]
     if hints.row is None or dim not in shape.dynamic:
         return shape
     extents = (*shape.extents[:dim], hints.row, *shape.extents[dim + 1 :])
-    return replace(shape, extents=extents, dynamic=shape.dynamic - {dim})
+    dynamic = shape.dynamic if hints.row == LONG_ROW else shape.dynamic - {dim}
+    return replace(shape, extents=extents, dynamic=dynamic)
 
 
 def leave_whole(_: Draft) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from splitred.combiners.user import Combiner
@@ -12,10 +12,11 @@ from splitred.errors import Refused
 from splitred.ir import I32, Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
-from splitred.ir.traversal import depending_on
+from splitred.ir.traversal import depending_on, walk
 from splitred.plan.coalescing import coalesced
 from splitred.plan.cpu_policy import CpuPolicy
-from splitred.plan.policy import Chooser, Policy, Step, in_runs
+from splitred.plan.policy import Chooser, Policy, Step, hinted, in_runs
+from splitred.plan.positions import Search
 from splitred.split.analysis import NEEDS_ORDER, Analysis, analyse, traces_of
 from splitred.split.loop_split import Layout, Merging, Results, split_loop
 from splitred.split.scans import split_scan
@@ -27,11 +28,17 @@ from splitred.split.wide_sums import WideSums
 
 def split_for_speed(block: Block, splitter: Splitter) -> Block:
     """A reduction that cannot be split stays as it is."""
+    used = {*block.yields, *(value for op in walk(block.ops) for value in op.operands)}
+    used.update(value for op in walk(block.ops) for region in op.regions for value in region.yields)
 
-    def visit(b: Builder, _: Op, op: Op) -> Sequence[Value] | None:
+    def visit(b: Builder, old: Op, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
             return None
-        return splitter.if_possible(b, op)
+        nonlocal splitter
+        own, hints = splitter, splitter.policy.hints
+        splitter = replace(own, policy=hinted(own.policy, hints.later or hints))
+        wanted = tuple(result in used for result in old.results)
+        return own.searched(b, op, wanted) or own.if_possible(b, op)
 
     return rebuild(block, visit)
 
@@ -43,6 +50,14 @@ class Splitter:
     partial_type: ScalarType | None = None
     combiner: Combiner | None = None
     log: list[Layout | Tree] = field(default_factory=list)  # each split that was made
+
+    def searched(self, b: Builder, op: GenericOp, wanted: tuple[bool, ...]) -> Results | None:
+        """If it is an argmax or an argmin that is worth splitting."""
+        search, b.place = Search.of(op, wanted, is_small=self.policy.hints.is_small), op.place
+        if search is None or 0 in op.extents or self.policy.split(draft := Draft.of(b, op)) is None:
+            return None
+        reduce = self.reducing(b, op, self.policy.split)
+        return search.emit(b, draft, reduce, self.policy.search_blocks)
 
     def if_possible(self, b: Builder, op: GenericOp) -> Results | None:
         b.place = op.place

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from splitred.affine import Const, Dim, Expr
@@ -38,13 +38,13 @@ def with_folds(program: BufferProgram, is_worthwhile: IsWorthwhile) -> BufferPro
 
 
 def _producer(ops: Sequence[Op], consumer: Nest) -> tuple[int, Nest] | None:
-    """The nest that writes all of the consumer's inputs, if nothing since has changed its own."""
+    """The last nest to write one of the consumer's inputs, if nothing since has changed its own."""
     wanted, written = {slot.buffer for slot in consumer.inputs}, set[object]()
     for at in reversed(range(len(ops))):
         if isinstance(op := ops[at], NestOp):
             own = {slot.buffer for slot in op.nest.outputs}
             if own & wanted:
-                return (at, op.nest) if wanted <= own and not written & op.nest.touched else None
+                return None if written & op.nest.touched else (at, op.nest)
             written |= own
         if op.regions or isinstance(op, Access) or len(written) > _REACH:
             break
@@ -74,20 +74,26 @@ def _joined(b: Builder, producer: Nest, consumer: Nest) -> Nest | None:
 
         return b.block(block.args, build)
 
-    given = {slot.buffer: arg for slot, arg in zip(consumer.inputs, consumer.body.args)}
-    args = [given.get(x.buffer) or b.value("unread", x.buffer.element) for x in producer.outputs]
+    written, given = (
+        [x.buffer for x in producer.outputs],
+        [*zip(consumer.inputs, consumer.body.args)],
+    )
+    results = {slot.buffer: arg for slot, arg in given}
+    others = [(slot, arg) for slot, arg in given if slot.buffer not in written]
+    args = [results.get(buffer) or b.value("unread", buffer.element) for buffer in written]
+    body = replace(consumer.body, args=(*args, *(arg for _, arg in others), *consumer.accumulators))
+
+    def relocated(slots: Iterable[Slot]) -> tuple[Slot, ...]:
+        return tuple(Slot(slot.buffer, slot.offset.substitute(at)) for slot in slots)
+
     folds = [
-        *(fold._replace(body=moved(fold.body)) for fold in producer.folds),
-        Fold(
-            tuple(shapes[0].resumable),
-            starts,
-            replace(consumer.body, args=(*args, *consumer.accumulators)),
-        ),
+        *(x._replace(body=moved(x.body), inputs=relocated(x.inputs)) for x in producer.folds),
+        Fold(tuple(shapes[0].resumable), starts, body, tuple(slot for slot, _ in others)),
     ]
     return replace(
         consumer,
         extents=(*consumer.extents, *(producer.extents[dim] for dim in shapes[0].ordered)),
-        inputs=tuple(Slot(slot.buffer, slot.offset.substitute(at)) for slot in producer.inputs),
+        inputs=relocated(producer.inputs),
         body=moved(producer.body),
         place=producer.place,
         limits=tuple(limit.substitute(at) for limit in producer.limits),
@@ -101,12 +107,10 @@ def _matched(producer: Nest, consumer: Nest) -> dict[int, int] | None:
     """For each independent loop of the producer, the consumer's, if each result is read once."""
     written, ours = {slot.buffer: slot for slot in producer.outputs}, producer.footprint.independent
     theirs = sorted(consumer.footprint.independent + consumer.footprint.ordered)
-    forms = [
-        (producer.strides(written[x.buffer].offset), consumer.strides(x.offset))
-        for x in consumer.inputs
-    ]
+    read = [slot for slot in consumer.inputs if slot.buffer in written]
+    forms = [(producer.strides(written[x.buffer].offset), consumer.strides(x.offset)) for x in read]
     pairs = [(a, b) for a, b in forms if a and b and a.start == b.start]
-    if len(pairs) < len(forms) or len({slot.buffer for slot in consumer.inputs}) < len(forms):
+    if len(pairs) < len(forms) or len({slot.buffer for slot in read}) < len(forms):
         return None
     loops = {
         own: other

@@ -12,7 +12,7 @@ from splitred.bufferise.ops import Access, Buffer, BufferProgram
 from splitred.ir import Block, Op
 from splitred.ir.rewriting import map_blocks
 from splitred.ir.traversal import walk
-from splitred.sizes import Extent
+from splitred.sizes import Dynamic, Extent, shown
 
 
 class Stage(Protocol):
@@ -67,12 +67,14 @@ class Schedule:
 def described(**parts: object) -> str:
     """One line, such as `lanes: d0=8 d2=16; unroll: 4`. Empty parts are left out."""
 
-    def shown(part: object) -> str:
+    def text(part: object) -> str:
         if isinstance(part, dict):
-            return " ".join(f"d{dim}={size}" for dim, size in part.items())
-        return ", ".join(map(str, part)) if isinstance(part, list) else str(part)
+            return " ".join(f"d{dim}={shown(size)}" for dim, size in part.items())
+        if isinstance(part, list):
+            return ", ".join(map(text, part))
+        return shown(part) if isinstance(part, Dynamic) else str(part)
 
-    return "; ".join(f"{name}: {shown(part)}" for name, part in parts.items() if part)
+    return "; ".join(f"{name}: {text(part)}" for name, part in parts.items() if part)
 
 
 def count_users(program: BufferProgram) -> Counter[Buffer]:

@@ -18,8 +18,10 @@ from splitred.affine import AffineMap, Dim, Expr, as_expr, linear_form
 from splitred.combiners.rule import Literal, choose
 from splitred.ir import Block, Builder, If, IteratorType, Size, Value
 from splitred.ir.draft import Body, Draft, Indices, Operand
+from splitred.ir.footprint import floor_power_of_two
 from splitred.ir.simplification import is_total
 from splitred.ir.tracing import Traced, traced
+from splitred.layouts import LONGEST_CHAIN
 from splitred.split.loop_split import Merging, Results, as_body, filled
 from splitred.split.wide_sums import WideSums
 
@@ -42,6 +44,8 @@ class Tree:
     widens: bool = False  # whether the partials of float sums are merged in a wider type
     chain: int | None = None  # the most steps of a float sum in one partial
     is_kept: bool = False  # even if it has one leaf, so that any extent gives the same order
+    has_long_rows: bool = False  # each of which would be one chain in each lane
+    layout: tuple[int, ...] = ()  # the parallel loops as partials have them, if not as the inits do
     top: Callable[[Draft], Tree | None] | None = None  # splits the last op, if its merge rounds
 
     def divides(self, extents: Sequence[Size]) -> bool:
@@ -61,17 +65,30 @@ class Tree:
         return [[_count(b, x, extents[x.dim]) for x in own] for own in levels]
 
     def chained(self, merging: Merging) -> Tree:
-        """For sums, the innermost steps are cut into chains."""
-        if not self.chain or not merging.sums:
+        """The innermost steps are cut into chains, which need not wait for each other.
+
+        That bounds the error of a sum. An exact merge takes it to be quicker, if it is light.
+        """
+        is_light = merging.is_exact and len(merging.neutral) <= 2
+        if not self.chain or not (merging.sums or (self.has_long_rows and is_light)):
             return self
-        last = max(n for n, digit in enumerate(self.digits) if digit.level == STEPS)
-        digits = [x._replace(level=CHAINS) if x.level == STEPS else x for x in self.digits]
+        *places, last = (n for n, digit in enumerate(self.digits) if digit.level == STEPS)
+        digits, room = (
+            [x._replace(level=CHAINS) if x.level == STEPS else x for x in self.digits],
+            self.chain,
+        )
+        if places and (radix := self.digits[last].radix) and 2 * radix <= room:  # it goes in whole
+            digits[last], last, room = (
+                self.digits[last],
+                places[-1],
+                floor_power_of_two(room // radix),
+            )
         own = self.digits[last]
         chains = digits[last]._replace(
-            stride=own.stride * self.chain, radix=own.radix and own.radix // self.chain
+            stride=own.stride * room, radix=own.radix and own.radix // room
         )
-        assert not own.radix or own.radix % self.chain == 0
-        digits[last : last + 1] = chains, own._replace(radix=self.chain)
+        assert not own.radix or own.radix % room == 0
+        digits[last : last + 1] = chains, own._replace(radix=room)
         return replace(self, digits=tuple(digits))
 
 
@@ -94,11 +111,21 @@ def split_as_tree(b: Builder, op: Draft, merging: Merging, tree: Tree) -> Result
     return top.emit(b, "merged")
 
 
+def block_results(b: Builder, op: Draft, merging: Merging, tree: Tree) -> Results:
+    """What the last level would merge. It must be exact, so that no sum is widened."""
+    levels = _Levels(b, op, tree.chained(merging))
+    partials = levels.first(merging)
+    for level in sorted({digit.level for digit in levels.extents} - {STEPS, BLOCKS}):
+        starts = levels.blank(level, range(len(partials)), merging.neutral)
+        partials = levels.emitted(level, partials, starts, merging.body)
+    return tuple(value for value, _ in partials)
+
+
 class _Levels:
     """The op in loops where each reduction loop has given way to its digits, highest first."""
 
     def __init__(self, b: Builder, op: Draft, tree: Tree) -> None:
-        self.b, self.op = b, op
+        self.b, self.op, self.layout = b, op, tree.layout
         counts = {digit: _count(b, digit, op.extents[digit.dim]) for digit in tree.digits}
         self.extents = {digit: count for digit, count in counts.items() if count != 1}
         missed = set(op.dims("reduction")).difference(digit.dim for digit in tree.digits)
@@ -120,8 +147,11 @@ class _Levels:
     def blank(self, level: int, owners: Sequence[int], neutral: Sequence[Literal]) -> list[Operand]:
         """Outputs with an axis for each digit above `level`."""
         blanks, above = [], [digit for digit in self.extents if digit.level > level]
+        order = [self.old_indices[dim] for dim in self.layout]
         for (init, indexing), start in zip(map(self.inits.__getitem__, owners), neutral):
             axes: list[tuple[Size, Expr]] = list(zip(self.b.sizes(init), indexing.results))
+            if set(indexing.results) == set(order):
+                axes.sort(key=lambda axis: order.index(axis[1]))
             for digit in sorted(above, key=lambda digit: digit.axis)[::-1]:
                 axes.insert(digit.axis, (self.extents[digit], Dim(self.loops.index(digit))))
             value = filled(self.b, [size for size, _ in axes], start)
@@ -185,8 +215,11 @@ def _count(b: Builder, digit: Digit, extent: Size) -> Size:
     stride, radix = digit.stride, digit.radix
     if radix is None:
         return b.affine(lambda k: k.ceildiv(stride), extent)
-    if radix == 1 or (isinstance(extent, Value) and (digit.level, stride) == (LANES, 1)):
-        return radix  # whole vectors
+    is_fixed = (digit.level, stride) == (LANES, 1) or (
+        digit.level == STEPS and radix <= LONGEST_CHAIN
+    )
+    if radix == 1 or (isinstance(extent, Value) and is_fixed):
+        return radix  # whole vectors, and chains that can be unrolled
     return b.extreme("min", lambda k: (k.ceildiv(stride), radix), extent)
 
 

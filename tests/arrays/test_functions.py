@@ -221,3 +221,31 @@ def test_half_and_bf16_promote_as_this_numpy_does():
             sr.einsum("ij,ij", *operands)
     else:
         assert sr.einsum("ij,ij", *operands) == np.float32((X * X).sum())
+
+
+def test_a_mean_keeps_its_bits_once_another_has_overflowed():
+    x = np.random.default_rng(0).standard_normal((300, 1001), "f4")
+    before = sr.reduce(x, "r c -> r", "mean")
+    x[7], x[8, 5] = 3e38, np.nan
+
+    after = sr.reduce(x, "r c -> r", "mean")
+
+    np.testing.assert_allclose(after[7:9], [3e38, np.nan], rtol=1e-6)
+    assert np.delete(after, [7, 8]).tobytes() == np.delete(before, [7, 8]).tobytes()
+
+
+def test_a_product_of_millions_of_factors_near_one_does_not_drift():
+    x = 1 + np.random.default_rng(0).standard_normal(1 << 22, "f4") / 4096
+
+    got = sr.reduce(x, "n ->", "prod")
+
+    assert got.dtype == np.float32
+    np.testing.assert_allclose(got, np.exp(np.log(x.astype("f8")).sum()), rtol=1e-6)
+
+
+def test_an_array_whose_shape_was_changed_in_place_is_read_in_its_new_shape():
+    x = np.arange(24.0).reshape(2, 3, 4)
+    np.testing.assert_array_equal(sr.reduce(x, "a b c -> a", "sum"), [66, 210])
+    x.resize(4, 3, 2)
+
+    np.testing.assert_array_equal(sr.reduce(x, "a b c -> a", "sum"), [15, 51, 87, 123])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import splitred as sr
-from splitred.schedule.cpu.tile_model import cache_tiles, register_tile
+from splitred.schedule.cpu.tile_model import cache_tiles
 from tests.support import oracle
 from tests.support.mlir import needs_mlir
 from tests.support.native import MACHINES, checked, cpu_like, kernel_for, runs, small_cpu
@@ -72,7 +72,7 @@ def data(rng, operands, specials=()):
 @given(st.randoms(use_true_random=True))
 def test_any_layout_and_semiring_has_the_reference_s_bits_on_two_cache_models(random):
     machine = random.choice(MACHINES[1:])
-    tiles = cache_tiles(machine, 4, *register_tile(machine, machine.width(4), 999, 999, 1, 1))
+    tiles = cache_tiles(machine, 4, 6, machine.registers // 8 * machine.width(4))
 
     def near(*sizes):
         return max(1, min(150, random.choice(sizes) * random.randint(1, 2)) + random.randint(-1, 1))

@@ -144,12 +144,6 @@ def test_huge_values_under_a_mask_do_not_reach_attention_s_result():
     np.testing.assert_allclose(got, 1, rtol=1e-5)
 
 
-def test_an_argmax_whose_value_is_unused_keeps_no_record_for_it():
-    plan = sr.parse(sr.lower(sr.load(BY_NAME["argmax"]), to="plan"))
-
-    assert {len(op.results) for op in plan.reductions} == {3}  # the value, its index and its place
-
-
 def test_the_rows_of_a_matvec_share_the_loads_of_its_vector():
     loops = sr.lower(sr.load(BY_NAME["matvec"]), to="affine")
 

@@ -7,7 +7,7 @@ import pytest
 
 import splitred as sr
 from splitred.ir.rewriting import replace_ops
-from splitred.schedule.cpu.lanes import Lanes
+from splitred.schedule.cpu.box import Lanes
 from splitred.schedule.cpu.machine import Machine
 from splitred.schedule.cpu.tile_model import Tiles
 from splitred.schedule.schedule import Schedule, StageOp
@@ -44,8 +44,9 @@ def assert_only_the_code_changes(target, program):
 )
 def test_any_tiles_give_the_same_bits(tiles):
     def retiled(stage):
-        whole = {stage.m: 66, stage.n: 120}  # a multiple of every block
-        return replace(stage, tiles=tiles, blocks={2: tiles.kc}, tasks=whole, a_in_rows=False)
+        lanes = Lanes(((0, tiles.mr), (1, tiles.nr)), 1, 8)
+        blocks = {"outer": {1: tiles.nc}, "depth": {2: tiles.kc}, "inner": {0: tiles.mc}}
+        return replace(stage, lanes=lanes, repeats={0: 5, 1: 4}, packed_b=None, **blocks)
 
     program = sr.from_einsum("mk,kn->mn", (61, 37), (37, 43))
 

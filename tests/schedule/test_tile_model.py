@@ -1,7 +1,9 @@
 import pytest
 
+import splitred as sr
 from splitred.schedule.cpu.machine import Cache, Machine
-from splitred.schedule.cpu.tile_model import Tiles, polly_tiles, register_tile
+from splitred.schedule.cpu.tile_model import Tiles, polly_tiles
+from tests.support.native import cpu_like, specialised
 
 ZEN_3 = Machine(256, 16, 4, 2, Cache(32768, 8), Cache(524288, 8))
 
@@ -21,7 +23,8 @@ def test_a_block_holds_whole_panels_where_polly_s_would_not():
 
 @pytest.mark.parametrize("machine", [ZEN_3, Machine(512, 32), Machine(128, 32, fma_throughput=4)])
 def test_a_large_tile_takes_three_quarters_of_the_registers_or_more_and_fits(machine):
-    width = machine.width(4)
-    mr, nr = register_tile(machine, width, 4096, 4096, states=1, cost=1)
+    program, width = sr.from_einsum("mk,kn->mn", *[(4096, 4096)] * 2), machine.width(4)
+    (stage,) = specialised(cpu_like(machine, 1), program).schedule.stages
+    mr, nr = stage.tiles.mr, stage.tiles.nr
 
     assert 0.75 * machine.registers <= mr * nr // width <= machine.registers - nr // width - 1

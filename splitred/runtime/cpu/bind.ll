@@ -95,7 +95,13 @@ fail:
   ret i64 $LIMIT
 }
 
-define i64 @splitred_bind(ptr %tuple) nounwind {
+define ptr @python_bind(ptr %self, ptr %tuple) nounwind {
+  %status = call i64 @splitred_bind(ptr %tuple)
+  %object = call ptr @returned(i64 %status)
+  ret ptr %object
+}
+
+define internal i64 @splitred_bind(ptr %tuple) nounwind {
 start:
   %count = call i64 @PyTuple_Size(ptr %tuple)
   %given = sub i64 %count, 2

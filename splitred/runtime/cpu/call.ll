@@ -8,6 +8,26 @@
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i64 @PyTuple_Size(ptr)
+declare ptr @PyErr_Occurred()
+declare ptr @PyLong_FromLongLong(i64)
+
+; For Python. If a signal handler has left an exception, such as KeyboardInterrupt, it is raised.
+define internal ptr @returned(i64 %status) nounwind {
+  %error = call ptr @PyErr_Occurred()
+  %is.clear = icmp eq ptr %error, null
+  br i1 %is.clear, label %clear, label %raised
+clear:
+  %object = call ptr @PyLong_FromLongLong(i64 %status)
+  ret ptr %object
+raised:
+  ret ptr null
+}
+
+define ptr @python_call(ptr %self, ptr %tuple) nounwind {
+  %status = call i64 @splitred_call(ptr %tuple)
+  %object = call ptr @returned(i64 %status)
+  ret ptr %object
+}
 
 define internal i64 @word(ptr %base, i64 %bytes, i64 %n) alwaysinline nounwind {
   %first = getelementptr i8, ptr %base, i64 %bytes
@@ -71,7 +91,7 @@ differs:
   ret ptr null
 }
 
-define i64 @splitred_call(ptr %tuple) nounwind {
+define internal i64 @splitred_call(ptr %tuple) nounwind {
 start:
   %mode = alloca i64
   %count = call i64 @PyTuple_Size(ptr %tuple)

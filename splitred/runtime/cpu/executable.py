@@ -79,11 +79,22 @@ class Bound:
     workspace_bytes: int
     words: tuple[Array, Array]  # the sizes, and the description of the arguments
 
+    def reshaped(self, arrays: Sequence[Array], result: Sequence[int] | None) -> Bound:
+        """For arrays that start where its arguments do, and with another shape for its result."""
+        sizes, own = self.words
+        words = own[:2].tolist()
+        for x in arrays:
+            words += id(np.ndarray), id(x.dtype), x.ndim, *x.shape, *x.strides
+        results = self.results if result is None else [(result, self.results[0][1])]
+        dtypes, described = [x.dtype for x in arrays], (sizes, np.array(words, np.int64))
+        return Bound(self.executable, dtypes, results, self.workspace_bytes, described)
+
     def run(self, arguments: tuple[Any, ...]) -> Any:
         """One array or a tuple; or None, unless the arguments are as it expects."""
         if len(arguments) != len(self.dtypes):
             return None
-        own, results = self.executable, tuple(starmap(np.empty, self.results))
+        own, shapes = self.executable, self.results
+        results = (np.empty(*shapes[0]),) if len(shapes) == 1 else (*starmap(np.empty, shapes),)
         try:
             workspace = own.idle_workspaces.pop()
         except IndexError:

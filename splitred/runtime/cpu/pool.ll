@@ -18,6 +18,9 @@
 @busy = internal global i64 0, align 128
 @workers = internal global i64 0
 @main.thread = internal global i64 0, align 128
+@cores = internal global i64 0
+@callers.core = internal global i32 0, align 128
+@workers.core = internal global i32 0, align 128
 @mutex = internal global [128 x i8] zeroinitializer, align 128
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
@@ -29,13 +32,15 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
 declare i32 @sched_yield()
+declare i32 @sched_getcpu()
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @PyGILState_Ensure()
 declare i32 @PyErr_CheckSignals()
 declare void @PyGILState_Release(i32)
 
 ; At start, and in a forked child, where no worker has survived.
-define void @splitred_reset(i64 %main.thread) nounwind {
+define void @splitred_reset(i64 %main.thread, i64 %cores) nounwind {
+  store i64 %cores, ptr @cores
   store i64 0, ptr @gate
   store i64 0, ptr @busy
   store i64 0, ptr @workers
@@ -107,12 +112,34 @@ resume:
   ret i1 false
 }
 
+define internal i32 @current.core() nounwind {
+  $CORE
+  ret i32 %core
+}
+
+; Whether this thread may be sharing its core with another of ours. The caller asks about the last
+; worker to have joined, and a worker about the caller.
+define internal i1 @is.in.the.way(ptr %other) nounwind {
+  %ours = call i32 @current.core()
+  %theirs = load atomic i32, ptr %other monotonic, align 4
+  %is.shared = icmp eq i32 %ours, %theirs
+  %workers = load atomic i64, ptr @workers monotonic, align 8
+  %cores = load i64, ptr @cores
+  %is.crowded = icmp uge i64 %workers, %cores
+  %is.either = or i1 %is.shared, %is.crowded
+  ret i1 %is.either
+}
+
 ; One turn of a spin. Now and then it yields, in case the thread that it waits for needs this core.
-define internal void @relax(i64 %turn) nounwind {
+; Only then: to another library's spinning thread, such as OpenBLAS's, it would lose a whole slice.
+define internal void @relax(i64 %turn, ptr %other) nounwind {
   $PAUSE
   %phase = and i64 %turn, 63
   %is.due = icmp eq i64 %phase, 63
-  br i1 %is.due, label %yield, label %done
+  br i1 %is.due, label %look, label %done
+look:
+  %must.yield = call i1 @is.in.the.way(ptr %other)
+  br i1 %must.yield, label %yield, label %done
 yield:
   call i32 @sched_yield()
   br label %done
@@ -182,7 +209,7 @@ spin:
   %is.wanted = call i1 @is.wanted(i64 %gate, i64 %seen, i64 %id)
   br i1 %is.wanted, label %arrived, label %wait
 wait:
-  call void @relax(i64 %turn)
+  call void @relax(i64 %turn, ptr @callers.core)
   %turn.next = add i64 %turn, 1
   %is.patient = icmp ult i64 %turn.next, $SPINS
   br i1 %is.patient, label %spin, label %doze
@@ -212,6 +239,8 @@ join:
   %is.inside = extractvalue { i64, i1 } %attempt, 1
   br i1 %is.inside, label %inside, label %spin
 inside:
+  %core = call i32 @current.core()
+  store atomic i32 %core, ptr @workers.core monotonic, align 4
   call void @work(i64 %id)
   atomicrmw sub ptr @gate, i64 1 release
   br label %idle
@@ -237,7 +266,7 @@ create:
   %is.created = icmp eq i32 %error, 0
   br i1 %is.created, label %count, label %done
 count:
-  store i64 %id, ptr @workers
+  store atomic i64 %id, ptr @workers monotonic, align 8
   br label %test
 done:
   ret void
@@ -289,6 +318,8 @@ alone:
   br i1 %is.over, label %done, label %alone
 prepare:
   call void @hire(i64 %threads)
+  %core = call i32 @current.core()
+  store atomic i32 %core, ptr @callers.core monotonic, align 4
   store ptr %task, ptr @job
   store ptr %frame, ptr getelementptr (%Job, ptr @job, i64 0, i32 1)
   store i64 %threads, ptr getelementptr (%Job, ptr @job, i64 0, i32 2)
@@ -324,7 +355,7 @@ drain:
   %is.empty = icmp eq i16 %inside, 0
   br i1 %is.empty, label %release, label %linger
 linger:
-  call void @relax(i64 %turn)
+  call void @relax(i64 %turn, ptr @workers.core)
   call i1 @poll.masked(ptr %frame, i64 %turn, i64 63)
   %turn.next = add i64 %turn, 1
   br label %drain

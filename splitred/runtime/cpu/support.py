@@ -7,6 +7,7 @@ each library's ABI. Going through their attributes would cost a microsecond for 
 from __future__ import annotations
 
 import ctypes
+import sys
 import time
 from importlib import resources
 from string import Template
@@ -45,6 +46,8 @@ def support_code() -> bytes:
         SPINS=4096,  # about 0.2 ms, which spans the Python code between two calls
         SIGNAL_NANOSECONDS=100_000_000,  # between checks, each of which may wait 5 ms for the GIL
         PAUSE=cpu.pause,
+        CORE="%core = "
+        + ("call i32 @sched_getcpu()" if sys.platform == "linux" else "add i32 0, 0"),
         CLOCK=time.CLOCK_MONOTONIC,
     )
     return engine.object_code([text], cpu.processor)[0]

@@ -19,7 +19,7 @@ from splitred.bufferise.views import known
 from splitred.ir import I8, I16, I32, Builder, Names, Op, ScalarOp, Value, integer_type
 from splitred.ir.rewriting import replace_ops
 from splitred.ir.tracing import Traced, traced
-from splitred.schedule.cpu.contraction import tiled_loops
+from splitred.schedule.cpu.contraction import is_tiled
 from splitred.schedule.cpu.machine import Machine
 
 _BIAS = 128
@@ -68,12 +68,12 @@ def with_packed_dots(program: BufferProgram, machine: Machine) -> BufferProgram:
 
 def _in_dots(b: Builder, nest: Nest, machine: Machine) -> list[Nest]:
     """Nests that compute the same: just this one, unless it is `acc + ext(x) * ext(y)` in i32."""
-    found = tiled_loops(nest.footprint, machine)
-    factors = _factors(nest) if found and machine.dot_parts else None
+    factors = _factors(nest) if is_tiled(nest.footprint) and machine.dot_parts else None
     extents = known(nest.extents)
-    if found is None or factors is None or extents is None or nest.limits:
+    if factors is None or extents is None or nest.limits:
         return [nest]
-    rows, columns = sorted(factors, key=lambda factor: found[1] in factor.slot.offset.used_dims)
+    last = nest.footprint.outer_to_inner(nest.footprint.independent)[-1]
+    rows, columns = sorted(factors, key=lambda factor: last in factor.slot.offset.used_dims)
     parts = machine.dot_parts if rows.is_signed_byte and columns.is_signed_byte else 2
     dim = nest.footprint.ordered[-1]
     steps, rest = divmod(extents[dim], parts)
@@ -93,8 +93,8 @@ def _in_dots(b: Builder, nest: Nest, machine: Machine) -> list[Nest]:
     main = replace(_shortened(nest, dim, steps), inputs=tuple(inputs), body=block)
     nests = _unbiased(b, main, columns.slot, nest, dim, steps * parts) if parts == 4 else [main]
     if rest:
-        last = tuple(_moved(slot, nest, dim, 1, steps * parts) for slot in nest.inputs)
-        nests.append(_resumed(replace(_shortened(nest, dim, rest), inputs=last)))
+        tail = tuple(_moved(slot, nest, dim, 1, steps * parts) for slot in nest.inputs)
+        nests.append(_resumed(replace(_shortened(nest, dim, rest), inputs=tail)))
     return nests
 
 

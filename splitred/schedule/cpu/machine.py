@@ -22,6 +22,7 @@ class Machine:
     l1: Cache = Cache(32 << 10, 8)
     l2: Cache = Cache(256 << 10, 8)
     threads: int = 1
+    masked_bytes: int = 4  # of the narrowest element that one instruction loads under a mask
     dot_parts: int = 0  # narrow integers that one instruction multiplies and sums into an i32
     threaded_work: int = 1 << 17  # below this, waking a worker costs more than it saves
     large_input: int = 1 << 18  # bytes; unrelated nests share a stage to read so much only once

@@ -1,7 +1,7 @@
 """Tile sizes for a contraction, from the CPU's vectors and caches.
 
 `polly_tiles` is the analytical model of LLVM's Polly, which follows Low et al. 2016.
-`register_tile` replaces its first step, which leaves half the registers unused.
+`register_tiles.py` replaces its first step, which leaves half the registers unused.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from splitred.schedule.cpu.machine import Machine
 
 _NC_QUOTIENT = 256
-_LOADS_PER_CYCLE = 2
 
 
 @dataclass(frozen=True)
@@ -57,38 +56,3 @@ def long_tiles(machine: Machine, itemsize: int, mr: int, nr: int) -> Tiles:
     kc = max(1, machine.l1.size // (2 * mr * itemsize))
     nc = 5 * machine.l2.size // (8 * kc * itemsize)
     return Tiles(mr, nr, kc, mr, max(1, nc // nr) * nr)
-
-
-def register_tile(
-    machine: Machine, width: int, rows: int, columns: int, states: int, cost: int
-) -> tuple[int, int]:
-    """The `mr` and `nr` that cover `rows` by `columns` in the fewest cycles, edges included.
-
-    Each step runs `cost` instructions for each of `states` vectors per tile element.
-    """
-
-    def cycles(mr: int, vectors: int) -> float:
-        arithmetic = mr * vectors * cost / machine.fma_throughput
-        loads = (mr + vectors) / _LOADS_PER_CYCLE
-        return max(arithmetic, loads, machine.fma_latency * cost) + loads / 8
-
-    def total(mr: int, vectors: int) -> float:
-        down, across = _pieces(rows, mr), _pieces(-(-columns // width), vectors)
-        return sum(m_count * n_count * cycles(m, n) for m, m_count in down for n, n_count in across)
-
-    scratch = 1 if cost == 1 else 4
-    options = [
-        (mr, vectors)
-        for vectors in range(1, 5)
-        for mr in range(
-            1, max(1, (machine.registers - vectors - scratch) // (vectors * states)) + 1
-        )
-        if mr <= min(rows, 16) and (vectors - 1) * width < columns
-    ]
-    mr, vectors = min(options, key=lambda option: total(*option))
-    return mr, min(columns, vectors * width)
-
-
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """Each size of piece, and how many there are."""
-    return [(size, extent // size), (extent % size, int(extent % size > 0))]

@@ -1,8 +1,6 @@
 """One kernel serves every shape and layout of a class, and reads nothing outside its arrays."""
 
-import ctypes
 import itertools
-import mmap
 import tracemalloc
 
 import numpy as np
@@ -16,6 +14,7 @@ from splitred.compiler import pipeline
 from splitred.plan.planner import Order
 from splitred.runtime import engine
 from tests.support import oracle
+from tests.support.guards import between_guard_pages
 from tests.support.mlir import needs_mlir
 from tests.support.native import MACHINES, checked, runs, small_cpu
 
@@ -30,17 +29,6 @@ def compiles(monkeypatch):
     monkeypatch.setattr(engine, "object_code", lambda *own: seen.append(own) or compile_(*own))
     monkeypatch.setattr("splitred.runtime.cpu.routine.perf_counter", lambda: 0)
     return seen
-
-
-def before_a_guard_page(x):
-    """A copy, past whose end any read is a segmentation fault."""
-    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
 
 
 def dynamic(pattern, random=None, **options):
@@ -64,7 +52,7 @@ def test_general_code_has_the_reference_s_bits_at_any_extents(pattern, random):
     for _ in range(6):
         sizes = {x: n or random.choice([1, 2, 5, 16, 17, 33, 70]) for x, n in fixed.items()}
         drawn = (rng.normal(0, 9, [sizes[x] for x in own]).astype(dtype) for own in terms)
-        arrays = list(map(before_a_guard_page, drawn))
+        arrays = list(map(between_guard_pages, drawn))
         want = np.einsum(pattern, *(x.astype("f8") for x in arrays)).astype(
             "i8" if dtype == "i2" else "f8"
         )
@@ -108,7 +96,7 @@ LOOPS = {
 def test_a_loop_compiles_once_for_many_lengths(ours, numpy, compiles):
     data = np.random.default_rng(0).integers(0, 10**9, 1_200_000)
     for length in [70_000, 528 * 200, 131_073, 1 << 19, (1 << 20) + 1, len(data)]:
-        x = before_a_guard_page(data[:length])
+        x = between_guard_pages(data[:length])
         np.testing.assert_array_equal(ours(x), numpy(x))
 
     assert len(compiles) <= 2  # topk's blocks are short, and then long
@@ -143,7 +131,7 @@ VIEWS = {
 
 @pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 def test_a_view_is_read_in_place(view):
-    x = view(before_a_guard_page(np.random.default_rng(0).integers(0, 99, (700, 903)).astype("f4")))
+    x = view(between_guard_pages(np.random.default_rng(0).integers(0, 99, (700, 903)).astype("f4")))
     kernel = sr.compile(sr.from_einsum("ik->k", x.shape))
     for call, want in [(kernel, x.sum(0)), (lambda x: sr.reduce(x, "i k ->", "max"), x.max())]:
         call(x)
@@ -244,7 +232,7 @@ def test_a_slice_at_a_given_offset_is_checked_for_any_extents(size):
     }""")
     kernel, like = sr.compile(program), np.zeros(size, "i4")
     for length, at in itertools.product([9, 12], [-1, 0, 1, 3, 4, 11, 2**62]):
-        x = before_a_guard_page(np.arange(length, dtype="i4"))
+        x = between_guard_pages(np.arange(length, dtype="i4"))
         if at >= 0 and (not size or at + 2 * size - 1 <= length):
             np.testing.assert_array_equal(kernel(x, like, at), x[at::2][:size])
         else:
