@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from splitred.affine import Const, Dim, Expr
 from splitred.bufferise.nest import Fold, Nest, NestOp, Slot
-from splitred.bufferise.ops import Access, BufferProgram
+from splitred.bufferise.ops import Access, Buffer, BufferProgram
 from splitred.ir import Block, Builder, Names, Op, Value
 from splitred.ir.rewriting import map_blocks
 from splitred.schedule.schedule import count_users
@@ -24,9 +25,8 @@ def with_folds(program: BufferProgram, is_worthwhile: IsWorthwhile) -> BufferPro
         for op in block.ops:
             if isinstance(op, NestOp) and (found := _producer(ops, op.nest)):
                 at, producer = found
-                read = op.nest.touched
-                is_sole = all(users[x.buffer] == 1 + (x.buffer in read) for x in producer.outputs)
-                both = _joined(b, producer, op.nest) if is_sole else None
+                may_fold = _is_read_only_as_input(producer, op.nest, users)
+                both = _folded_into(b, producer, op.nest) if may_fold else None
                 if both and is_worthwhile(producer, both):
                     del ops[at]
                     op = NestOp((), (), both)
@@ -51,7 +51,14 @@ def _producer(ops: Sequence[Op], consumer: Nest) -> tuple[int, Nest] | None:
     return None
 
 
-def _joined(b: Builder, producer: Nest, consumer: Nest) -> Nest | None:
+def _is_read_only_as_input(producer: Nest, consumer: Nest, users: Counter[Buffer]) -> bool:
+    """A folded result is never stored, and folding replaces no read but the consumer's inputs."""
+    results, inputs = ({x.buffer for x in own} for own in (producer.outputs, consumer.inputs))
+    otherwise = consumer.gathered.union(x.buffer for x in (*consumer.sources, *consumer.outputs))
+    return results.isdisjoint(otherwise) and all(users[x] == 1 + (x in inputs) for x in results)
+
+
+def _folded_into(b: Builder, producer: Nest, consumer: Nest) -> Nest | None:
     """Its loops are the consumer's, and then the producer's ordered ones."""
     starts = tuple(init for init in producer.inits if isinstance(init, Value))
     shapes = producer.footprint, consumer.footprint

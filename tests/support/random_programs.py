@@ -50,6 +50,20 @@ def _elementwise(random, b, x, values):
     return _parallel(b, [x, other], [AffineMap.identity(rank), indexing], shape, function)
 
 
+def _update(random, b, x, values):
+    """It reads its init, which may be one of its inputs too."""
+    alike = [value for value in values if value.type.shape == x.type.shape]
+    other, init = random.choice(alike), random.choice([x, *alike])
+    rank = len(x.type.shape)
+
+    def body(inner, args):
+        p, q, old = traced(inner, args)
+        return [(p * q + old).value]
+
+    maps = [AffineMap.identity(rank)] * 3
+    return b.generic([x, other], [init], maps, ["parallel"] * rank, body).result
+
+
 def _with_index(random, b, x, _):
     rank = len(x.type.shape)
 
@@ -134,7 +148,7 @@ def _contract(random, b, x, values):
 
 _STEPS = (
     *(_elementwise, _elementwise, _elementwise, _with_index, _transpose, _broadcast),
-    *(_reshape, _slice, _reduce, _reduce, _contract),
+    *(_reshape, _slice, _reduce, _reduce, _contract, _update),
 )
 
 
