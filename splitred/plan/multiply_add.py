@@ -28,11 +28,11 @@ def contract_multiply_add(block: Block, *, of_complex: bool = True) -> Block:
 
 def _contracted(op: GenericOp, names: Names, of_complex: bool) -> Block:
     waiting = depending_on(op.body.ops, op.accumulators)
+    multiplications = ("arith.mulf", "complex.mul") if of_complex else ("arith.mulf",)
     products = {
         inner.result.name: inner
         for inner in op.body.ops
-        if isinstance(inner, ScalarOp)
-        and inner.name in ("arith.mulf", "complex.mul")[: 1 + of_complex]
+        if isinstance(inner, ScalarOp) and inner.name in multiplications
         if inner.result.type.element.part in (F32, F64) and inner.result.name not in waiting
     }
 
@@ -51,7 +51,7 @@ def _contracted(op: GenericOp, names: Names, of_complex: bool) -> Block:
 
 
 def _complex_multiply_add(z: Traced, w: Traced, total: Traced) -> Traced:
-    """In four instructions, which take in the negations."""
-    real = z.real.op("math.fma", w.real, -z.imag.op("math.fma", w.imag, -total.real))
+    """In four instructions, since a fused multiply-add can negate an operand for free."""
+    real = z.real.op("math.fma", w.real, (-z.imag).op("math.fma", w.imag, total.real))
     imaginary = z.real.op("math.fma", w.imag, z.imag.op("math.fma", w.real, total.imag))
     return real.op("complex.create", imaginary)

@@ -91,6 +91,36 @@ def test_an_epilogue_runs_in_the_register_tile(side):
         assert len(specialised(target, program).schedule.stages) == 1
 
 
+@pytest.mark.parametrize("plan", [True, False])
+def test_a_product_that_is_also_its_epilogue_s_init_is_stored(plan):
+    square, every = "tensor<64x64xf32>", "affine_map<(i, j) -> (i, j)>"
+    program = sr.parse(f"""
+    func.func @main(%a: {square}, %b: {square}, %c: {square}) -> {square} {{
+      %zero = arith.constant 0.0 : f32
+      %zeros = linalg.fill ins(%zero : f32) outs(%c : {square}) -> {square}
+      %m = linalg.matmul ins(%a, %b : {square}, {square}) outs(%zeros : {square}) -> {square}
+      %r = linalg.generic {{
+          indexing_maps = [{every}, {every}, {every}], iterator_types = ["parallel", "parallel"]}}
+          ins(%m, %c : {square}, {square}) outs(%m : {square}) {{
+      ^bb0(%x: f32, %y: f32, %old: f32):
+        %scaled = arith.mulf %x, %y : f32
+        %added = arith.addf %scaled, %old : f32
+        linalg.yield %added : f32
+      }} -> {square}
+      return %r : {square}
+    }}""")
+    a, b, c = integers(program)
+
+    np.testing.assert_array_equal(sr.compile(program, plan=plan)(a, b, c), (a @ b) * c + a @ b)
+
+
+@pytest.mark.parametrize("z", [1, -1, 1j, -1j, -1 - 1j, 1 - 1j])
+def test_a_complex_sum_of_zeros_is_a_positive_zero(z):
+    got = sr.einsum("ij,jk", np.full((64, 64), z, "c8"), np.zeros((64, 64), "c8"))
+
+    assert got.tobytes() == bytes(got.nbytes)
+
+
 @needs_mlir
 @pytest.mark.parametrize("name", [*AWKWARD, "an epilogue"])
 def test_mlir_runs_the_loops(name):
