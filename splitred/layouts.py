@@ -13,15 +13,19 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Extents = tuple[int, ...]
 FEW = 8  # iterations of a loop, which are too few to share between threads
 LONGEST_CHAIN = 32  # steps of a sum, which are unrolled
+SHORT_ROW = 128  # elements; the lanes sum a row this short in one chain each
+NARROW_ROW = 32  # elements; so few columns fill vectors only if several rows go side by side
 NARROW = 3  # stands for any such extent, or for a row that leaves vectors mostly empty
 LONG_ROW = 1 << 17  # stands for any extent that takes several blocks
 LARGE = 1 << 16  # elements; on fewer, a poor schedule costs less than compiling another
 _TYPICAL_BITS, _LEAST_TYPICAL = 22, 32  # schedules assume 2**22 elements, and axes of 32 or more
 DENSE = 4  # the longest stride at which whole vectors are loaded and then shuffled
-_FAR = DENSE + 1
+_GATHERED = DENSE + 1  # stands for any longer stride
 
 
 class Hints(NamedTuple):
@@ -60,6 +64,12 @@ class Reshaping(NamedTuple):
 
     arguments: Callable[[Sequence[Any]], Sequence[Any]]  # the kernel's, as views of the caller's
     result: Extents | None  # the caller's shape for the only result
+
+    def views(self, given: Sequence[Any]) -> Sequence[Any]:
+        """Native code applies their strides to the caller's memory, so none may be a copy."""
+        views = self.arguments(given)
+        assert all(not x.size or np.may_share_memory(x, y) for x, y in zip(given, views))
+        return views
 
 
 def dense_strides(shape: Extents) -> Extents:
@@ -114,7 +124,7 @@ def general_layouts(
     always_strided: bool,
     bounds: Extents = (),
 ) -> Layouts:
-    """The class that some arrays belong to. `bounds` part the extents of `FEW` or more."""
+    """The class that some arrays belong to. An extent starts a new one past each of `bounds`."""
     is_large = max(map(math.prod, shapes), default=0) >= LARGE
 
     def typical(extent: int) -> int | None:
@@ -149,7 +159,7 @@ def _general_strides(shape: Sequence[int | Varies], strides: Extents) -> tuple[i
     for axis in inner_to_outer:
         extent, stride = shape[axis], strides[axis]
         is_fixed = 0 < abs(stride) <= reach
-        span = abs(stride) if is_fixed else max(span, _FAR)
+        span = abs(stride) if is_fixed else max(span, _GATHERED)
         general[axis] = stride if is_fixed else Varies(span)
         span *= extent if isinstance(extent, int) else extent.typical
         reach = max(span, 2 * FEW) if is_fixed and isinstance(extent, int) else 0

@@ -16,17 +16,27 @@ import numpy as np
 from splitred.arrays.stored import SHORT, Stored
 from splitred.builders.labels import BROADCAST, Labels
 from splitred.builders.paths import Path, steps_of
-from splitred.layouts import FEW, LARGE, LONG_ROW, NARROW, Declared, Hints, Varies
+from splitred.layouts import (
+    FEW,
+    LARGE,
+    LONG_ROW,
+    NARROW,
+    NARROW_ROW,
+    SHORT_ROW,
+    Declared,
+    Hints,
+    Varies,
+)
 
-_NARROW_ROW = 32  # elements; so few columns fill vectors only if several rows go side by side
-_SHORT_ROW = 128  # elements, which the lanes sum in one chain each
 _MIDDLE_ROW = 1 << 14  # elements, which fill a block or two
 _CACHED_ROW = 1 << 17  # bytes
-_CONTRACTION_EXTENTS = {32: 27, 128: 79, 2048: 511, math.inf: 16383}  # each bound, and its stand-in
+# A class of extents is planned and scheduled for one that stands in for it. Those are odd, so
+# that no choice counts on a loop that its vectors or tiles divide.
+_STAND_INS = {NARROW_ROW: 27, SHORT_ROW: 79, 2048: 511, math.inf: 16383}  # by the class's bound
 _FEW_LOOPS, _LONG_LOOP = 32, 1 << 12  # each in order, they would leave lanes and threads idle
 _TYPICAL_ROWS: dict[int | None, int] = {
     NARROW: 11,
-    _SHORT_ROW: 47,
+    SHORT_ROW: 47,
     _MIDDLE_ROW: 1023,
     LONG_ROW: LONG_ROW - 1,
 }
@@ -136,24 +146,16 @@ def request_for(
     narrow = _narrow_label(steps[0], how) if is_large and is_dense and not steps[1:] else None
     short = {label for step in steps for label in step.short_labels if is_large}
     static = {BROADCAST, *fixed, *short - {narrow}}
-    typical = {
-        label: next(own for bound, own in _CONTRACTION_EXTENTS.items() if n <= bound)
-        for label, n in extents.items()
-        if is_large and any(step.is_contraction for step in steps)
-    }
+    is_tiled = is_large and any(step.is_contraction for step in steps)
+    stand_ins = {label: _stand_in(n) for label, n in extents.items() if is_tiled}
     hints = None
     for step in [step for step in steps if step.reduced][::-1] or steps[:1]:
-        hints = _hints(step, how, operands[0].kind.dtype, static, narrow, typical)._replace(
-            later=hints
-        )
+        own = _hints(step, how, operands[0].kind.dtype, static, narrow, stand_ins)
+        hints = own._replace(later=hints)
     assert hints
     # Where they could be, axes have been joined already; but not on Dask.
     hints = hints._replace(joins_loops=any(x.kind.target == "dask" for x in operands))
-
-    if not typical and (axes := steps[0].inner_to_outer)[1:]:
-        is_narrow = is_large and extents[axes[0]] <= _NARROW_ROW
-        row = _TYPICAL_ROWS.get(hints.row) or _CONTRACTION_EXTENTS[_NARROW_ROW] * is_narrow
-        typical = {axes[0]: row} if row else {}
+    typical = stand_ins or _typical_row(steps[0], hints, is_large=is_large)
     varying = {label: Varies(n) for label, n in typical.items()}
 
     def declared(x: Stored) -> Operand:
@@ -167,14 +169,28 @@ def request_for(
     return request._replace(is_widened=is_widened and not options.batch_invariant)
 
 
+def _stand_in(extent: int) -> int:
+    return next(own for bound, own in _STAND_INS.items() if extent <= bound)
+
+
+def _typical_row(step: _Step, hints: Hints, *, is_large: bool) -> dict[int, int]:
+    """The innermost axis of a table and its stand-in, if the scheduler needs to be told."""
+    if len(axes := step.inner_to_outer) < 2:
+        return {}
+    if hints.row in _TYPICAL_ROWS:
+        return {axes[0]: _TYPICAL_ROWS[hints.row]}
+    is_narrow = is_large and step.extents[axes[0]] <= NARROW_ROW
+    return {axes[0]: _STAND_INS[NARROW_ROW]} if is_narrow else {}
+
+
 def _narrow_label(step: _Step, how: str | Path) -> int | None:
     """The columns of a tall, narrow table. One loop can run over several rows, of any width."""
     if isinstance(how, str) and how not in _READ_ONLY_ELEMENTS:
         return None
     if len(axes := step.inner_to_outer) < 2 or set(step.operands) != {tuple(axes[::-1])}:
         return None
-    is_narrow = axes[0] in step.kept and step.extents[axes[0]] <= _NARROW_ROW
-    is_tall = axes[1] in step.reduced and step.extents[axes[1]] > _SHORT_ROW
+    is_narrow = axes[0] in step.kept and step.extents[axes[0]] <= NARROW_ROW
+    is_tall = axes[1] in step.reduced and step.extents[axes[1]] > SHORT_ROW
     return axes[0] if is_narrow and is_tall else None
 
 
@@ -189,10 +205,10 @@ def _hints(
     results, length = step.count(step.kept), step.count(step.reduced)
     inner = step.inner_to_outer[:1]
     row = step.count(inner) if step.reduced.intersection(inner) else 0
-    bounds = (_SHORT_ROW, _MIDDLE_ROW) if step.inner_to_outer[1:] else (_SHORT_ROW,)
+    bounds = (SHORT_ROW, _MIDDLE_ROW) if step.inner_to_outer[1:] else (SHORT_ROW,)
     bound = next((n for n in bounds if row <= n), LONG_ROW)
     is_told = row and not static.issuperset(inner) and not step.is_tiled
-    is_told = is_told and (how != LOOP or bound == _SHORT_ROW)
+    is_told = is_told and (how != LOOP or bound == SHORT_ROW)
     loops = [*step.kept, *sorted(step.reduced)] if typical else []
     return Hints(
         is_small=length < 2**31 - 1,

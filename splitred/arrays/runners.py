@@ -12,14 +12,13 @@ from splitred.arrays.stored import Stored, adapted, target_of
 from splitred.dtypes import Array
 from splitred.errors import WrongGuess
 from splitred.forking import NO_FORK
-from splitred.layouts import Extents, Reshaping
+from splitred.layouts import NARROW_ROW, Extents, Reshaping
 from splitred.limits import CACHED_CALLS
 
 if TYPE_CHECKING:
     from splitred.runtime.cpu.routine import Routine, Site
 
 Call = Callable[[tuple[Any, ...]], Array]
-_BOUNDS = (32,)  # of the extents that share a schedule
 
 
 @cache
@@ -67,7 +66,7 @@ def _routine(request: Request) -> Routine:
         f"{thread_count(request.options.threads)} {request}",
         always_strided=not request.may_join_loops,
         guesses=request.is_optimistic,
-        bounds=_BOUNDS if request.rank > 2 else (),
+        bounds=(NARROW_ROW,) if request.rank > 2 else (),
     )
     return Routine(source)
 
@@ -86,6 +85,7 @@ class _OnCpu:
                 self._site = site = self._routines[0].site(arrays, self._reshaping, self._kind)
                 return site.run(arrays)
         except WrongGuess:
-            self._routines[:-1], self._site = [], None
+            del self._routines[:-1]  # the runner's list, so its other shapes stop guessing too
+            self._site = None
             return self.run(arrays)
         return result

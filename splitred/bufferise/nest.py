@@ -136,7 +136,11 @@ class Nest:
         return idle if dims - idle else frozenset()
 
     def _unboxed(self, limit: Expr) -> frozenset[int]:
-        """Blocks side by side would all run under masks once one ends. Chains or rows do not."""
+        """The loops that a box should not span, given a limit that cuts the last block short.
+
+        If a box held several blocks, the last one would put them all under masks. So the loop over
+        blocks is left out, as long as the box has chains or rows to fill it instead.
+        """
         strides = form.strides if (form := self.strides(limit)) else {}
         limited = frozenset[int]().union(*(own.used_dims for own in self.limits))
         has_rows = any(self.extents[d] != 1 and d not in limited for d in self.independent)

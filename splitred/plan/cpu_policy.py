@@ -10,7 +10,7 @@ from splitred.ir import BF16, F16, F32, Builder, GenericOp
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint, assumed, floor_power_of_two
 from splitred.ir.printer import op_name
-from splitred.layouts import LONG_ROW, NO_HINTS, Hints
+from splitred.layouts import LONG_ROW, NO_HINTS, SHORT_ROW, Hints
 from splitred.plan.policy import Step, hinted_footprint, in_runs, leave_whole
 from splitred.split.loop_split import Form, Layout
 from splitred.split.tree import BLOCKS, CHAINS, LANES, STEPS, Digit, Tree
@@ -20,7 +20,6 @@ _ENOUGH_OUTPUTS = 64  # for lanes and threads, if each must run in order
 _LEAST_ROWS = 64  # in a block of a column reduction, whose partials take one row each
 _SMALL_OUTPUT = 1 << 15  # elements; a larger contraction has enough tiles for the threads
 _LEAST_TILE = 8  # a contraction with fewer rows or columns than this streams instead
-_SHORT_ROW = 128  # steps, after which merging lanes would cost more than transposing
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class CpuPolicy:
         return min(steps, 4 * self.chain) if has_spare_digits else self.chain
 
     def _block_steps(self, shape: Footprint, lanes: Mapping[int, int]) -> int:
-        """Fewer, if each takes in more than a vector."""
+        """A step that reads several vectors, such as a whole row, makes for a shorter block."""
         last, order = next(reversed(lanes), None), shape.inner_to_outer
         if last is not None and lanes[last] > 1:
             return self.steps if last == order[0] else max(self.chain, self.steps // 4)
@@ -154,26 +153,33 @@ class CpuPolicy:
         return self.vector_bytes // max(walk.itemsize for walk in shape.writes)
 
     def _lanes(self, shape: Footprint) -> dict[int, int]:
-        """By loop: so many that elements which are adjacent in memory go to different accumulators.
+        """How many steps of each reduction loop go side by side, to different accumulators.
 
-        Short loops go whole into the lanes, if there is a long one outside them.
+        Elements that adjoin in memory can then be loaded as one vector. A sum of all of an f32
+        [1000, 4] gets {1: 4, 0: 4}: the short loop goes whole into the lanes, and the long one
+        fills the rest.
         """
         wanted, columns, lanes = self._lane_count(shape), 1, dict[int, int]()
         for dim in shape.inner_to_outer:
-            extent, is_full = shape.extents[dim], columns >= wanted * (4 if lanes else 1)
+            extent = shape.extents[dim]
             if dim in shape.ordered and (dim in shape.largest_input.strides or not lanes):
-                # A short row would not repay the merge of many narrow lanes.
-                most = min(wanted, max(2 * self.chain, extent * columns // self.chain))
-                factor = floor_power_of_two(most) // math.gcd(floor_power_of_two(most), columns)
-                if is_full and not lanes:
-                    break
-                if extent >= (
-                    2 * self.chain if is_full else 2 * max(factor, self.chain * bool(lanes))
-                ):
-                    return {**lanes, dim: 1 if is_full else factor}
+                if not lanes and columns >= wanted:  # the results alone fill a vector
+                    return {}
+                is_full = columns >= 4 * wanted
+                count = 1 if is_full else self._filling(wanted, columns, extent)
+                is_long = extent >= 2 * (max(count, self.chain) if lanes else count)
+                if is_long:
+                    return {**lanes, dim: count}
                 lanes[dim] = extent
             columns *= extent
         return {}
+
+    def _filling(self, wanted: int, columns: int, extent: int) -> int:
+        """How many rows of so many `columns` make up whole vectors of `wanted` lanes."""
+        # A short row would not repay the merge of many narrow lanes.
+        repaid = max(2 * self.chain, extent * columns // self.chain)
+        width = floor_power_of_two(min(wanted, repaid))
+        return width // math.gcd(width, columns)
 
     def _digits(
         self,
@@ -247,7 +253,7 @@ def _is_tiled(shape: Footprint) -> bool:
     """Whether it is a contraction whose vectors had better run along the results than along K."""
     reuse = min((shape.count(shape.reusing(walk)) for walk in shape.streamed), default=1)
     first, has_results = shape.inner_to_outer[0], shape.count(shape.independent) >= 2 * _LEAST_TILE
-    has_long_rows = first in shape.ordered and shape.extents[first] > _SHORT_ROW
+    has_long_rows = first in shape.ordered and shape.extents[first] > SHORT_ROW
     return bool(shape.contractions) and (
         reuse >= _LEAST_TILE or (has_results and not has_long_rows)
     )

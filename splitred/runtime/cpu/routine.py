@@ -67,7 +67,7 @@ class Routine:
 
         Arrays of one `kind` have about the same shapes, so their class is found only once.
         """
-        arrays = reshaping.arguments(given) if reshaping else given
+        arrays = reshaping.views(given) if reshaping else given
         if (latest := self._latest.get(kind)) is None or (bound := latest.bound(arrays)) is None:
             if (bound := self._roughly(arrays)) is None:
                 return Site(self, self.exactly(given, reshaping), reshaping, is_exact=True)
@@ -100,7 +100,7 @@ class Routine:
         self, given: Sequence[Array], reshaping: Reshaping | None, *, is_fresh: bool = False
     ) -> Bound:
         """With code for just these shapes and strides, which may have to be compiled afresh."""
-        arrays = reshaping.arguments(given) if reshaping else given
+        arrays = reshaping.views(given) if reshaping else given
         load = partial(_load, replace(self.source, request=None)) if is_fresh else self.loaded
         layouts = [exact_layout(x.shape, array_strides(x)) for x in arrays]
         if (bound := load(self._with_contents(layouts, arrays)).bound(arrays)) is None:

@@ -19,7 +19,8 @@ _MOST_UNROLLED = 160  # cost; above it, gathers are a small part of the work
 # The side of a square to transpose, by element size. Larger ones crowd the registers, so they run
 # no faster, and they take longer to compile.
 _SQUARE_SIDES = {1: 16, 2: 16, 4: 8, 8: 8}
-_SHORT_ROW, _MANY_ROWS = 32, 256
+_SPANNED_ROW = 32  # columns, which one box takes whole
+_MANY_ROWS = 256
 _LONG_ROW = 128  # steps
 _UNROLLED_COST = 96  # of a chain
 _HEAVY = 24  # a body of this cost has parallelism enough within itself
@@ -75,9 +76,9 @@ class _Boxes:
         width = side if strip and in_squares else self.width
         budget = width * (self._transposed_vectors(stride) if strip else self._vectors(first))
         # A short row, whatever its length, goes into one masked box.
-        is_short = stride == 1 and width < nest.extents[first] < _SHORT_ROW <= budget
+        is_short = stride == 1 and width < nest.extents[first] < _SPANNED_ROW <= budget
         spans = first if is_short and first in nest.dynamic.difference(self.tiles) else None
-        size = _SHORT_ROW if spans is not None else self._size(first, budget, least=width)
+        size = _SPANNED_ROW if spans is not None else self._size(first, budget, least=width)
         lanes = self._filled(Lanes(((first, size),), 1, width), budget)
         # A few steps on the last of many rows are not worth compiling a second transposition.
         is_brief = nest.count(nest.ordered) <= 2 * FEW and nest.extents[first] >= _MANY_ROWS
