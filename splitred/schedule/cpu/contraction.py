@@ -15,7 +15,6 @@ from typing import NamedTuple
 from splitred.bufferise.nest import Nest
 from splitred.ir import Block, Op, ScalarOp, Value
 from splitred.ir.footprint import COMPLEX_PARTS, Footprint, cost
-from splitred.ir.printer import op_name
 from splitred.ir.traversal import captured, needed_for
 from splitred.schedule.cpu.blocking import Blocking, lies_along_k, passes, step_bytes
 from splitred.schedule.cpu.box import Lanes
@@ -124,7 +123,8 @@ def _side(nest: Nest, own: int, other: int) -> tuple[Value, ...]:
     meeting = [op for op in nest.body.ops if not any(is_own[result.name] for result in op.results)]
     used = [value for op in meeting for value in op.operands] + list(nest.body.yields)
     # A multiply-add negates for free, so -x is not worth a register or a packed copy beside x.
-    negated = {op.result: op.operands[0] for op in nest.body.ops if op_name(op) == "arith.negf"}
+    scalar = (op for op in nest.body.ops if isinstance(op, ScalarOp))
+    negated = {op.result: op.operands[0] for op in scalar if op.name == "arith.negf"}
     return tuple(dict.fromkeys(negated.get(x, x) for x in used if is_own.get(x.name)))
 
 
