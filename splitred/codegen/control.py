@@ -39,7 +39,7 @@ def emit_check(f: Function, op: Assert) -> None:
     if isinstance(condition, Varying):
         for n, (ref, width) in enumerate(zip(condition.refs, f.band.widths)):
             if f.band.guards:
-                ref = code.value(f"icmp uge {vector('i1', width)} {ref}, {f.band.masks[n]}")
+                ref = code.value(f"icmp uge {vector('i1', width)} {ref}, {f.band.chunk_mask(n)}")
             every = code.value(f"call i1 @llvm.vector.reduce.and({vector('i1', width)} {ref})")
             holds = code.value(f"and i1 {holds}, {every}")
     with only_if(code, code.value(f"xor i1 {holds}, true")):

@@ -101,15 +101,14 @@ class Band:
         """The band with only the lanes in which an index is not negative, and which those are."""
         assert not condition.scaled
         guard = Guard(condition.ref, (-condition.steps).tolist())
-        holds = replace(self, guards=(guard,)).masks
+        holds = tuple(map(replace(self, guards=(guard,)).chunk_mask, range(len(self.chunks))))
         return replace(self, guards=(*self.guards, guard)), Varying(holds)
 
     def needs(self, lane: int) -> Needs:
         return tuple([guard.needs[lane] for guard in self.guards])
 
-    @property
-    def masks(self) -> tuple[str, ...]:
-        return tuple(self.mask(list(map(self.needs, own.tolist()))) for own in self.chunks)
+    def chunk_mask(self, chunk: int) -> str:
+        return self.mask(list(map(self.needs, self.chunks[chunk].tolist())))
 
     def mask(self, elements: Sequence[Needs | None]) -> str:
         """A vector of i1, for elements with these needs. None is always off."""

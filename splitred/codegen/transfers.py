@@ -209,7 +209,7 @@ def _pointers(band: Band, at: Address, chunk: int, shift: int) -> str:
     width, alignment = len(lanes), min(at.alignment, at.size)
     indices = f"{vector('i64', width)} {indices}"
     pointers = code.value(f"getelementptr {at.scalar}, ptr {base}, {indices}")
-    mask = band.mask(list(map(band.needs, lanes.tolist())))
+    mask = band.chunk_mask(chunk)
     return f"{vector('ptr', width)} align {alignment} {pointers}, {vector('i1', width)} {mask}"
 
 

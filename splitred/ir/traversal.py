@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from splitred.ir.control_ops import Call, Opaque
 from splitred.ir.core import Block, Op
 from splitred.ir.scalar_ops import Assert
 from splitred.ir.types import Value
+
+
+def count_readers(block: Block) -> Counter[str]:
+    """By name, how many ops read each value, at any depth. Each yield of it counts too."""
+    ops = list(walk(block.ops))
+    readers = Counter(name for op in ops for name in {value.name for value in op.operands})
+    blocks = block, *(region for op in ops for region in op.regions)
+    readers.update(value.name for own in blocks for value in own.yields)
+    return readers
 
 
 def walk(ops: Iterable[Op]) -> Iterator[Op]:

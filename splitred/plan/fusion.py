@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -31,7 +30,7 @@ from splitred.ir.footprint import cost
 from splitred.ir.generic import PARALLEL
 from splitred.ir.rewriting import rebuild, replace_ops
 from splitred.ir.simplification import is_total, tidy
-from splitred.ir.traversal import captured, walk
+from splitred.ir.traversal import captured, count_readers
 from splitred.ir.types import static_shape
 from splitred.plan.expansion import expanded
 from splitred.plan.reindexing import is_filled, reindexed, trimmed
@@ -56,9 +55,7 @@ def is_elementwise(op: Op | None) -> bool:
 def fused(block: Block, *, cuts_loops: bool = True) -> Block:
     """Cutting a loop keeps its order, but may change how the planner later splits it."""
     block = drop_dead(block)
-    users = Counter(name for op in walk(block.ops) for name in {v.name for v in op.operands})
-    users.update(v.name for op in walk(block.ops) for region in op.regions for v in region.yields)
-    users.update(value.name for value in block.yields)
+    users = count_readers(block)
     constants: dict[str, Constant] = {}
     producers: dict[str, tuple[Builder, GenericOp, bool]] = {}  # and whether it has one user
     inserts: dict[Value, InsertSlice] = {}

@@ -12,7 +12,7 @@ from splitred.errors import Refused
 from splitred.ir import I32, Block, Builder, GenericOp, Op, ScalarOp, ScalarType, Value
 from splitred.ir.draft import Draft
 from splitred.ir.rewriting import rebuild
-from splitred.ir.traversal import depending_on, walk
+from splitred.ir.traversal import count_readers, depending_on
 from splitred.plan.coalescing import coalesced
 from splitred.plan.cpu_policy import CpuPolicy
 from splitred.plan.policy import Chooser, Policy, Step, hinted, in_runs
@@ -28,8 +28,7 @@ from splitred.split.wide_sums import WideSums
 
 def split_for_speed(block: Block, splitter: Splitter) -> Block:
     """A reduction that cannot be split stays as it is."""
-    used = {*block.yields, *(value for op in walk(block.ops) for value in op.operands)}
-    used.update(value for op in walk(block.ops) for region in op.regions for value in region.yields)
+    readers = count_readers(block)
 
     def visit(b: Builder, old: Op, op: Op) -> Sequence[Value] | None:
         if not isinstance(op, GenericOp) or not op.reduction_dims:
@@ -37,7 +36,7 @@ def split_for_speed(block: Block, splitter: Splitter) -> Block:
         nonlocal splitter
         own, hints = splitter, splitter.policy.hints
         splitter = replace(own, policy=hinted(own.policy, hints.later or hints))
-        wanted = tuple(result in used for result in old.results)
+        wanted = tuple(result.name in readers for result in old.results)
         return own.searched(b, op, wanted) or own.if_possible(b, op)
 
     return rebuild(block, visit)

@@ -24,6 +24,11 @@ TRANSPOSED_COLUMNS = 8  # at once; more would crowd the registers
 _STEP, _BOX = 0.5, 10  # cycles of loop control
 
 
+def is_near(walk: Walk, dim: int) -> bool:
+    """Whether that loop moves it by so little that whole vectors can be loaded along it."""
+    return 0 < abs(walk.strides.get(dim, 0)) <= DENSE
+
+
 def most_windows(width: int) -> int:
     """That one vector is shuffled from. Beyond it, transposing is cheaper."""
     return min(6, max(1, width // 2))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from splitred.ir.footprint import Footprint, Walk, floor_power_of_two
+from splitred.ir.footprint import Footprint, floor_power_of_two
 from splitred.layouts import DENSE, FEW, LONGEST_CHAIN
 from splitred.schedule.cpu import costs
 from splitred.schedule.cpu.box import Lanes
@@ -61,7 +61,7 @@ class _Boxes:
         is_plain = slowest <= usual.rows * usual.vectors and usual.columns >= usual.width
         if is_plain or nest.work < _WORTH_TRANSPOSING:
             return
-        rows = [dim for dim in dims if any(_is_near(walk, dim) for walk in walks)]
+        rows = [dim for dim in dims if any(costs.is_near(walk, dim) for walk in walks)]
         for first in dims:
             yield from (self.along(first), self.along(first, in_squares=False))
             if _is_worth_unrolling(nest):
@@ -70,7 +70,9 @@ class _Boxes:
     def along(self, first: int, *, in_squares: bool = True) -> Lanes:
         """With vectors along that loop. Rows are transposed in small squares, or in vectors."""
         nest, stride = self.nest, abs(self.nest.dominant.strides.get(first, 0))
-        reads_rows = stride > 1 and bool(nest.ordered) and _is_near(nest.dominant, nest.ordered[-1])
+        reads_rows = (
+            stride > 1 and bool(nest.ordered) and costs.is_near(nest.dominant, nest.ordered[-1])
+        )
         side = min(self.width, _SQUARE_SIDES[nest.itemsize])
         strip = side if reads_rows and _is_worth_unrolling(nest) else None
         width = side if strip and in_squares else self.width
@@ -164,10 +166,6 @@ class _Boxes:
             (d for d in dims if d in nest.dynamic), key=nest.extents.__getitem__, default=None
         )
         return [dim for dim in dims if dim not in nest.dynamic or dim == longest]
-
-
-def _is_near(walk: Walk, dim: int) -> bool:
-    return 0 < abs(walk.strides.get(dim, 0)) <= DENSE
 
 
 def by_stride(nest: Footprint) -> list[int]:

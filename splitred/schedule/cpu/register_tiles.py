@@ -153,8 +153,7 @@ def _completed(nest: Footprint, unrolled: _Sizes, row: Lanes, registers: int) ->
 
 def _reads_rows(nest: Footprint, operand: Operand, lanes: Lanes) -> bool:
     return any(
-        0 < abs(walk.strides.get(nest.ordered[-1], 0)) <= DENSE
-        and walk.strides.keys() & set(lanes.along_vectors)
+        costs.is_near(walk, nest.ordered[-1]) and walk.strides.keys() & set(lanes.along_vectors)
         for walk in operand.walks
     )
 
