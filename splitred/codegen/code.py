@@ -56,9 +56,17 @@ class Code:
         self._available = ChainMap[str, str]()
         self._loaded: dict[str, str] = {}
         self._held: dict[str, str] = {}  # by name, since the last instruction with an effect
+        self._branches: list[int] = []  # the line that leads into each enclosing region
+        self._depths: dict[str, int] = {}  # how many regions enclose each value
 
     def name(self, stem: str = "%v") -> str:
-        return f"{stem}{next(self._numbers)}"
+        name = f"{stem}{next(self._numbers)}"
+        self._depths[name] = len(self._branches)
+        return name
+
+    def depth(self, text: str) -> int:
+        """Of the innermost value that it mentions."""
+        return max(map(self._depths.__getitem__, _NAME.findall(text)), default=0)
 
     def run(self, instruction: str) -> None:
         self._release()
@@ -70,6 +78,17 @@ class Code:
         if same := re.fullmatch(r"bitcast (<[^>]*>|\w+) (.*) to \1", instruction):
             return same[2]
         return self._once(instruction, self._available)
+
+    def hoisted(self, instruction: str) -> str:
+        """One that cannot trap, in the outermost region that has its operands."""
+        if (depth := self.depth(instruction)) == len(self._branches):
+            return self.value(instruction)
+        if instruction not in (known := self._available.maps[-1 - depth]):
+            known[instruction] = name = self.name()
+            self._depths[name], at = depth, self._branches[depth]
+            *before, branch = self.lines[at].split("\n")
+            self.lines[at] = "\n".join([*before, f"  {name} = {instruction}", branch])
+        return known[instruction]
 
     def load(self, instruction: str) -> str:
         """Reused only up to the next store or label."""
@@ -116,11 +135,19 @@ class Code:
         self.lines.append(f"{label}:")
         self.label, self._loaded = label, {}
 
+    def branch(self, instruction: str) -> int:
+        """With its place, for `region`."""
+        self.run(f"br {instruction}")
+        return len(self.lines) - 1
+
     @contextmanager
-    def nested(self) -> Iterator[None]:
-        """For code that does not dominate what follows it."""
+    def region(self, label: str, branch: int) -> Iterator[None]:
+        """For code that does not dominate what follows it. Only `branch` leads into it."""
+        self.begin(label)
         self._available = self._available.new_child()
+        self._branches.append(branch)
         yield
+        self._branches.pop()
         self._available = self._available.parents
 
     def template(self, template: str, operands: Sequence[str], width: int, **fields: object) -> str:

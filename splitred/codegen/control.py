@@ -25,9 +25,7 @@ from splitred.loops.ops import AffineFor, AffineIf, LaneBand, Prefetch
 @contextmanager
 def only_if(code: Code, condition: str) -> Iterator[None]:
     then, after = code.name("then"), code.name("joined")
-    code.run(f"br i1 {condition}, label %{then}, label %{after}")
-    code.begin(then)
-    with code.nested():
+    with code.region(then, code.branch(f"i1 {condition}, label %{then}, label %{after}")):
         yield
         code.run(f"br label %{after}")
     code.begin(after)
@@ -88,13 +86,10 @@ def emit_loop(
     scalar = element(counter.type.element)
     head, latch, after = code.name("loop"), code.name("latch"), code.name("done")
     first = _flattened(f, carried, [f.env[init.name] for init in inits])
-    entry, index, following = code.label, code.name(), code.name()
-    again = [(type_, code.name()) for type_, _ in first]
+    entry, again = code.label, [(type_, code.name()) for type_, _ in first]
     has_trips = code.value(f"icmp {less} {scalar} {lower}, {upper}")
-    code.run(f"br i1 {has_trips}, label %{head}, label %{after}")
-    code.begin(head)
-    phis = len(code.lines)
-    with code.nested():
+    with code.region(head, code.branch(f"i1 {has_trips}, label %{head}, label %{after}")):
+        phis, index, following = len(code.lines), code.name(), code.name()
         code.run(f"{index} = phi {scalar} [{lower}, %{entry}], [{following}, %{latch}]")
         f.bind(
             body.args,
@@ -192,10 +187,8 @@ def emit_scf_while(f: Function, op: While) -> list[Parts]:
     head, body, latch, done = map(code.name, ("while", "do", "latch", "done"))
     entry, first = code.label, _flattened(f, before.args, [f.env[x.name] for x in op.operands])
     again = [(type_, code.name()) for type_, _ in first]
-    code.run(f"br label %{head}")
-    code.begin(head)
-    phis = len(code.lines)
-    with code.nested():
+    with code.region(head, code.branch(f"label %{head}")):
+        phis = len(code.lines)
         f.bind(before.args, _joined(f, before.args, [(entry, first), (latch, again)]))
         _, *passed = f.ops(before)
         registers = _flattened(f, op.results, passed)
@@ -216,10 +209,9 @@ def emit_scf_while(f: Function, op: While) -> list[Parts]:
 def emit_scf_if(f: Function, op: If) -> list[Parts]:
     code, edges = f.code, []
     then, otherwise, after = code.name("then"), code.name("else"), code.name("joined")
-    code.run(f"br i1 {f.scalar_of(op.operands[0])}, label %{then}, label %{otherwise}")
+    branch = code.branch(f"i1 {f.scalar_of(op.operands[0])}, label %{then}, label %{otherwise}")
     for label, region in zip((then, otherwise), op.regions):
-        code.begin(label)
-        with code.nested():
+        with code.region(label, branch):
             registers = _flattened(f, op.results, f.ops(region))
         edges.append((code.label, registers))
         code.run(f"br label %{after}")
@@ -238,9 +230,7 @@ def emit_affine_if(f: Function, op: AffineIf) -> list[Parts]:
     )
     edges = [(code.label, _flattened(f, op.results, otherwise))]
     holds = code.value(f"icmp sge i64 {condition.ref}, 0")
-    code.run(f"br i1 {holds}, label %{then}, label %{after}")
-    code.begin(then)
-    with code.nested():
+    with code.region(then, code.branch(f"i1 {holds}, label %{then}, label %{after}")):
         if isinstance(condition, Stepped) and condition.steps.any():
             f.band, is_on = outer.where(condition)
             results = [

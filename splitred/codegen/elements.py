@@ -76,7 +76,7 @@ class Elements:
         (row, step), pointer = element, self._moved(self.at.base, self._start)
         for factor, stride in zip(row, self._strides):
             if factor:
-                pointer = self._moved(pointer, self.code.value(f"mul i64 {stride}, {factor}"))
+                pointer = self._moved(pointer, self.code.hoisted(f"mul i64 {stride}, {factor}"))
         return self._moved(pointer, str(step))
 
     def _moved(self, pointer: str, by: str) -> str:

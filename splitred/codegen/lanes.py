@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -163,33 +163,46 @@ class Band:
         if isinstance(expr, Const):
             return Uniform(str(expr.value))
         assert isinstance(expr, Binary)
+        if expr.kind is Kind.ADD:
+            # Terms of outer loops come first, so that their sum is hoisted.
+            terms = sorted((self.index(x, dims, symbols) for x in _terms(expr)), key=self._depth)
+            return reduce(partial(self._arithmetic, Kind.ADD), terms)
         left, right = (self.index(side, dims, symbols) for side in (expr.left, expr.right))
         constant = expr.right.value if isinstance(expr.right, Const) else None
-        if expr.kind in (Kind.ADD, Kind.MUL) and (
-            linear := self._linear(expr.kind, left, right, constant)
-        ):
-            return linear
-        if constant is None and expr.kind not in (Kind.ADD, Kind.MUL):
+        if expr.kind is Kind.MUL:
+            return self._arithmetic(Kind.MUL, left, right, constant)
+        if constant is None:
             right = self.apply("call {t} @llvm.smax({t} {0}, {t} splat ({e} 1))", [right], ["i64"])
         return self.apply(_AFFINE[expr.kind], [left, right], ["i64"] * 2)
 
-    def _linear(
-        self, kind: Kind, left: Spread, right: Spread, constant: int | None
-    ) -> Stepped | None:
+    def _depth(self, value: Spread) -> float:
+        return math.inf if isinstance(value, Varying) else self.code.depth(value.ref)
+
+    def _arithmetic(
+        self, kind: Kind, left: Spread, right: Spread, constant: int | None = None
+    ) -> Spread:
+        """A sum or a product. It stays `Stepped` where it can."""
         stepped = [side for side in (left, right) if isinstance(side, Stepped)]
-        if not stepped or isinstance(left, Varying) or isinstance(right, Varying):
-            return None
-        ref = self.code.value(f"{'add' if kind is Kind.ADD else 'mul'} i64 {left.ref}, {right.ref}")
+        is_square = kind is Kind.MUL and len(stepped) == 2
+        if is_square or isinstance(left, Varying) or isinstance(right, Varying):
+            return self.apply(_AFFINE[kind], [left, right], ["i64"] * 2)
+        ref = self.code.hoisted(_AFFINE[kind].format(left.ref, right.ref, t="i64"))
+        if not stepped:
+            return Uniform(ref)
         steps, scaled = np.sum([x.steps for x in stepped], 0), sum((x.scaled for x in stepped), ())
         if kind is Kind.ADD:
             return Stepped(ref, steps, scaled)
         if constant is not None:
             return Stepped(ref, steps * constant, tuple((own * constant, x) for own, x in scaled))
-        if stepped[1:]:
-            return None
         factor = right.ref if stepped[0] is left else left.ref
-        products = ((own, self.code.value(f"mul i64 {x}, {factor}")) for own, x in scaled)
+        products = ((own, self.code.hoisted(f"mul i64 {x}, {factor}")) for own, x in scaled)
         return Stepped(ref, steps * 0, ((steps, factor), *products))
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Binary) and expr.kind is Kind.ADD:
+        return [*_terms(expr.left), *_terms(expr.right)]
+    return [expr]
 
 
 # Divisors are positive. LLVM's division truncates, so it is corrected toward minus infinity.
