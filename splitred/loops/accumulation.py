@@ -138,11 +138,17 @@ class Accumulation:
         dims: Sequence[int],
         point: Point,
         state: State,
-        limits: Sequence[_Pending],
+        limits: Sequence[_Pending] | None,
     ) -> State:
-        """Through `dims`, and then through the `level` inner reductions."""
+        """Through `dims`, and then through the `level` inner reductions.
+
+        `limits` is None past one of them. No step is left there, but an outer reduction still
+        takes in the start of each inner one.
+        """
+        if limits is None and not level:
+            return state
         if not dims and not level:
-            return self.guarded_step(b, point, state, [own.limit for own in limits])
+            return self.guarded_step(b, point, state, [own.limit for own in limits or ()])
         if not dims:
             fold = self.nest.folds[level - 1]
             inner = self.descend(b, level - 1, fold.dims, point, fold.starts, limits)
@@ -152,30 +158,33 @@ class Accumulation:
         start, length = self.steps.get(dim, (Const(0), self.nest.extents[dim]))
         ends = [self.loops.expr(length), self.accesses.extent(dim) - start]
 
-        def run(first: Expr, ends: Sequence[Expr], state: State, left: Sequence[_Pending]) -> State:
+        def run(
+            first: Expr, ends: Sequence[Expr], state: State, left: Sequence[_Pending] | None
+        ) -> State:
             def body(inner: Builder, at: Expr, carried: tuple[Value, ...]) -> State:
                 return self.descend(
                     inner, level, dims[1:], {**point, dim: start + at}, carried, left
                 )
 
             is_innermost = not (dims[1:] or any(fold.dims for fold in self.nest.folds[:level]))
-            if self.strip and is_innermost and not left and first == Const(0):
+            is_plain = is_innermost and left == []
+            if self.strip and is_plain and first == Const(0):
                 return self.in_strips(b, ends, state, body, lambda at: {**point, dim: start + at})
-            unrolled = self.unrolls and is_innermost and not left
-            return self.loops.loop(b, [0, first], ends, 1, body, state, "p", unrolled)
+            return self.loops.loop(
+                b, [0, first], ends, 1, body, state, "p", self.unrolls and is_plain
+            )
 
-        others = [own for own in limits if dim not in own.limit.used_dims]
-        if len(others) == len(limits):
+        others = [own for own in limits or () if dim not in own.limit.used_dims]
+        if limits is None or len(others) == len(limits):
             return run(Const(0), ends, state, limits)
         ((limit, was_split),) = (own for own in limits if own not in others)
         whole, some = self.trips_within(limit, dim, {**point, dim: start})
-        if whole == some and not level:
-            return run(Const(0), [*ends, some], state, others)
-        if not was_split:
+        if whole == some or not was_split:
             state = run(Const(0), [*ends, whole], state, others)
-        # An outer reduction still takes in the start of an inner one that has no steps.
-        rest = ends if level else [*ends, some]
-        return run(Const(0) if was_split else whole, rest, state, [*others, _Pending(limit, True)])
+        if whole != some:
+            first = Const(0) if was_split else whole
+            state = run(first, [*ends, some], state, [*others, _Pending(limit, True)])
+        return run(some, ends, state, None) if level else state
 
     def trips_within(self, limit: Expr, dim: int, point: Point) -> tuple[Expr, Expr]:
         """How many trips of a loop keep a limit in every lane and inner step; and in some."""

@@ -56,11 +56,14 @@ class CpuPolicy:
         # Each lane of a short row makes one chain, and their merge is no longer than another.
         is_short = bool(lanes) and not is_dynamic and length <= 2 * self.chain**2
         is_plain = is_short or bool(shape.contractions)
+        has_long_rows = any(shape.extents[d] > 2 * self.chain * n for d, n in lanes.items())
+        is_told = self.hints.row == SHORT_ROW and list(lanes) == dims[:1] and not fields
         return Tree(
             _placed(op, shape, digits),
             widens=not is_plain,
             chain=None if is_plain else self._chain(op, lanes, steps),
-            has_long_rows=any(shape.extents[d] > 2 * self.chain * n for d, n in lanes.items()),
+            has_long_rows=has_long_rows,
+            has_short_rows=is_told and not has_long_rows,
             layout=_as_input_lies(op, shape),
             top=self._split_merge,
         )

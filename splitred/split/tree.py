@@ -44,7 +44,8 @@ class Tree:
     widens: bool = False  # whether the partials of float sums are merged in a wider type
     chain: int | None = None  # the most steps of a float sum in one partial
     is_kept: bool = False  # even if it has one leaf, so that any extent gives the same order
-    has_long_rows: bool = False  # each of which would be one chain in each lane
+    has_long_rows: bool = False  # each of which is cut into chains, even if its merge is exact
+    has_short_rows: bool = False  # each of which stays one chain in each lane
     layout: tuple[int, ...] = ()  # the parallel loops as partials have them, if not as the inits do
     top: Callable[[Draft], Tree | None] | None = None  # splits the last op, if its merge rounds
 
@@ -77,6 +78,9 @@ class Tree:
             [x._replace(level=CHAINS) if x.level == STEPS else x for x in self.digits],
             self.chain,
         )
+        if self.has_short_rows:
+            digits[last] = self.digits[last]
+            return replace(self, digits=tuple(digits))
         if places and (radix := self.digits[last].radix) and 2 * radix <= room:  # it goes in whole
             digits[last], last, room = (
                 self.digits[last],
