@@ -32,7 +32,6 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
 declare i32 @sched_yield()
-declare i32 @sched_getcpu()
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @PyGILState_Ensure()
 declare i32 @PyErr_CheckSignals()
@@ -112,9 +111,11 @@ resume:
   ret i1 false
 }
 
-define internal i32 @current.core() nounwind {
-  $CORE
-  ret i32 %core
+define internal i1 @is.crowded() nounwind {
+  %workers = load atomic i64, ptr @workers monotonic, align 8
+  %cores = load i64, ptr @cores
+  %is.crowded = icmp uge i64 %workers, %cores
+  ret i1 %is.crowded
 }
 
 ; Whether this thread may be sharing its core with another of ours. The caller asks about the last
@@ -123,9 +124,7 @@ define internal i1 @is.in.the.way(ptr %other) nounwind {
   %ours = call i32 @current.core()
   %theirs = load atomic i32, ptr %other monotonic, align 4
   %is.shared = icmp eq i32 %ours, %theirs
-  %workers = load atomic i64, ptr @workers monotonic, align 8
-  %cores = load i64, ptr @cores
-  %is.crowded = icmp uge i64 %workers, %cores
+  %is.crowded = call i1 @is.crowded()
   %is.either = or i1 %is.shared, %is.crowded
   ret i1 %is.either
 }
@@ -193,6 +192,19 @@ define internal i1 @is.wanted(i64 %gate, i64 %seen, i64 %id) nounwind {
   ret i1 %is.both
 }
 
+; A worker leaves the caller's core, if there are enough cores.
+define internal void @make.way() nounwind {
+start:
+  %is.crowded = call i1 @is.crowded()
+  br i1 %is.crowded, label %done, label %move
+move:
+  %core = load atomic i32, ptr @callers.core monotonic, align 4
+  call void @leave(i32 %core)
+  br label %done
+done:
+  ret void
+}
+
 ; A worker inherits the floating-point mode of the kernel that hired it, which is IEEE's.
 define internal ptr @worker(ptr %argument) nounwind {
 start:
@@ -229,6 +241,7 @@ woken:
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %spin
 arrived:
+  call void @make.way()
   %job = lshr i64 %gate, 32
   %open = and i64 %gate, u0x80000000
   %is.open = icmp ne i64 %open, 0
@@ -317,9 +330,9 @@ alone:
   %is.over = or i1 %is.last, %must.stop
   br i1 %is.over, label %done, label %alone
 prepare:
-  call void @hire(i64 %threads)
   %core = call i32 @current.core()
   store atomic i32 %core, ptr @callers.core monotonic, align 4
+  call void @hire(i64 %threads)
   store ptr %task, ptr @job
   store ptr %frame, ptr getelementptr (%Job, ptr @job, i64 0, i32 1)
   store i64 %threads, ptr getelementptr (%Job, ptr @job, i64 0, i32 2)

@@ -17,6 +17,11 @@ from splitred.runtime import engine
 from splitred.runtime.cpu.host import host
 from splitred.runtime.formulas import LIMIT
 
+_NO_PLACEMENT = """
+define internal i32 @current.core() { ret i32 0 }
+define internal void @leave(i32 %core) { ret void }
+"""
+
 
 class _Array(ctypes.Structure):
     """NumPy's `PyArrayObject_fields`."""
@@ -36,6 +41,8 @@ class _Array(ctypes.Structure):
 def support_code() -> bytes:
     cpu, files = host(), resources.files(__package__)
     source = "".join(files.joinpath(name).read_text() for name in ("pool.ll", "call.ll", "bind.ll"))
+    is_linux = sys.platform == "linux"
+    source += files.joinpath("placement.ll").read_text() if is_linux else _NO_PLACEMENT
     text = Template(source).substitute(
         {name.upper(): getattr(_Array, name).offset for name, *_ in _Array._fields_},
         ITEMS=tuple.__basicsize__,
@@ -46,8 +53,6 @@ def support_code() -> bytes:
         SPINS=4096,  # about 0.2 ms, which spans the Python code between two calls
         SIGNAL_NANOSECONDS=100_000_000,  # between checks, each of which may wait 5 ms for the GIL
         PAUSE=cpu.pause,
-        CORE="%core = "
-        + ("call i32 @sched_getcpu()" if sys.platform == "linux" else "add i32 0, 0"),
         CLOCK=time.CLOCK_MONOTONIC,
     )
     return engine.object_code([text], cpu.processor)[0]

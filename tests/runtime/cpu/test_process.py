@@ -76,6 +76,31 @@ def test_idle_workers_fall_asleep():
 
 
 @on_linux
+def test_a_worker_that_leaves_the_caller_s_core_may_still_use_every_core():
+    script = """
+        def wait_until_asleep():
+            while open(f"/proc/self/task/{worker}/stat").read().rpartition(")")[2][1] != "S":
+                time.sleep(0.002)
+
+        allowed, before, kernel = os.sched_getaffinity(0), tasks(), sr.compile(program, threads=2)
+        kernel(x)
+        (worker,) = map(int, tasks() - before)
+        os.sched_setaffinity(0, [min(allowed)])
+        for _ in range(10):
+            wait_until_asleep()
+            os.sched_setaffinity(worker, [min(allowed)])
+            kernel(x)
+            wait_until_asleep()
+            os.sched_setaffinity(worker, allowed)
+            for _ in range(200):
+                kernel(x)
+        wait_until_asleep()
+        print(os.sched_getaffinity(worker) == allowed)
+    """
+    assert in_a_process(script) == ["True"]
+
+
+@on_linux
 def test_a_small_call_leaves_the_workers_that_it_does_not_need_asleep():
     script = """
         def switches(worker):
