@@ -20,6 +20,7 @@ FEW = 8  # iterations of a loop, which are too few to share between threads
 LONGEST_CHAIN = 32  # steps of a sum, which are unrolled
 SHORT_ROW = 128  # elements; the lanes sum a row this short in one chain each
 NARROW_ROW = 32  # elements; so few columns fill vectors only if several rows go side by side
+FEW_ROWS = 32  # so few are read side by side, and make a single block
 NARROW = 3  # stands for any such extent, or for a row that leaves vectors mostly empty
 LONG_ROW = 1 << 17  # stands for any extent that takes several blocks
 LARGE = 1 << 16  # elements; on fewer, a poor schedule costs less than compiling another
@@ -33,6 +34,7 @@ class Hints(NamedTuple):
 
     is_small: bool = False  # no reduction has 2**31 elements
     row: int | None = None  # about how long the innermost loop may be, or else `LONG_ROW`
+    has_few_rows: bool = False  # a reduction down columns has at most `FEW_ROWS` steps
     has_long_rows: bool = True  # they may outgrow the cache
     extents: Extents = ()  # of a large contraction's loops, roughly
     joins_loops: bool = True  # neighbouring reduction axes adjoin in memory

@@ -18,6 +18,7 @@ from splitred.builders.labels import BROADCAST, Labels
 from splitred.builders.paths import Path, steps_of
 from splitred.layouts import (
     FEW,
+    FEW_ROWS,
     LARGE,
     LONG_ROW,
     NARROW,
@@ -28,6 +29,7 @@ from splitred.layouts import (
     Varies,
 )
 
+_BRIEF_ROW = 1 << 10  # elements; merging its lanes is a good part of the work
 _MIDDLE_ROW = 1 << 14  # elements, which fill a block or two
 _CACHED_ROW = 1 << 17  # bytes
 # A class of extents is planned and scheduled for one that stands in for it. Those are odd, so
@@ -37,7 +39,8 @@ _FEW_LOOPS, _LONG_LOOP = 32, 1 << 12  # each in order, they would leave lanes an
 _TYPICAL_ROWS: dict[int | None, int] = {
     NARROW: 11,
     SHORT_ROW: 47,
-    _MIDDLE_ROW: 1023,
+    _BRIEF_ROW: 255,
+    _MIDDLE_ROW: 2047,
     LONG_ROW: LONG_ROW - 1,
 }
 _LONG_PRODUCT = 1 << 20  # factors; near 1 in f32, the rounding of each is biased by about 1e-9
@@ -118,6 +121,13 @@ class _Step:
         return [label for label in labels if self.count([label]) > 1]
 
     @property
+    def has_few_rows(self) -> bool:
+        """Whether it reduces the columns of a large table that is wide and flat."""
+        inner, length = self.inner_to_outer[:1], self.count(self.reduced)
+        is_flat = len(self.reduced) == 1 and length <= FEW_ROWS and self.count(inner) > SHORT_ROW
+        return is_flat and length * self.count(self.kept) >= LARGE and not self.is_contraction
+
+    @property
     def short_labels(self) -> Iterator[int]:
         """Those whose extents are worth compiling in, so that their loops unroll or shuffle."""
         every = [*self.kept, *self.reduced]
@@ -156,6 +166,7 @@ def request_for(
     # Where they could be, axes have been joined already; but not on Dask.
     hints = hints._replace(joins_loops=any(x.kind.target == "dask" for x in operands))
     typical = stand_ins or _typical_row(steps[0], hints, is_large=is_large)
+    typical |= dict.fromkeys(steps[0].reduced, _stand_in(FEW_ROWS)) if hints.has_few_rows else {}
     varying = {label: Varies(n) for label, n in typical.items()}
 
     def declared(x: Stored) -> Operand:
@@ -205,7 +216,7 @@ def _hints(
     results, length = step.count(step.kept), step.count(step.reduced)
     inner = step.inner_to_outer[:1]
     row = step.count(inner) if step.reduced.intersection(inner) else 0
-    bounds = (SHORT_ROW, _MIDDLE_ROW) if step.inner_to_outer[1:] else (SHORT_ROW,)
+    bounds = (SHORT_ROW, _BRIEF_ROW, _MIDDLE_ROW) if step.inner_to_outer[1:] else (SHORT_ROW,)
     bound = next((n for n in bounds if row <= n), LONG_ROW)
     is_told = row and not static.issuperset(inner) and not step.is_tiled
     is_told = is_told and (how != LOOP or bound == SHORT_ROW)
@@ -213,6 +224,7 @@ def _hints(
     return Hints(
         is_small=length < 2**31 - 1,
         row=NARROW if narrow is not None else bound if is_told else None,
+        has_few_rows=step.has_few_rows and not step.reduced & static,
         has_long_rows=row * dtype.itemsize >= _CACHED_ROW
         and how in _IN_TWO_PASSES
         and (results == 1 or not str(how).startswith("arg"))

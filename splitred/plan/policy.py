@@ -13,7 +13,7 @@ from typing import Any, Protocol, cast
 from splitred.ir import GenericOp, Value
 from splitred.ir.draft import Draft
 from splitred.ir.footprint import Footprint
-from splitred.layouts import LONG_ROW, Hints
+from splitred.layouts import FEW_ROWS, LONG_ROW, Hints
 from splitred.split.loop_split import Form, Layout
 from splitred.split.tree import Tree
 
@@ -61,12 +61,11 @@ def hinted_footprint(op: Draft, hints: Hints) -> Footprint:
     if len(hints.extents) == len(shape.extents):
         pairs = enumerate(zip(shape.extents, hints.extents))
         shape = replace(shape, extents=tuple(own[d in shape.dynamic] for d, own in pairs))
-    (dim,) = shape.inner_to_outer[:1] or [0]
-    if hints.row is None or dim not in shape.dynamic:
-        return shape
-    extents = (*shape.extents[:dim], hints.row, *shape.extents[dim + 1 :])
-    dynamic = shape.dynamic if hints.row == LONG_ROW else shape.dynamic - {dim}
-    return replace(shape, extents=extents, dynamic=dynamic)
+    told = dict.fromkeys(shape.inner_to_outer[:1], hints.row) if hints.row else {}
+    told |= dict.fromkeys(shape.ordered, FEW_ROWS) if hints.has_few_rows else {}
+    extents = (told.get(d, n) if d in shape.dynamic else n for d, n in enumerate(shape.extents))
+    bounded = {dim for dim, extent in told.items() if extent != LONG_ROW}
+    return replace(shape, extents=tuple(extents), dynamic=shape.dynamic - bounded)
 
 
 def leave_whole(_: Draft) -> None:

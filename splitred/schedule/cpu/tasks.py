@@ -95,13 +95,16 @@ def _together(group: Group, users: Counter[Buffer], times: int = 1) -> TaskStage
         return _untiled(group)
     tiles = [(joined(nest, machine, [dim]), dim, int(size * rate)) for nest, dim, rate in tiled]
     cuts = [(x, {dim: n}, choose_lanes(x.footprint, machine, {dim: n})) for x, dim, n in tiles]
+    shares = {x: int(size * own[0]) * own[1] for x, own in group.written.items() if own}
+    if held := sum(own.nbytes for own in private_parts(nests, shares, users).values()):
+        repeats = maximum(1, minimum(repeats, machine.l1.size // 3 // maximum(1, held)))
     members = tuple(
         Member(nest, {dim: n * repeats for dim, n in tile.items()}, _with_steps(nest, lanes), ahead)
         for (nest, tile, lanes), ahead in zip(
             cuts, plan_prefetches(cuts, group.written, machine, times)
         )
     )
-    shares = {x: int(size * own[0]) * own[1] * repeats for x, own in group.written.items() if own}
+    shares = {buffer: share * repeats for buffer, share in shares.items()}
     tasks, private = ceildiv(units, size * repeats), private_parts(nests, shares, users)
     distances: dict[Buffer, tuple[Extent, ...]] = {x: (own.size,) for x, own in private.items()}
     return TaskStage(members, (tasks,), machine.threads_for(work), private, distances)
