@@ -35,6 +35,7 @@ class Hints(NamedTuple):
     is_small: bool = False  # no reduction has 2**31 elements
     row: int | None = None  # about how long the innermost loop may be, or else `LONG_ROW`
     has_few_rows: bool = False  # a reduction down columns has at most `FEW_ROWS` steps
+    reduces_row_last: bool = False  # it is short, and many rows go into each result
     has_long_rows: bool = True  # they may outgrow the cache
     extents: Extents = ()  # of a large contraction's loops, roughly
     joins_loops: bool = True  # neighbouring reduction axes adjoin in memory

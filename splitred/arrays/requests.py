@@ -128,6 +128,15 @@ class _Step:
         return is_flat and length * self.count(self.kept) >= LARGE and not self.is_contraction
 
     @property
+    def has_stacked_rows(self) -> bool:
+        """Whether each result has a short row in each of many tables, as a batch norm's does."""
+        axes = self.inner_to_outer
+        is_stack = [axis in self.reduced for axis in axes] == [True, False, True]
+        if not is_stack or self.count(axes) < LARGE:
+            return False
+        return FEW < self.extents[axes[0]] <= SHORT_ROW and self.extents[axes[2]] > FEW_ROWS
+
+    @property
     def short_labels(self) -> Iterator[int]:
         """Those whose extents are worth compiling in, so that their loops unroll or shuffle."""
         every = [*self.kept, *self.reduced]
@@ -165,6 +174,9 @@ def request_for(
     assert hints
     # Where they could be, axes have been joined already; but not on Dask.
     hints = hints._replace(joins_loops=any(x.kind.target == "dask" for x in operands))
+    if is_dense and how in ("sum", "mean") and operands[0].kind.dtype == np.float32:
+        # Or else each row would pay for widening its sum to f64.
+        hints = hints._replace(reduces_row_last=steps[0].has_stacked_rows)
     typical = stand_ins or _typical_row(steps[0], hints, is_large=is_large)
     typical |= dict.fromkeys(steps[0].reduced, _stand_in(FEW_ROWS)) if hints.has_few_rows else {}
     varying = {label: Varies(n) for label, n in typical.items()}

@@ -45,8 +45,10 @@ class CpuPolicy:
         is_dynamic, length = shape.dynamic.intersection(shape.ordered), shape.count(shape.ordered)
         if not is_dynamic and length <= 2 * self.chain:
             return None
-        lanes = self._lanes(shape)
         dims = [dim for dim in shape.inner_to_outer if dim in shape.ordered]
+        if self.hints.reduces_row_last and dims[1:]:
+            return self._down_columns(op, shape, dims)
+        lanes = self._lanes(shape)
         # A short loop that takes each element apart, as into packed fields, goes within a chain.
         unread = [dim for dim in dims[1:] if dim not in shape.largest_input.strides]
         fields = [dim for dim in unread if 2 * shape.extents[dim] <= self.chain][:1]
@@ -67,6 +69,13 @@ class CpuPolicy:
             layout=_as_input_lies(op, shape),
             top=self._split_merge,
         )
+
+    def _down_columns(self, op: Draft, shape: Footprint, dims: Sequence[int]) -> Tree:
+        """Each element of a row has a lane, so that the rows of all results fill vectors."""
+        outer = self._digits(shape, dims[1:], {}, 2 * _LEAST_ROWS, shape.dynamic)
+        digits = _placed(op, shape, [Digit(dims[0], 1, None, LANES), *outer])
+        layout = _as_input_lies(op, shape)
+        return Tree(digits, True, self.chain, layout=layout, top=self._split_merge)
 
     def _chain(self, op: Draft, lanes: Mapping[int, int], steps: int) -> int:
         """Floats of 16 bits have so few digits that many add up in f32 with hardly any rounding."""

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -83,6 +84,25 @@ def test_a_reduction_gives_numpy_s_result(random):
         np.testing.assert_allclose(got, want, rtol=1e-6 * (name in ("mean", "var")))
         assert np.asarray(got).flags.c_contiguous
         shape = [n if n <= 16 else n + random.randint(-9, 9) for n in shape]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("pattern", "axes", "shapes"),
+    [
+        ("a b c -> b", (0, 2), [(68, 62, 70), (129, 40, 128), (300, 33, 17), (20, 90, 65)]),
+        ("a b -> b", 0, [(17, 5000), (24, 4099), (32, 4100), (33, 4100)]),
+        ("a b -> a", 1, [(700, 129), (300, 1024), (300, 1025)]),
+    ],
+)
+def test_short_axes_are_summed_whole_and_accurately(pattern, axes, shapes, dtype):
+    for shape in shapes:
+        counts = between_guard_pages(small_integers(np.random.default_rng(0), shape, dtype))
+        tenths = np.full(shape, 0.1, dtype)
+
+        assert np.array_equal(sr.reduce(counts, pattern, "sum"), counts.sum(axes))
+        errors = sr.reduce(tenths, pattern, "mean") - tenths.flat[0]
+        assert np.abs(errors).max() <= 5 * np.spacing(tenths.flat[0])
 
 
 @runs(45)
