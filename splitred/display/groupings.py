@@ -33,7 +33,7 @@ func.func @main(%x: tensor<{extent}xf32>, %init: tensor<f32>) -> tensor<f32> {{
 def partials(extent: int, factor: int) -> Figure:
     """Which partial takes each of `extent` elements, in each form of split.
 
-    `factor` is the ratio of the contiguous and inner-parallel forms, and the chunk of scaling.
+    `factor` is the ratio of the contiguous and strided forms, and the chunk of scaling.
     """
     if not isinstance(extent, Integral) or not 1 <= int(extent) <= MAX_DRAWN:
         raise BadArgument(f"extent should be a whole number from 1 to {MAX_DRAWN}, not {extent!r}")
@@ -58,7 +58,7 @@ def owners_by_form(extent: int, factor: int) -> dict[str, list[int | None]]:
     whole = parse(_SUM.format(extent=extent))
     splits = {
         f"contiguous, ratio {factor}": split_reduction(whole, factor),
-        f"inner-parallel, ratio {factor}": split_reduction(whole, factor, inner_parallel=True),
+        f"strided, ratio {factor}": split_reduction(whole, factor, inner_parallel=True),
         f"scaling, chunk {factor}": split_reduction_by_scaling(whole, factor),
     }
     return {title: _owners(split, extent) for title, split in splits.items()}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from splitred.display.canvas import add_legend, chart
-from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
+from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, form_name
 from splitred.errors import BadArgument
 from splitred.ir import Program
 from splitred.ir.program import require_program
@@ -59,7 +59,7 @@ def error_against_ratio(
     for n, form in enumerate(("contiguous", "inner_parallel")):
         colour, marker = _FORMS[form]
         points = sorted(zip(tried, errors[n * len(tried) :]))
-        axes.plot(*zip(*points), color=colour, marker=marker, markersize=4, label=form)
+        axes.plot(*zip(*points), color=colour, marker=marker, markersize=4, label=form_name(form))
     if exact is not None:
         axes.axhline(exact, color=_FORMS["exact"][0], linestyle=":", label=f"exact ({exact:.2g})")
     axes.set_xscale("log", base=2)
@@ -109,7 +109,7 @@ def time_against_error(tuning: Tuning) -> Figure:
         members = [candidate for candidate in tuning.candidates if candidate.form == form]
         points = [(candidate.error or 0.0, candidate.time * 1e3) for candidate in members]
         if points:
-            axes.plot(*zip(*points), marker, color=colour, label=form)
+            axes.plot(*zip(*points), marker, color=colour, label=form_name(form))
         for candidate, point in zip(members, points):
             if form in _LABEL_OFFSETS:
                 axes.annotate(

@@ -1,4 +1,4 @@
-"""Colours for pages of either theme.
+"""Colours for pages of either theme, and the names of the forms.
 
 No view can know the colour of its page. So each has a clear background, and colours whose
 luminance lies midway between white and black.
@@ -15,6 +15,11 @@ OLIVE = "#8c7f14"
 PINK = "#cf4f96"
 
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, RED, TEAL, OLIVE, PINK)
+
+
+def form_name(form: str) -> str:
+    """What a reader sees for a candidate's `form`, which is spelt like the argument."""
+    return "strided" if form == "inner_parallel" else form
 
 
 def series(n: int) -> str:

@@ -47,6 +47,14 @@ def test_each_element_goes_to_the_partial_that_the_docs_name(extent, factor):
     assert scaling == [k // factor for k in covered] + tail
 
 
+def test_each_form_is_drawn_under_its_name():
+    assert list(owners_by_form(8, 2)) == [
+        "contiguous, ratio 2",
+        "strided, ratio 2",
+        "scaling, chunk 2",
+    ]
+
+
 @quick
 @given(st.integers(1, 60), st.lists(st.tuples(st.integers(2, 6), st.booleans()), max_size=2))
 def test_adding_along_the_tree_gives_the_bits_of_the_program(extent, splits):
@@ -92,7 +100,7 @@ def test_errors_are_those_of_a_stalled_sum():
     assert lines(figure) == {
         "unsplit (768)": [[0, 768], [1, 768]],
         "contiguous": [[2, 512], [4, 0]],
-        "inner_parallel": [[2, 512], [4, 0]],
+        "strided": [[2, 512], [4, 0]],
         "exact (0)": [[0, 0], [1, 0]],
     }
 
@@ -115,7 +123,7 @@ def test_a_tuning_is_plotted_in_milliseconds_with_the_best_ringed(tuning):
 
     assert drawn["unsplit"] == [[70, 8]]
     assert drawn["scaling"] == [[0, 2]]
-    assert drawn["best"] == drawn["inner_parallel"] == [[3, 1]]
+    assert drawn["best"] == drawn["strided"] == [[3, 1]]
 
 
 def test_pictures_have_ink_on_a_clear_background(tuning):
