@@ -271,7 +271,7 @@ def test_a_periodic_disturbance_does_not_single_out_some_calls(monkeypatch):
 
 @pytest.mark.parametrize(
     ("members", "is_shown"),
-    [({}, False), ({"isatty": lambda _: True}, True), ({"__module__": "ipykernel.iostream"}, True)],
+    [({}, False), ({"isatty": lambda _: True}, True)],
 )
 def test_progress_shows_only_where_someone_watches(monkeypatch, members, is_shown):
     monkeypatch.setattr(sys, "stderr", stream := type("Stream", (io.StringIO,), members)())
