@@ -21,8 +21,10 @@ def diagram(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def chart(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure, axes = _blank(6.4, 3.2)
+def chart(
+    x_label: str, y_label: str, size: tuple[float, float] = (6.4, 3.2)
+) -> tuple[Figure, Axes]:
+    figure, axes = _blank(*size)
     axes.set_xlabel(x_label, color=GREY)
     axes.set_ylabel(y_label, color=GREY)
     axes.tick_params(which="both", colors=GREY)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from splitred.display.canvas import add_legend, chart
+from splitred.display.labels import Marker, add_labels
 from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, form_name
 from splitred.errors import BadArgument
 from splitred.ir import Program
@@ -27,8 +28,6 @@ _FORMS = {
     "scaling": (GREEN, "^"),
     "exact": (PURPLE, "*"),
 }
-# In points. Forms with the same time and error are common, so each labels another side.
-_LABEL_OFFSETS = {"contiguous": (-13, -3), "inner_parallel": (0, -15), "scaling": (0, 8)}
 _ERROR = "worst error (ulps)"
 _DYNAMIC_EXTENT = 1024  # what the default ratios take a dynamic extent to be
 
@@ -59,10 +58,13 @@ def error_against_ratio(
     for n, form in enumerate(("contiguous", "inner_parallel")):
         colour, marker = _FORMS[form]
         points = sorted(zip(tried, errors[n * len(tried) :]))
-        axes.plot(*zip(*points), color=colour, marker=marker, markersize=4, label=form_name(form))
+        # The two forms often coincide, so the second is dashed and hollow, and hides nothing.
+        style: dict[str, Any] = {"ls": "--", "fillstyle": "none", "ms": 7} if n else {"ms": 4}
+        axes.plot(*zip(*points), color=colour, marker=marker, label=form_name(form), **style)
     if exact is not None:
         axes.axhline(exact, color=_FORMS["exact"][0], linestyle=":", label=f"exact ({exact:.2g})")
     axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:.10g}")
     axes.set_yscale("symlog", linthresh=1, linscale=0.5)
     axes.set_ylim(_error_limits([unsplit, *errors]))
     axes.yaxis.set_major_formatter("{x:g}")
@@ -104,23 +106,17 @@ def time_against_error(tuning: Tuning) -> Figure:
     """
     if not isinstance(tuning, Tuning):
         raise BadArgument(f"expected the result of sr.tune, not {type(tuning).__name__}")
-    figure, axes = chart(_ERROR, "time (ms)")
+    figure, axes = chart(_ERROR, "time (ms)", size=(7.6, 4.2))
+    markers: list[Marker] = []
     for form, (colour, marker) in _FORMS.items():
         members = [candidate for candidate in tuning.candidates if candidate.form == form]
         points = [(candidate.error or 0.0, candidate.time * 1e3) for candidate in members]
         if points:
             axes.plot(*zip(*points), marker, color=colour, label=form_name(form))
-        for candidate, point in zip(members, points):
-            if form in _LABEL_OFFSETS:
-                axes.annotate(
-                    str(candidate.factor),
-                    point,
-                    _LABEL_OFFSETS[form],
-                    textcoords="offset points",
-                    color=colour,
-                    size=8,
-                    ha="center",
-                )
+        markers += [
+            Marker(point, 4, str(candidate.factor or ""), colour)
+            for candidate, point in zip(members, points)
+        ]
     best = tuning.best.error or 0.0, tuning.best.time * 1e3
     axes.plot(*best, "o", color=RED, markersize=13, fillstyle="none", label="best")
     axes.set_xscale("symlog", linthresh=1, linscale=0.5)
@@ -132,4 +128,5 @@ def time_against_error(tuning: Tuning) -> Figure:
     times = [candidate.time * 1e3 for candidate in tuning.candidates]
     axes.set_ylim(min(times) / 1.6, max(times) * 1.6)  # wide enough for a tick
     add_legend(figure)
+    add_labels(figure, axes, [*markers, Marker(best, 7)])
     return figure

@@ -1,4 +1,5 @@
 import io
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.image import imread
+from matplotlib.transforms import Bbox
 
 import splitred as sr
 from splitred.display.dataflow import Element, first_result
 from splitred.display.groupings import owners_by_form
+from splitred.tuning.results import Candidate, Tuning
 
 OPS = Path(__file__).parents[2] / "ops"
 quick = settings(derandomize=True, deadline=None, max_examples=25)
@@ -124,6 +127,32 @@ def test_a_tuning_is_plotted_in_milliseconds_with_the_best_ringed(tuning):
     assert drawn["unsplit"] == [[70, 8]]
     assert drawn["scaling"] == [[0, 2]]
     assert drawn["best"] == drawn["strided"] == [[3, 1]]
+
+
+@pytest.mark.parametrize("spread", [0, 0.02, 0.2, 1])
+@pytest.mark.parametrize("seed", range(2))
+def test_labels_cover_no_point_and_no_other_label(spread, seed):
+    rng = np.random.default_rng(seed)
+    splits = [(form, 4**n) for form in ("contiguous", "inner_parallel") for n in range(1, 5)]
+    splits += [("scaling", chunk) for chunk in (256, 2048, 32768, 131072)]
+    measured = [1e-4, 2] * np.exp(rng.normal(0, spread, (len(splits), 2)))
+    rows = [("unsplit", None, 1e-3, 70.0), *((*a, *b) for a, b in zip(splits, measured))]
+    tuning = Tuning(tuple(Candidate(None, None, *row, 0, True) for row in rows))
+
+    figure = sr.display.time_against_error(tuning)
+    pixels(figure)
+
+    (axes,) = figure.axes
+    labels = [text for text in axes.texts if text.get_text()]
+    assert [(text.get_text(), text.xy) for text in labels] == [
+        (str(factor), (error, time * 1e3)) for _, factor, time, error in rows[1:]
+    ]
+    boxes = [text.get_window_extent() for text in labels]
+    spots = [axes.transData.transform(xy) for line in axes.lines for xy in line.get_xydata()]
+    markers = [Bbox([spot - 4, spot + 4]) for spot in spots]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert not any(box.count_overlaps(markers) for box in boxes)
+    assert all(axes.bbox.count_contains(box.corners()) == 4 for box in boxes)
 
 
 def test_pictures_have_ink_on_a_clear_background(tuning):
