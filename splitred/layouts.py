@@ -66,7 +66,7 @@ class Reshaping(NamedTuple):
     """A caller's arrays have other axes than the kernel's, on the same memory."""
 
     arguments: Callable[[Sequence[Any]], Sequence[Any]]  # the kernel's, as views of the caller's
-    result: Extents | None  # the caller's shape for the only result
+    result: Extents | None  # the caller's shape for every result
 
     def views(self, given: Sequence[Any]) -> Sequence[Any]:
         """Native code applies their strides to the caller's memory, so none may be a copy."""

@@ -21,8 +21,9 @@ from splitred.arrays.stored import (
     Kind,
     Signature,
     Stored,
-    joined_for_einsum,
+    joined,
     kinds_of,
+    signature_of,
     summed_as_stored,
 )
 from splitred.builders.labels import Labels, Shape, blamed
@@ -68,9 +69,7 @@ def einsum(
         )
     if isinstance(dtype, str):
         late("operands").warn_if_ambiguous(dtype)
-    signatures: tuple[Signature, ...] = tuple(
-        [(x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays]
-    )
+    signatures = tuple(map(signature_of, arrays))
     options = dtype, threads, batch_invariant and not exact, exact
     try:
         result = _einsum_call(pattern, has_names, signatures, options)(arrays)
@@ -95,11 +94,12 @@ def reduce(
 ) -> Any:
     """`einops.reduce` as native code.
 
-    `reduction` is "sum", "mean", "max", "min", "prod", "any", "all", "argmax", "argmin", "var" or
-    "logsumexp". It is computed in NumPy's type, or in `dtype`; floats narrower than f32 accumulate
-    in f32. `threads`, `batch_invariant` and `exact` are those of `compile`; "prod", "var" and
-    "logsumexp" of floats cannot be exact. One kernel serves a class of shapes. It runs where the
-    tensor is: on the CPU, on a GPU, or on Dask.
+    `reduction` is "sum", "prod", "mean", "var", "std", "max", "min", "argmax" or "argmin"; one of
+    those with "nan" in front, which skips NaN; or "any", "all" or "logsumexp". It is computed in
+    NumPy's type, or in `dtype`; floats narrower than f32 accumulate in f32. `threads`,
+    `batch_invariant` and `exact` are those of `compile`; of floats, only sums, means and extrema
+    can be exact. One kernel serves a class of shapes. It runs where the tensor is: on the CPU, on a
+    GPU, or on Dask.
 
     >>> reduce([1, 5, 2, 0], "(pair 2) -> pair", "max")
     array([5, 2])
@@ -111,9 +111,8 @@ def reduce(
         axis_lengths, exact = {**axis_lengths, "exact": exact}, False
     lengths = (*axis_lengths.items(),) if axis_lengths else ()
     options: Any = dtype, threads, batch_invariant and not exact, exact
-    signature: Signature = x.shape, getattr(x, "strides", None), x.dtype, type(x)
     try:
-        result = _reduce_call(pattern, lengths, reduction, signature, options)((x,))
+        result = _reduce_call(pattern, lengths, reduction, signature_of(x), options)((x,))
     except TypeError as error:
         blame_unhashable(error, pattern, reduction, *options, *axis_lengths.values())
     except (BadArgument, InvalidProgram) as error:
@@ -166,7 +165,7 @@ def _einsum_runner(
     options, subscripts = Options(*given), _read(pattern, has_names, [x.shape for x in kinds])
     stored, output = list(map(Stored.of, kinds, subscripts.inputs)), subscripts.output
     if not options.batch_invariant:  # since which axes adjoin follows the layout
-        stored, output = joined_for_einsum(kinds, subscripts.inputs, output)
+        stored, output = joined(kinds, subscripts.inputs, output)
         stored = summed_as_stored(stored, output)
     shapes = [(None,) * len(x.shape) if options.batch_invariant else x.shape for x in stored]
     inputs = [x.labels for x in stored]
@@ -227,12 +226,12 @@ def _reduce_call(
     pattern: str, lengths: _Lengths, reduction: str, signature: Signature, options: _Options
 ) -> Call:
     split, kept, final = _recipe(written := (pattern, len(signature[0]), lengths), signature[0])
-    fixed = _fixed_axes(written)
+    fixed, labels = _fixed_axes(written), tuple(range(len(split)))
 
     def call_for(own: Signature) -> Call:
         (kind,) = kinds_of([own], follows_memory=not options[2], fixed=fixed)
         # The builder says which reductions are known.
-        runner, output = _reduce_runner(str(reduction), kept, fixed, kind, options)
+        runner, output = reduce_runner(str(reduction), (kind,), (labels,), kept, fixed, options)
         is_final = output == kept and final == tuple([split[axis] for axis in kept])
         return runner.call([split], None if is_final else final)
 
@@ -242,29 +241,32 @@ def _reduce_call(
 
     def splitting(arrays: tuple[Any, ...]) -> Any:
         x = arrays[0].reshape(split)
-        return cached((split, getattr(x, "strides", None), x.dtype, type(x)))((x,))
+        return cached(signature_of(x))((x,))
 
     return splitting
 
 
 @lru_cache(CACHED_CALLS)
-def _reduce_runner(
-    reduction: str, kept: Labels, fixed: frozenset[int], kind: Kind, given: _Options
+def reduce_runner(
+    reduction: str,
+    kinds: tuple[Kind, ...],
+    inputs: tuple[Labels, ...],
+    kept: Labels,
+    fixed: frozenset[int],
+    given: _Options | Options,
 ) -> tuple[Runner, Labels]:
-    """With the kept axes that were not joined to others."""
-    labels, options = tuple(range(len(kind.shape))), Options(*given)
-    reduced = [n for n in labels if n not in kept]
+    """With the kept axes that were not joined to others. The first operand is the one to reduce."""
+    options, reduced = Options(*given), [n for n in inputs[0] if n not in kept]
 
-    def may_join(outer: int, inner: int) -> bool:
-        if (outer in fixed) != (inner in fixed) or (outer in kept) != (inner in kept):
+    def is_allowed(outer: int, inner: int) -> bool:
+        if (outer in fixed) != (inner in fixed):
             return False
-        if outer in kept:
-            return kept.index(outer) + 1 == kept.index(inner)
+        if outer in kept or inner in kept:
+            return True
         # Whether axes adjoin follows the layout, and a position counts through them in order.
         is_next = reduced.index(outer) + 1 == reduced.index(inner)
-        return not options.batch_invariant and (is_next or not reduction.startswith("arg"))
+        return not options.batch_invariant and (is_next or "arg" not in reduction)
 
     # The planner reads memory once for a variance, if each of its sums has a single loop.
-    stored = Stored.of(kind, labels, may_join)
-    output = tuple(label for label in kept if label in stored.labels)
-    return Runner(request_for([stored], output, reduction, options, fixed), [stored]), output
+    stored, output = joined(kinds, inputs, kept, is_allowed)
+    return Runner(request_for(stored, output, reduction, options, fixed), stored), output

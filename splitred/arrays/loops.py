@@ -14,8 +14,8 @@ import numpy as np
 from splitred.arrays.calls import argument, kernel_for, program_of, with_sign
 from splitred.arrays.operands import as_operand, as_result, axis_of
 from splitred.arrays.requests import LOOP, Options, Request, request_for
-from splitred.arrays.stored import Signature, Stored, adapted, kinds_of, target_of
-from splitred.builders.labels import BROADCAST, Labels
+from splitred.arrays.stored import Signature, Stored, adapted, kinds_of, signature_of, target_of
+from splitred.builders.labels import Labels, broadcast_labels
 from splitred.builders.loops import Pack, Step, looped, merged_as_numpy
 from splitred.combiners.user import Combiner
 from splitred.errors import BadArgument, blame_unhashable
@@ -93,9 +93,7 @@ def run_loop(
     inits = [_init(x, dtypes) for x in (init if isinstance(init, tuple) else [init])]
     with ieee_mode():
         step = Step.of(function, pack, [x.dtype for x in inits], dtypes)
-    signatures: tuple[Signature, ...] = tuple(
-        (x.shape, getattr(x, "strides", None), x.dtype, type(x)) for x in arrays
-    )
+    signatures = tuple(map(signature_of, arrays))
     # A user's merge may be right only on the states that can follow from this init.
     is_fixed = options.combiner is not None and not any(x.ndim for x in inits)
     fixed = tuple(x.tobytes() for x in inits if is_fixed)
@@ -151,7 +149,7 @@ def _loop(
     shapes = [own for own, *_ in signatures]
     shape, axis = _broadcast(shapes, init_shapes, axis)
     kinds = kinds_of(signatures, follows_memory=True)
-    stored = [Stored.of(kind, _labels(own, shape)) for kind, own in zip(kinds, shapes)]
+    stored = [Stored.of(kind, broadcast_labels(own, shape)) for kind, own in zip(kinds, shapes)]
     # Results are laid out as the largest array is.
     leading = max(stored, key=lambda x: math.prod(x.shape)).labels
     order = (*(n for n in range(len(shape)) if n not in leading), *(n for n in leading if n >= 0))
@@ -232,11 +230,6 @@ def _broadcast(
                 " a state of several values should be a tuple"
             )
     return shape, axis
-
-
-def _labels(shape: Extents, whole: Extents) -> Labels:
-    axes = enumerate(shape, len(whole) - len(shape))
-    return tuple(n if extent == whole[n] else BROADCAST for n, extent in axes)
 
 
 def _laying_out(shape: Extents, kept: Labels, element: Element) -> Callable[[Array], Array]:

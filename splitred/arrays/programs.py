@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from splitred.arrays.requests import Request
 from splitred.builders.einsum import contracted
 from splitred.builders.labelled import Labelled, narrowed
 from splitred.builders.reductions import Reduction
+from splitred.builders.reductions.job import Job
 from splitred.compiler import pipeline
 from splitred.errors import BadArgument
 from splitred.ir import F64, Builder, Program
@@ -21,19 +23,20 @@ from splitred.ir.elements import Element
 from splitred.layouts import Layouts
 from splitred.limits import CACHED_CALLS
 from splitred.plan.planner import Order
+from splitred.reference.arguments import as_tuple
 from splitred.runtime.cpu.binary import Binary
 from splitred.runtime.cpu.kernel import build
 from splitred.runtime.kernel import Compiled
 from splitred.targets import cpu_target
 
 
-def program_for(request: Request) -> tuple[Program, Element]:
-    """With the type of its result."""
+def program_for(request: Request) -> tuple[Program, list[Element]]:
+    """With the types of its results."""
     b, dtype = Builder(), request.options.dtype
     args = [argument(b, *operand) for operand in request.operands]
     requested = None if dtype is None else Element.of(dtype)
     if isinstance(request.how, str):
-        result = _reduced(b, args[0], request, Reduction.named(request.how), requested)
+        results = _reduced(b, args, request, Reduction.named(request.how), requested)
     else:
         element = requested or _promoted([x.element for x in args])
         is_exact = request.options.exact and not element.type.is_integer
@@ -43,22 +46,24 @@ def program_for(request: Request) -> tuple[Program, Element]:
                 " product of the first two; give one or two, or leave out exact=True"
             )
         total = element if is_exact else element.widened
-        result = contracted(b, args, element, total, request.how, is_exact)
-    return program_of(b, args, [result]), result.element
+        results = [contracted(b, args, element, total, request.how, is_exact)]
+    return program_of(b, args, results), [x.element for x in results]
 
 
 def _reduced(
-    b: Builder, x: Labelled, request: Request, how: Reduction, requested: Element | None
-) -> Labelled:
-    element = how.working_type(x.element, requested, len(x.labels) - len(request.output))
+    b: Builder, args: Sequence[Labelled], request: Request, how: Reduction, dtype: Element | None
+) -> list[Labelled]:
+    (x, *others), (names, ddof, flags_empty) = args, request.options.extras
+    element = how.working_type(x.element, dtype, len(x.labels) - len(request.output))
     bounds = 1, 2**31 - 2 if request.hints.is_small else math.inf  # an empty axis is static
+    job = Job(b, x, request.output, (element,), bounds, dict(zip(names, others)), ddof)
     if request.options.exact and not element.type.is_integer and how.rounds:
-        return how.for_exact_sums().emit(b, x, request.output, [element], bounds)
+        return how.for_exact_sums().emit(job, flags_empty=flags_empty)
     how = how.for_finite_sums() if request.is_optimistic else how
     is_double = request.is_widened and element.type.kind == "float"
     total = Element(F64) if is_double else element.widened
-    result = how.emit(b, x, request.output, [element, total], bounds)
-    return narrowed(b, result, element) if result.element == total else result
+    result, *flags = how.emit(replace(job, route=(element, total)), flags_empty=flags_empty)
+    return [narrowed(b, result, element) if result.element == total else result, *flags]
 
 
 def _promoted(elements: Sequence[Element]) -> Element:
@@ -71,16 +76,17 @@ def _promoted(elements: Sequence[Element]) -> Element:
 
 
 def binary_for(request: Request, layouts: Layouts) -> Binary:
-    compiled, element = _compiled(request)
+    compiled, elements = _compiled(request)
     binary = build(compiled, layouts)
-    return binary._replace(results=[(element.dtype.name, shape) for _, shape in binary.results])
+    results = [(own.dtype.name, shape) for own, (_, shape) in zip(elements, binary.results)]
+    return binary._replace(results=results)
 
 
 @lru_cache(CACHED_CALLS)
-def _compiled(request: Request) -> tuple[Compiled, Element]:
-    program, element = program_for(request)
+def _compiled(request: Request) -> tuple[Compiled, list[Element]]:
+    program, elements = program_for(request)
     target = cpu_target(request.options.threads).hinted(request.hints)
-    return pipeline(program, target, _order(request), bool(request.options.exact)), element
+    return pipeline(program, target, _order(request), bool(request.options.exact)), elements
 
 
 def _order(request: Request) -> Order:
@@ -90,9 +96,13 @@ def _order(request: Request) -> Order:
 @lru_cache(CACHED_CALLS)
 def kernel_elsewhere(request: Request, target: str) -> Callable[[tuple[Any, ...]], Any]:
     """On a GPU or on Dask."""
-    program, element = program_for(request)
+    program, elements = program_for(request)
     threads, exact = request.options.threads, bool(request.options.exact)
     kernel = kernel_for(program, target, threads, _order(request), request.hints, exact=exact)
-    if element.is_unsigned:
-        return lambda arrays: with_sign(kernel(*arrays), element)
-    return lambda arrays: kernel(*arrays)
+
+    def run(arrays: tuple[Any, ...]) -> Any:
+        results = zip(as_tuple(kernel(*arrays)), elements)
+        signed = tuple(with_sign(x, own) if own.is_unsigned else x for x, own in results)
+        return signed if signed[1:] else signed[0]
+
+    return run

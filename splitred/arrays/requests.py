@@ -55,11 +55,20 @@ class Operand(NamedTuple):
     dtype: np.dtype[Any]
 
 
+class Extras(NamedTuple):
+    """What NumPy's reductions take beyond an array and its axes."""
+
+    names: tuple[str, ...] = ()  # of the operands after the first, as the builder knows them
+    ddof: float = 0
+    flags_empty: bool = False  # a second result tells where too few elements were left
+
+
 class Options(NamedTuple):
     dtype: Any
     threads: int | None
     batch_invariant: bool
     exact: bool = False
+    extras: Extras = Extras()
 
 
 class Request(NamedTuple):
@@ -83,9 +92,14 @@ class Request(NamedTuple):
     @property
     def attempts(self) -> list[Request]:
         """Requests to try in turn. Each gives this one's bits, if it gives a result."""
-        may_overflow = self.how == "mean" and self.operands[0].dtype.char in "fdFD"
+        may_overflow = _family(self.how) == "mean" and self.operands[0].dtype.char in "fdFD"
         is_guarded = may_overflow and not self.options.exact
         return [self._replace(is_optimistic=True), self] if is_guarded else [self]
+
+
+def _family(how: str | Path) -> str | Path:
+    """The reduction whose plan suits this one too."""
+    return how.removeprefix("nan").replace("std", "var") if isinstance(how, str) else how
 
 
 @dataclass(frozen=True)
@@ -157,24 +171,24 @@ def request_for(
     extents = {label: n for x in operands for label, n in zip(x.labels, x.shape)}
     if any(x.kind.target == "dask" or 0 in x.shape for x in operands):
         fixed = frozenset(extents)
-    inputs = [x.labels for x in operands]
+    inputs, family = [x.labels for x in operands], _family(how)
     pairs = [(inputs, output)] if isinstance(how, str) else steps_of(inputs, how)
     steps = [_Step(own, kept, extents) for own, kept in pairs]
     sizes = math.prod(extents.values()) // 4, *(math.prod(x.shape) for x in operands)
     is_large, is_dense = max(sizes) >= LARGE // 2, all(x.is_dense for x in operands)
-    narrow = _narrow_label(steps[0], how) if is_large and is_dense and not steps[1:] else None
+    narrow = _narrow_label(steps[0], family) if is_large and is_dense and not steps[1:] else None
     short = {label for step in steps for label in step.short_labels if is_large}
     static = {BROADCAST, *fixed, *short - {narrow}}
     is_tiled = is_large and any(step.is_contraction for step in steps)
     stand_ins = {label: _stand_in(n) for label, n in extents.items() if is_tiled}
     hints = None
     for step in [step for step in steps if step.reduced][::-1] or steps[:1]:
-        own = _hints(step, how, operands[0].kind.dtype, static, narrow, stand_ins)
+        own = _hints(step, family, operands[0].kind.dtype, static, narrow, stand_ins)
         hints = own._replace(later=hints)
     assert hints
     # Where they could be, axes have been joined already; but not on Dask.
     hints = hints._replace(joins_loops=any(x.kind.target == "dask" for x in operands))
-    if is_dense and how in ("sum", "mean") and operands[0].kind.dtype == np.float32:
+    if is_dense and family in ("sum", "mean") and operands[0].kind.dtype == np.float32:
         # Or else each row would pay for widening its sum to f64.
         hints = hints._replace(reduces_row_last=steps[0].has_stacked_rows)
     typical = stand_ins or _typical_row(steps[0], hints, is_large=is_large)
@@ -187,7 +201,7 @@ def request_for(
         )
         return Operand(x.labels, tuple(shape), x.kind.dtype)
 
-    is_widened = how == "prod" and steps[0].count(steps[0].reduced) > _LONG_PRODUCT
+    is_widened = family == "prod" and steps[0].count(steps[0].reduced) > _LONG_PRODUCT
     request = Request(tuple(map(declared, operands)), output, how, options, hints)
     return request._replace(is_widened=is_widened and not options.batch_invariant)
 

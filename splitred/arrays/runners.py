@@ -18,7 +18,7 @@ from splitred.limits import CACHED_CALLS
 if TYPE_CHECKING:
     from splitred.runtime.cpu.routine import Routine, Site
 
-Call = Callable[[tuple[Any, ...]], Array]
+Call = Callable[[tuple[Any, ...]], Any]  # it gives an array, or a tuple of several
 
 
 @cache
@@ -39,7 +39,7 @@ class Runner:
         self._copies = any(x.is_copied for x in stored)
 
     def call(self, shapes: Sequence[Extents], result: Extents | None = None) -> Call:
-        """For those of these very shapes. `result` is a shape to give the kernel's result."""
+        """For those of these very shapes. `result` is a shape to give the kernel's results."""
         if not self._adapts and result is None and self._routines:
             return _OnCpu(self._routines, self._kinds, None).run
         views = partial(adapted, list(map(Stored.adapter, self._stored, shapes)))
@@ -51,7 +51,13 @@ class Runner:
             run = late("programs").kernel_elsewhere(self._request, self._target)
         if result is None:
             return lambda arrays: run(views(arrays))
-        return lambda arrays: run(views(arrays)).reshape(result)
+        return lambda arrays: _reshaped(run(views(arrays)), result)
+
+
+def _reshaped(found: Any, shape: Extents) -> Any:
+    return (
+        tuple(x.reshape(shape) for x in found) if isinstance(found, tuple) else found.reshape(shape)
+    )
 
 
 @lru_cache(CACHED_CALLS)

@@ -34,6 +34,10 @@ class Kind(NamedTuple):
     adjoins: tuple[bool, ...] | None
 
 
+def signature_of(x: Any) -> Signature:
+    return x.shape, getattr(x, "strides", None), x.dtype, type(x)
+
+
 def kinds_of(
     signatures: Sequence[Signature], *, follows_memory: bool, fixed: Axes = frozenset()
 ) -> tuple[Kind, ...]:
@@ -119,8 +123,11 @@ class Stored(NamedTuple):
         return lambda x: x.transpose(order).reshape(shape)
 
 
-def joined_for_einsum(
-    kinds: Sequence[Kind], inputs: Sequence[Labels], output: Labels
+def joined(
+    kinds: Sequence[Kind],
+    inputs: Sequence[Labels],
+    output: Labels,
+    is_allowed: Callable[[int, int], bool] = lambda *_: True,
 ) -> tuple[list[Stored], Labels]:
     """Two axes become one if they adjoin in every operand, and in the result, that has either."""
     pairs = [set(pairwise(output))]
@@ -130,7 +137,7 @@ def joined_for_einsum(
 
     def may_join(*pair: int) -> bool:
         owners = (own for own, labels in zip(pairs, [output, *inputs]) if set(pair) & set(labels))
-        return BROADCAST not in pair and all(pair in own for own in owners)
+        return BROADCAST not in pair and is_allowed(*pair) and all(pair in own for own in owners)
 
     stored = [Stored.of(kind, labels, may_join) for kind, labels in zip(kinds, inputs)]
     return stored, tuple(n for n in output if any(n in x.labels for x in stored))

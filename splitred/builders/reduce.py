@@ -10,6 +10,7 @@ from splitred.builders.labelled import Labelled
 from splitred.builders.labels import blaming
 from splitred.builders.patterns import Length, lengths_of, read_reduction
 from splitred.builders.reductions import Reduction
+from splitred.builders.reductions.job import Job
 from splitred.ir import I1, Block, Builder, ExpandShape, Program, Size, TensorType, Value
 from splitred.ir.elements import DType, Element, as_shape
 from splitred.ir.tensor_ops import Groups
@@ -38,7 +39,7 @@ def from_einops(
         recipe, how = read_reduction(pattern, checked, axis_lengths), Reduction.named(reduction)
         element, requested = Element.of(dtype), None if acc_dtype is None else Element.of(acc_dtype)
         total = how.working_type(element, requested, len(recipe.split) - len(recipe.kept))
-        if requested is None and how.name in ("sum", "prod") and element.type is not I1:
+        if requested is None and how.name.endswith(("sum", "prod")) and element.type is not I1:
             total = element  # NumPy would widen integers
         b = Builder()
         x = b.value("x", TensorType(checked, element.type))
@@ -52,7 +53,7 @@ def from_einops(
 
         split = _reshaped(b, x, lengths_of(checked), recipe.split, size)
         labelled = Labelled(split, tuple(range(len(recipe.split))), element.is_unsigned)
-        result = how.emit(b, labelled, recipe.kept, [total]).value
+        result = how.emit(Job(b, labelled, recipe.kept, (total,)))[0].value
         result = _reshaped(b, result, [recipe.split[n] for n in recipe.kept], recipe.result, size)
         return Program.of(Block((x,), tuple(b.ops), (result,)))
 

@@ -80,12 +80,12 @@ class Bound:
     words: tuple[Array, Array]  # the sizes, and the description of the arguments
 
     def reshaped(self, arrays: Sequence[Array], result: Sequence[int] | None) -> Bound:
-        """For arrays that start where its arguments do, and with another shape for its result."""
+        """For arrays that start where its arguments do, and with another shape for its results."""
         sizes, own = self.words
         words = own[:2].tolist()
         for x in arrays:
             words += id(np.ndarray), id(x.dtype), x.ndim, *x.shape, *x.strides
-        results = self.results if result is None else [(result, self.results[0][1])]
+        results = self.results if result is None else [(result, x) for _, x in self.results]
         dtypes, described = [x.dtype for x in arrays], (sizes, np.array(words, np.int64))
         return Bound(self.executable, dtypes, results, self.workspace_bytes, described)
 

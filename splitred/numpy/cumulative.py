@@ -1,0 +1,62 @@
+"""`cumsum`, `cumprod` and their nan- forms, as scans."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from splitred.arrays.runners import late
+from splitred.limits import CACHED_CALLS
+from splitred.numpy.arrays import (
+    DType,
+    Given,
+    as_axis,
+    checked_out,
+    delivered,
+    for_user,
+    left_to_numpy,
+    stand_in,
+    with_mask,
+)
+from splitred.numpy.errors import BadValue
+
+# Adding to -0 changes no number, where +0 would change -0.
+_STEPS = {"cumsum": (np.add, -0.0), "cumprod": (np.multiply, 1)}
+
+
+def accumulated(
+    name: str, a: Any, axis: Any, dtype: Any, out: Any, exact: bool, threads: int | None
+) -> Any:
+    given, out, dtype = Given.of(a), checked_out(out), None if dtype is None else np.dtype(dtype)
+    if not given.has_kernel(dtype):
+        return left_to_numpy(name, [given], {"axis": axis, "dtype": dtype, "out": out}, exact)
+    axis, x = as_axis(axis), given.data
+    result = _result_type(name, x.ndim, x.dtype, axis, dtype)
+    if exact and result.kind not in "biu":
+        raise BadValue(f"{name} of floats cannot be exact; sum and mean can")
+    arrays = [x] if given.mask is None else [x, given.mask]
+    if axis is None or not x.ndim:
+        arrays, axis = [own.reshape(-1) for own in arrays], 0
+    ufunc, neutral = _STEPS[name.removeprefix("nan")]
+    state = np.dtype("f4") if result.kind in "fV" and result.itemsize < 4 else result
+    start, skips_nan = np.array(neutral).astype(state), name.startswith("nan")
+
+    def step(total: Any, element: Any, is_masked: Any = None) -> Any:
+        term = element.astype(result).astype(state)
+        if skips_nan and x.dtype.kind not in "biu":
+            term = np.where(element == element, term, abs(start)[()])
+        return ufunc(total, term if is_masked is None else np.where(is_masked, start[()], term))
+
+    found = late("loops").scan(step, start, *arrays, axis=axis, threads=threads)
+    found = found if state == result else found.astype(result)
+    if given.is_masked:
+        found = with_mask(found, None if given.mask is None else for_user(arrays[1].copy()), result)
+    return delivered(found, out)
+
+
+@lru_cache(CACHED_CALLS)
+def _result_type(name: str, rank: int, element: DType, axis: Any, dtype: DType | None) -> DType:
+    result: DType = getattr(np, name)(stand_in(rank, element), axis, dtype).dtype
+    return result
