@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 # Lengths are in points, and a position is a complex number.
 _SIZE = 8  # of the font
 _MARGIN = 1.5  # around a label's text
-_GAPS = (5, *range(12, 120, 4))  # from a marker's centre to the edge of its label
+# From a marker's centre to the edge of its label. Past the first, a line joins the two.
+_GAPS = (5, *range(12, 120, 4))
 _TURNS = sorted(range(24), key=lambda n: (n % 6 > 0, n % 3 > 0))  # sides first, then corners
 
 

@@ -20,13 +20,14 @@ from splitred.tuning.results import Tuning
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Markers differ too, for readers who cannot tell the colours apart.
-_FORMS = {
-    "unsplit": (GREY, "D"),
-    "contiguous": (BLUE, "o"),
-    "inner_parallel": (ORANGE, "s"),
-    "scaling": (GREEN, "^"),
-    "exact": (PURPLE, "*"),
+# Markers differ too, for readers who cannot tell the colours apart. Contiguous and strided points
+# often coincide, so the one fits inside the other.
+_FORMS: dict[str, dict[str, Any]] = {
+    "unsplit": {"color": GREY, "marker": "D"},
+    "contiguous": {"color": BLUE, "marker": "o", "markersize": 4},
+    "inner_parallel": {"color": ORANGE, "marker": "s", "markersize": 7, "fillstyle": "none"},
+    "scaling": {"color": GREEN, "marker": "^"},
+    "exact": {"color": PURPLE, "marker": "*"},
 }
 _ERROR = "worst error (ulps)"
 _DYNAMIC_EXTENT = 1024  # what the default ratios take a dynamic extent to be
@@ -56,13 +57,10 @@ def error_against_ratio(
     (unsplit, *errors), exact = _errors(program, [program, *splits], arrays)
     axes.axhline(unsplit, color=GREY, linestyle="--", label=f"unsplit ({unsplit:.4g})")
     for n, form in enumerate(("contiguous", "inner_parallel")):
-        colour, marker = _FORMS[form]
         points = sorted(zip(tried, errors[n * len(tried) :]))
-        # The two forms often coincide, so the second is dashed and hollow, and hides nothing.
-        style: dict[str, Any] = {"ls": "--", "fillstyle": "none", "ms": 7} if n else {"ms": 4}
-        axes.plot(*zip(*points), color=colour, marker=marker, label=form_name(form), **style)
+        axes.plot(*zip(*points), "--" if n else "-", label=form_name(form), **_FORMS[form])
     if exact is not None:
-        axes.axhline(exact, color=_FORMS["exact"][0], linestyle=":", label=f"exact ({exact:.2g})")
+        axes.axhline(exact, color=PURPLE, linestyle=":", label=f"exact ({exact:.2g})")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:.10g}")
     axes.set_yscale("symlog", linthresh=1, linscale=0.5)
@@ -108,13 +106,13 @@ def time_against_error(tuning: Tuning) -> Figure:
         raise BadArgument(f"expected the result of sr.tune, not {type(tuning).__name__}")
     figure, axes = chart(_ERROR, "time (ms)", size=(7.6, 4.2))
     markers: list[Marker] = []
-    for form, (colour, marker) in _FORMS.items():
+    for form, style in _FORMS.items():
         members = [candidate for candidate in tuning.candidates if candidate.form == form]
         points = [(candidate.error or 0.0, candidate.time * 1e3) for candidate in members]
         if points:
-            axes.plot(*zip(*points), marker, color=colour, label=form_name(form))
+            axes.plot(*zip(*points), linestyle="none", label=form_name(form), **style)
         markers += [
-            Marker(point, 4, str(candidate.factor or ""), colour)
+            Marker(point, 4, str(candidate.factor or ""), style["color"])
             for candidate, point in zip(members, points)
         ]
     best = tuning.best.error or 0.0, tuning.best.time * 1e3
