@@ -1,5 +1,5 @@
 // The maximum of each row and its first position; NaN never wins. Strided partials meet the
-// elements out of order, so the merge breaks ties by each winner's original place.
+// elements out of order, so the merge breaks ties by each winner's original position.
 //
 // Split: bit-exact
 // Try: splitred split ops/argmax_first.mlir --ratio 4 --inner-parallel --verify

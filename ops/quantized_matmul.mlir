@@ -1,5 +1,5 @@
 // Eight-bit operands summed in 32 bits. Integer addition wraps alike in any order, so no bit
-// changes. With --chunk the operands keep their shapes, and only their indexing maps are rewritten.
+// changes. In the scaling form the operands keep their shapes, and only their indexing maps change.
 //
 // Split: bit-exact
 // Try: splitred split ops/quantized_matmul.mlir --chunk 16 --verify

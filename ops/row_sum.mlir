@@ -1,5 +1,5 @@
-// The sum of each row. With --inner-parallel a partial takes every eighth element, as the lanes of
-// a vector do. Partials start from -0.0, since +0.0 would lose the sign of a zero sum.
+// The sum of each row. In the strided form a partial takes every eighth element, as a lane of
+// a vector does. Partials start from -0.0, since +0.0 would lose the sign of a zero sum.
 //
 // Split: reorders rounding
 // Try: splitred split ops/row_sum.mlir --ratio 8 --inner-parallel --verify

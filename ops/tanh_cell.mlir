@@ -1,5 +1,5 @@
-// A recurrent cell. The state passes through tanh at every step, so no few numbers can say what a
-// run of steps does to it, and the loop has no split.
+// A recurrent cell. The state passes through tanh at every step, so the effect of a run of steps
+// cannot be summarised in a few numbers, and the loop cannot be split.
 //
 // Refused: order-dependent
 // Try: splitred explain ops/tanh_cell.mlir
