@@ -34,22 +34,25 @@ def compile(
     exact: bool = False,
     combiner: Combiner | None = None,
 ) -> Kernel | DaskKernel:
-    """Native code for a program, on vector lanes and threads.
+    """Compile a program to a kernel: native code that runs on vector lanes and threads.
 
-    `threads` defaults to `SPLITRED_NUM_THREADS`, or else to the cores that the process may use;
-    it changes no bit. With `plan=False` reductions are not split, so the arithmetic keeps the
-    program's own order. With `batch_invariant=True`, an output element's bits do not depend on
-    how many others are computed with it. Dynamic extents and strides are arguments of the
-    native code, which is kept on disk for later processes.
+    >>> kernel = sr.compile(sr.from_einsum("ik->i", (2, None)))
+    >>> kernel([[1, 2, 3], [4, 5, 6]])
+    array([ 6., 15.], dtype=float32)
 
-    With `exact=True`, every float sum, sum of products and mean is correctly rounded. Each other
-    reduction that rounds, such as a product, gets a `RuntimeWarning`.
+    One kernel serves every dynamic extent, and CPU code is kept on disk for later processes.
 
-    With `target="cuda"` the kernel runs on an NVIDIA GPU. It reads CuPy arrays and PyTorch tensors
-    in place, on their current stream, and returns their kind; NumPy arrays are copied.
-
-    With `target="dask"` the kernel takes Dask arrays and returns lazy ones. It takes neither
-    `threads` nor `plan`, but `combiner`, for the reductions that have no known merge.
+    - `threads`: by default `SPLITRED_NUM_THREADS`, or else the cores that the process may use.
+      The results have the same bits for any number.
+    - `plan=False`: do not split or fuse, so the arithmetic keeps the program's own order.
+    - `batch_invariant=True`: an output element's bits do not depend on how many other elements
+      are computed with it.
+    - `exact=True`: every float sum, sum of products and mean is correctly rounded. Any other
+      reduction that rounds, such as a product, gives a `RuntimeWarning`.
+    - `target="cuda"`: run on an NVIDIA GPU. CuPy arrays and PyTorch tensors are read in place, on
+      their current stream, and results are of the same library. NumPy arrays are copied.
+    - `target="dask"`: take Dask arrays and return lazy ones. `threads` and `plan` do not apply.
+      Only this target takes a `combiner`, for reductions whose merge cannot be derived.
     """
     if exact:
         _warn_of_inexact(program)
@@ -96,11 +99,11 @@ def lower(
     batch_invariant: bool = False,
     exact: bool = False,
 ) -> str:
-    """The text of one stage of compilation: "plan", "affine", "llvm", "asm" or "ptx".
+    """Return the text of one stage of compilation, without running anything.
 
-    The plan and the affine loops are MLIR. `target` is
-    "cpu" or "cuda", which needs no GPU here; "ptx" is the assembly for "cuda", and implies it.
-    `plan`, `batch_invariant` and `exact` are as in `compile`.
+    `to` is "plan" (MLIR, with the splits that `compile` would choose), "affine" (MLIR loops),
+    "llvm", "asm" or "ptx". `target` is "cpu" or "cuda", and no GPU is needed. "ptx" is short for
+    "asm" with the target "cuda". `plan`, `batch_invariant` and `exact` are as in `compile`.
     """
     if to not in STAGES:
         raise BadArgument(f"to should be one of {', '.join(STAGES)}, not {to!r}")

@@ -11,10 +11,10 @@ from splitred.errors import BadArgument, InvalidProgram
 
 
 def scale_reduction_dim(m: AffineMap, dim: int, chunk: int | Expr) -> AffineMap:
-    """The map of an input, after loop `dim` is split into chunks of `chunk` iterations.
+    """An input's indexing map, after loop `dim` is split in the scaling form by `chunk`.
 
     `d<dim>` becomes `d<dim> * chunk + d<dim + 1>`, and later dimensions move up by one. `chunk`
-    may be an expression of symbols; the map declares those that it lacks.
+    may be an expression of symbols, and any that the map lacks are added to it.
 
     >>> print(scale_reduction_dim(AffineMap.from_callable(lambda i, j, k: (i, k)), 2, 4))
     (d0, d1, d2, d3) -> (d0, d2 * 4 + d3)
@@ -32,7 +32,7 @@ def scale_reduction_dim(m: AffineMap, dim: int, chunk: int | Expr) -> AffineMap:
 
 
 def insert_parallel_dim(m: AffineMap, dim: int, index: int) -> AffineMap:
-    """The map of the partial results, from the map of the output, after loop `dim` is split.
+    """The indexing map of the partials, given the output's, for a scaling split of loop `dim`.
 
     Dimensions after `dim` move up by one, and `d<dim>`, which now counts chunks, becomes a new
     result at position `index`.

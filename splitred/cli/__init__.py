@@ -38,6 +38,6 @@ def main() -> None:
 
     A file named `-` is standard input, or standard output after -o.
 
-    Exit status: 0 done, 1 programs differ, 2 bad input or usage, 3 nothing could be split,
-    4 inconclusive.
+    Exit status: 0 done, 1 the programs differ, 2 bad input or usage, 3 nothing could be split,
+    4 the check was inconclusive.
     """

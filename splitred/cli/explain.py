@@ -15,7 +15,7 @@ from splitred.split.unmodelled import unmodelled_warnings
 
 @click.command("explain")
 @options.file
-@click.option("--formulas", is_flag=True, help="Write out each summary and its merge.")
+@click.option("--formulas", is_flag=True, help="Write each merge out as equations.")
 @options.as_json
 @options.entry
 def command(file: str, formulas: bool, as_json: bool, entry: str | None) -> None:

@@ -17,7 +17,7 @@ from splitred.targets import TARGETS
     "--to",
     type=click.Choice(STAGES),
     required=True,
-    help="The planned program, its loops, LLVM IR, assembly, or a GPU's assembly.",
+    help="The program with its chosen splits, its loops, LLVM IR, assembly, or GPU assembly.",
 )
 @click.option(
     "--target",
@@ -38,7 +38,7 @@ def command(
     exact: bool,
     entry: str | None,
 ) -> None:
-    """Print a stage of the way to native code."""
+    """Print one stage of a program's compilation."""
     program = read_program(file, entry)
     order = {"plan": not no_plan, "batch_invariant": batch_invariant, "exact": exact}
     write_text(sr.lower(program, to=to, target=target, **order))

@@ -26,7 +26,10 @@ _MARKER_LINE = re.compile(rb"^[ \t]*%b[ \t\r]*$" % _MARKER.encode(), re.MULTILIN
 @options.entry
 @options.output
 def command(file: str, split_input_file: bool, entry: str | None, output: str) -> None:
-    """Apply the file's own transform script."""
+    """Apply the transform-dialect script in the file.
+
+    Prints the transformed program, without the script.
+    """
     data = read_bytes(file)
     applied: list[Applied] = []
     for case in _cases(data) if split_input_file else [data]:

@@ -29,7 +29,7 @@ _SEED = 0
     "--target",
     type=click.Choice([*TARGETS, "numpy", "dask"]),
     default="cpu",
-    help="Native code [the default], the NumPy reference, an NVIDIA GPU, or chunks on Dask.",
+    help="Run on the CPU [default], on an NVIDIA GPU, in the NumPy interpreter, or on Dask.",
 )
 @options.no_plan
 @options.batch_invariant
@@ -56,7 +56,10 @@ def command(
     entry: str | None,
     output: str | None,
 ) -> None:
-    """Execute a function."""
+    """Compile a program and run it.
+
+    Without --inputs, the arguments are random, and the same on every run.
+    """
     is_lazy = target == "dask"
     if scheduler is not None and (not is_lazy or threads):
         raise click.UsageError("--scheduler goes with --target dask, and without --threads")

@@ -21,21 +21,36 @@ from splitred.split.unmodelled import unmodelled_warnings
 
 @click.command("split")
 @options.file
-@click.option("--ratio", type=int, metavar="N", help="Make N partial reductions.")
-@click.option("--inner-parallel", is_flag=True, help="Give each partial every Nth element.")
-@click.option("--chunk", type=int, metavar="N", help="Make partials of N elements each.")
-@click.option("--index", type=int, metavar="I", help="The new axis of the partial tensor [0].")
+@click.option(
+    "--ratio", type=int, metavar="N", help="Contiguous form: N partials of consecutive elements."
+)
+@click.option(
+    "--inner-parallel",
+    is_flag=True,
+    help="Strided form, with --ratio: each partial takes every Nth element.",
+)
+@click.option(
+    "--chunk", type=int, metavar="N", help="Scaling form: partials of N consecutive elements."
+)
+@click.option(
+    "--index",
+    type=int,
+    metavar="I",
+    help="The position of the new axis in the tensor of partials [default: 0].",
+)
 @options.op
 @click.option(
     "--dim",
     type=int,
     metavar="D",
-    help="The loop to split [the longest reduction; with --chunk, the first].",
+    help="The loop to split [default: the longest reduction loop; with --chunk, the first].",
 )
 @click.option(
-    "--partial-type", metavar="T", help="A wider type to accumulate in, such as f32, or exact."
+    "--partial-type",
+    metavar="T",
+    help="Accumulate in a wider type, such as f32; or `exact`, to round each sum only once.",
 )
-@click.option("--verify", is_flag=True, help="Check the result against the original.")
+@click.option("--verify", is_flag=True, help="Check that only rounding has changed.")
 @options.entry
 @options.output
 def command(
@@ -43,7 +58,8 @@ def command(
 ) -> None:
     """Split reductions into partial reductions and a merge.
 
-    With neither --ratio nor --chunk, the splits are those that the planner would choose.
+    Prints the new program. With neither --ratio nor --chunk, each op gets the splits that
+    `splitred run` would choose.
     """
     split = _requested({name: value for name, value in how.items() if value is not None})
     before = read_program(file, entry)

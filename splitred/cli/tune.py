@@ -43,7 +43,11 @@ def command(
     as_json: bool,
     entry: str | None,
 ) -> None:
-    """Measure the time and the error of each way to split."""
+    """Measure the time and the rounding error of several splits.
+
+    Tries the contiguous, strided and scaling forms. The strided form is listed as
+    `inner_parallel`, after its option.
+    """
     if plot is not None:
         _require_drawable(plot)
     program = read_program(file, entry)

@@ -51,9 +51,12 @@ def command(
     as_json: bool,
     entry: str | None,
 ) -> None:
-    """Check that two programs compute the same, but for rounding.
+    """Test that two programs agree, apart from rounding.
 
-    Given a log of IR dumps, alone or as AFTER, name the first pass that changes the results.
+    Runs both on many inputs. The verdict is `equal`, `differs` or `inconclusive`. Equal programs
+    may still round differently, so their results need not be bit-identical.
+
+    Given a log of IR dumps, alone or as AFTER, it names the first pass that changes the results.
     """
     if counterexample == STANDARD_STREAM:
         raise click.UsageError("--counterexample needs a file; the verdict takes standard output.")

@@ -28,13 +28,17 @@ _SPLITS = ((0,),), ((0,), (1,)), ((0,), (1, 2)), ((0, 1), (), (2,), (3,))
 
 @dataclass(frozen=True)
 class Combiner:
-    """How to merge the partial results of a body that splitred does not recognise.
+    """Your own way to merge partial results, for a body whose merge splitred cannot derive.
+
+    >>> logsumexp = sr.Combiner(-np.inf, np.logaddexp)
 
     `neutral` is the state of a partial that has seen no element: a number, or a tuple with one
     number per result. `merge(left, right)` joins the states of two consecutive runs of elements,
-    each in the form of `neutral`. It is traced, so it may use operators, NumPy ufuncs and
-    `np.where`, but not `if`. It is proved right before it is used. If the solver can neither
-    prove nor refute it, it is tested on samples and used with a warning.
+    each in the form of `neutral`. It is called with symbolic values, so it may use operators,
+    NumPy ufuncs and `np.where`, but not `if`.
+
+    A solver proves the merge before it is used, and a wrong one is refused. If the solver can
+    neither prove nor refute it, it is tested on samples and used with a warning.
     """
 
     neutral: Any

@@ -75,6 +75,7 @@ class GenericOp(Op):
 
     @property
     def reduction_dims(self) -> tuple[int, ...]:
+        """The positions of the reduction loops."""
         return tuple(d for d, kind in enumerate(self.iterator_types) if kind == "reduction")
 
     @property

@@ -20,7 +20,11 @@ MODULE = "builtin.module"
 
 @dataclass(frozen=True, repr=False)
 class Program:
-    """An immutable MLIR program. `str(program)` is its text."""
+    """An immutable MLIR program. `str(program)` is its text.
+
+    Get one from `load`, `parse`, `from_einsum`, `from_einops` or `generic`. `reductions` holds its
+    ops that have a reduction loop.
+    """
 
     top: Block
     entry: str | None = None

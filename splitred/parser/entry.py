@@ -21,16 +21,17 @@ _BYTECODE = b"ML\xefR"
 
 
 def parse(text: str, entry: str | None = None) -> Program:
-    """Read MLIR text.
+    """Read MLIR text into a `Program`.
 
     `entry` names the function that runs. The default is `@main`, else the only public function.
-    Of a log of several IR dumps, the first is read.
+    If the text is a log of several IR dumps, the first is read. Text that breaks a rule of MLIR
+    raises `InvalidProgram`.
     """
     return parse_text(text, entry)
 
 
 def load(path: str | os.PathLike[str], entry: str | None = None) -> Program:
-    """Read an MLIR file in UTF-8. `entry` is as for `parse`."""
+    """Read an MLIR file, in UTF-8, into a `Program`. `entry` is as for `parse`."""
     return parse_text(read_text(path), entry, file=os.fsdecode(path))
 
 

@@ -58,10 +58,13 @@ _Run = Generator[_Request, list[Array], list[Array]]
 
 
 def run(program: Program, *arrays: Any) -> Results:
-    """Execute a program with NumPy. This is the definition of what a program means.
+    """Execute a program with NumPy. This is the reference that splits and kernels are checked by.
 
-    Loops run in lexicographic order, and every scalar op rounds or wraps to its type.
-    Returns one array, or a tuple for several results.
+    >>> sr.run(sr.from_einsum("ik->i", (2, 3)), [[1, 2, 3], [4, 5, 6]])
+    array([ 6., 15.], dtype=float32)
+
+    Loops run in lexicographic order, and every scalar op rounds or wraps to its type. Returns one
+    array, or a tuple for several results. For speed, use `compile`.
     """
     (outcome,) = run_many(program, [arrays], most_trips=math.inf)
     if isinstance(outcome, Error):

@@ -53,7 +53,7 @@ class Compiled:
 
 
 class Kernel(ABC):
-    """Native code for a program. Call it as you would `sr.run`, without the program.
+    """Native code for a program. `kernel(*arrays)` returns an array, or a tuple of them.
 
     `program` is what it executes: its results are bit for bit those of `sr.run(kernel.program)`,
     on any processor and any number of threads, unless `libm_calls` names a C library function.

@@ -21,7 +21,7 @@ HEADING = ("op", "line", "name", "loops", "combiner", "neutral", "error bound", 
 
 @dataclass(frozen=True)
 class Row:
-    """One reduction. `refusal` is `None` if it can be split; else those up to `formulas` are."""
+    """How one reduction splits. If it cannot, `refusal` says why, and later fields are `None`."""
 
     op: int  # its position in `program.reductions`
     name: str
@@ -40,7 +40,7 @@ class Row:
 
 
 class Explanation(tuple[Row, ...]):
-    """The rows. Printed, they are a table."""
+    """The result of `explain`: a tuple with a `Row` for each reduction. It prints as a table."""
 
     def __repr__(self) -> str:
         if not self:
@@ -81,10 +81,16 @@ def cells(row: Row) -> tuple[str, ...]:
 def explain(
     program: Program, *, combiner: Combiner | None = None, formulas: bool = False
 ) -> Explanation:
-    """A row for each of `program.reductions`: its loops and its combiner, or why it is refused.
+    """Say how each reduction would split, or why it cannot. The rows print as a table.
 
-    With `formulas`, each row also writes out its summary and its merge. `combiner` is as in
-    `split_reduction`. A reduction that splitred does not model gets a `UserWarning`, not a row.
+    >>> row = sr.explain(sr.from_einops("k ->", "max", (12,)))[0]
+    >>> row.combiner, row.neutral, row.exact, row.refusal
+    ('max', '-inf', True, None)
+
+    There is a row for each of `program.reductions`. It names the merge (`combiner`) and the state
+    that a partial starts from (`neutral`), and says whether a split keeps every bit (`exact`).
+    With `formulas=True`, it also writes the merge out as equations. The option `combiner` is as in
+    `split_reduction`. A reduction from an unsupported dialect gets a `UserWarning`, not a row.
     """
     warn_of_unmodelled(program)
     return explanation(program, combiner, formulas=formulas)

@@ -33,7 +33,8 @@ from splitred.split.unmodelled import is_optional, skipping, warn_of_unmodelled
 class Split:
     """How to split one op, for `split_reductions`. Give either `ratio` or `chunk`.
 
-    The options are those of `split_reduction` and `split_reduction_by_scaling`.
+    `ratio` gives the contiguous form or, with `inner_parallel=True`, the strided form. `chunk`
+    gives the scaling form. The other options are those of `split_reduction`.
     """
 
     ratio: int | None = None
@@ -66,14 +67,22 @@ def split_reduction(
     partial_type: Any = None,
     combiner: Combiner | None = None,
 ) -> Program:
-    """Split reductions into `ratio` partial reductions and a merge, reshaping their operands.
+    """Split each reduction into `ratio` partial reductions and a merge. Returns a new program.
 
-    A partial covers a contiguous run or, with `inner_parallel`, every `ratio`-th element.
-    `index` is the new axis of the partial tensor. `op` is a position in `program.reductions`;
-    `None` means all, and the first that cannot be split raises `Refused`. `dim` is the loop to
-    split, by default the longest. `partial_type`, such as "f32", is a wider type to accumulate
-    in; with "exact", a float sum loses nothing and is rounded once. `combiner` supplies the merge
-    for a body that is not recognised.
+    >>> row_sum = sr.from_einsum("ik->i", (2, 12))
+    >>> [op.extents for op in sr.split_reduction(row_sum, 3).reductions]  # partials, then merge
+    [(3, 2, 4), (3, 2)]
+
+    This is the contiguous form, in which each partial takes consecutive elements. With
+    `inner_parallel=True` it is the strided form, in which each takes every `ratio`-th element.
+
+    - `op`: which op to split, as a position in `program.reductions`. By default all are split,
+      and the first that cannot be raises `Refused`.
+    - `dim`: the loop to split. By default it is the longest reduction loop.
+    - `index`: the position of the new axis in the tensor of partials.
+    - `partial_type`: a wider type to accumulate in, such as "f32". With "exact", a float sum is
+      computed without error and rounded once.
+    - `combiner`: a `Combiner`, for a body whose merge splitred cannot derive.
     """
     options = Split(
         ratio=ratio,
@@ -97,8 +106,13 @@ def split_reduction_by_scaling(
     partial_type: Any = None,
     combiner: Combiner | None = None,
 ) -> Program:
-    """Split reductions into runs of `chunk` elements and a merge, rewriting their indexing maps.
+    """Split each reduction into partials of `chunk` consecutive elements, and a merge.
 
+    >>> row_sum = sr.from_einsum("ik->i", (2, 12))
+    >>> print(sr.split_reduction_by_scaling(row_sum, 3).reductions[0].indexing_maps[0])
+    (d0, d1, d2) -> (d0, d1 * 3 + d2)
+
+    This is the scaling form: the operands keep their shapes, and their indexing maps are scaled.
     The options are those of `split_reduction`, but `dim` is by default the first reduction loop.
     """
     options = Split(chunk=chunk, index=index, dim=dim, partial_type=partial_type, combiner=combiner)
@@ -107,7 +121,16 @@ def split_reduction_by_scaling(
 
 
 def split_reductions(program: Program, control: Callable[[GenericOp], Split | None]) -> Program:
-    """Split each of `program.reductions` as `control` says: with a `Split`, or not, with `None`."""
+    """Split each reduction in its own way. Returns a new program.
+
+    `control(op)` is called for each of `program.reductions`. It returns a `Split`, or `None` to
+    leave that op as it is.
+
+    >>> row_sum = sr.from_einsum("ik->i", (2, 12))
+    >>> split = sr.split_reductions(row_sum, lambda op: sr.Split(ratio=op.extents[-1] // 4))
+    >>> [op.extents for op in split.reductions]
+    [(3, 2, 4), (3, 2)]
+    """
     if not callable(control):
         raise BadArgument("control should be a function from an op to None or an sr.Split")
     warn_of_unmodelled(program)

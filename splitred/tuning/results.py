@@ -32,14 +32,14 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
-    """The candidates, the unsplit one first. Printed, they are a table."""
+    """The result of `tune`: the candidates, with the unsplit one first. It prints as a table."""
 
     candidates: tuple[Candidate, ...]
     notes: tuple[str, ...] = ()  # which ops stayed unsplit and why, and what shapes were assumed
 
     @property
     def best(self) -> Candidate:
-        """The fastest."""
+        """The fastest candidate, whatever its error."""
         return min(self.candidates, key=lambda candidate: candidate.time)
 
     def __repr__(self) -> str:
@@ -76,12 +76,16 @@ def tune(
     op: int | None = None,
     threads: int | None = None,
 ) -> Tuning:
-    """Measure the program unsplit, split in each form by several factors, and with exact sums.
+    """Measure the time and the rounding error of several splits of a program.
 
-    The result has `candidates` and `best`, the fastest. Each has `program`, `kernel`, `form`,
-    `factor`, `time`, `error`, `workspace` and `changes_bits`. `inputs` holds an array for each
-    argument; by default they are random, the same on every run. `op` is a position in
-    `program.reductions`; `None` means all that can be split. `threads` is as in `compile`.
+    The candidates are the unsplit program, the contiguous, strided and scaling forms at several
+    ratios or chunks, and exact sums. The result prints as a table, and has `candidates` and `best`,
+    the fastest. A candidate has `program`, `kernel`, `form`, `factor`, `time`, `error`, `workspace`
+    and `changes_bits`. The `form` of a strided split is "inner_parallel", after its option.
+
+    - `inputs`: an array for each argument. By default they are random, the same on every run.
+    - `op`: which op to split, as a position in `program.reductions`. By default, all that can be.
+    - `threads`: as in `compile`.
     """
     from splitred.tuning.measurement import measured
 

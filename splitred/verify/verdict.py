@@ -56,10 +56,11 @@ class Accuracy:
 class Verdict:
     """The result of `verify`. It is true only if `status` is "equal"; `str` gives the report.
 
-    `counterexample` holds arguments on which the programs differ, or `None`. `tried` counts the
-    inputs of each kind that both programs ran on. `error_bounds` holds, for each program, the
-    largest `error_bound` that `explain` gives its float sums, or `None`. Neither that, `accuracy`,
-    `notes` nor `warnings` bears on the status.
+    `status` is "equal" (apart from rounding), "differs" or "inconclusive". `counterexample` holds
+    arguments on which the programs differ, or `None`. `tried` counts the inputs of each kind that
+    both programs ran on. `error_bounds` holds, for each program, the largest `error_bound` that
+    `explain` gives its float sums, or `None`. `error_bounds`, `accuracy`, `notes` and `warnings`
+    do not affect the status.
     """
 
     status: Status

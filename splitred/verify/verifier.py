@@ -63,13 +63,21 @@ def verify(
     signed_zeros: bool = False,
     seed: int = 0,
 ) -> Verdict:
-    """Judge by execution whether two programs with one signature compute the same but for rounding.
+    """Test whether two programs compute the same results, apart from rounding.
 
-    `after` may also be a Python function that takes arrays and returns as `run` does. A program
-    that `run` cannot execute, such as a vectorised or a bufferised one, is compiled by MLIR.
+    >>> total = sr.from_einsum("k->", (12,))
+    >>> sr.verify(total, sr.split_reduction(total, 3)).status
+    'equal'
+    >>> sr.verify(total, lambda x: x[1:].sum()).status
+    'differs'
 
-    `inputs` holds one array for each argument, to be tried beside the generated data. With
-    `signed_zeros`, +0.0 against -0.0 is a difference and not just a note.
+    Both are run on many generated inputs, so they must have the same signature. `after` may be a
+    Python function that takes arrays, and returns an array or a tuple of them. A program that
+    `run` cannot execute, such as a vectorised or a bufferised one, is compiled with MLIR's tools.
+
+    - `inputs`: an array for each argument, to be tried as well as the generated data.
+    - `signed_zeros=True`: count +0.0 against -0.0 as a difference. By default it gets a note.
+    - `seed`: the seed of the generated data.
     """
     rng = generator(seed)
     require_program(before)
