@@ -84,7 +84,7 @@ class Refused(Error):
 
 
 class Unsupported(Error):
-    """The program is valid MLIR, but uses something that splitred cannot execute or hold."""
+    """Valid MLIR that splitred cannot execute or that exceeds a limit; a missing extra or GPU."""
 
 
 class BadArgument(Error):

@@ -51,12 +51,12 @@ def einsum(
 
     The result has NumPy's type, or `dtype`; floats narrower than f32 are summed in f32. `threads`,
     `batch_invariant` and `exact` are those of `compile`; an exact float einsum takes one or two
-    operands. One kernel serves a class of shapes. It runs where the operands are: on the CPU, on a
-    GPU, or on Dask.
+    operands. Arrays of similar shapes share one compiled kernel. It runs where the operands are:
+    on the CPU, on a GPU, or on Dask.
 
-    >>> einsum("ij,j", [[1, 2], [3, 4]], [10, 1])
+    >>> sr.einsum("ij,j", [[1, 2], [3, 4]], [10, 1])
     array([12, 34])
-    >>> einsum([[1, 2], [3, 4]], "row column -> column")
+    >>> sr.einsum([[1, 2], [3, 4]], "row column -> column")
     array([4, 6])
     """
     pattern, given, has_names = _pattern_and_operands(operands)
@@ -98,10 +98,10 @@ def reduce(
     those with "nan" in front, which skips NaN; or "any", "all" or "logsumexp". It is computed in
     NumPy's type, or in `dtype`; floats narrower than f32 accumulate in f32. `threads`,
     `batch_invariant` and `exact` are those of `compile`; of floats, only sums, means and extrema
-    can be exact. One kernel serves a class of shapes. It runs where the tensor is: on the CPU, on a
-    GPU, or on Dask.
+    can be exact. Arrays of similar shapes share one compiled kernel. It runs where the tensor is:
+    on the CPU, on a GPU, or on Dask.
 
-    >>> reduce([1, 5, 2, 0], "(pair 2) -> pair", "max")
+    >>> sr.reduce([1, 5, 2, 0], "(pair 2) -> pair", "max")
     array([5, 2])
     """
     x = tensor if type(tensor) is np.ndarray else late("operands").as_operand(tensor, 0, pattern)

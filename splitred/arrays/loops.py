@@ -41,14 +41,14 @@ def fold(
 ) -> Any:
     """The last state of the loop `state = step(state, *elements)` along an axis, as native code.
 
-    The state is a scalar, or a tuple of them, with the types of `init`. The step is traced, so it
-    may use operators, NumPy's ufuncs and `np.where`, but not `if`. The arrays broadcast against
-    each other, and an init may be an array over the other axes.
+    The state is a scalar, or a tuple of them, with the types of `init`. The step is called with
+    symbolic values, so it may use operators, NumPy's ufuncs and `np.where`, but not `if`. The
+    arrays broadcast against each other, and an init may be an array over the other axes.
 
     A merge is derived from the step and proved, so that the loop runs on vector lanes and threads;
     or pass your own as `combiner`. With none, the loop runs in order, with a `RuntimeWarning`.
 
-    >>> fold(lambda number, digit: 10 * number + digit, 0, [4, 0, 9, 6])
+    >>> sr.fold(lambda number, digit: 10 * number + digit, 0, [4, 0, 9, 6])
     np.int64(4096)
     """
     return run_loop(step, init, arrays, axis, LoopOptions(False, combiner, threads))
@@ -64,7 +64,7 @@ def scan(
 ) -> Any:
     """As `fold`, but it returns the state after every step: an array, or a tuple of arrays.
 
-    >>> scan(lambda average, x: 0.5 * average + 0.5 * x, 0, [8.0, 8.0, 2.0])
+    >>> sr.scan(lambda average, x: 0.5 * average + 0.5 * x, 0, [8.0, 8.0, 2.0])
     array([4., 6., 4.])
     """
     return run_loop(step, init, arrays, axis, LoopOptions(True, combiner, threads))

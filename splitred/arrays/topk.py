@@ -28,11 +28,11 @@ _MOST_REGISTERS = 16
 def topk(
     x: Any, k: int, axis: int = -1, largest: bool = True, threads: int | None = None
 ) -> tuple[Array, Array]:
-    """The `k` largest or smallest elements along an axis, best first, and their int64 positions.
+    """The `k` largest or smallest elements along an axis, in order, and their int64 positions.
 
     NaN counts as the largest, and the first of equal elements wins, as in a stable sort.
 
-    >>> topk([3, 9, 4, 9], 3)
+    >>> sr.topk([3, 9, 4, 9], 3)
     (array([9, 9, 4]), array([1, 3, 2]))
     """
     array, threads = as_array(x, 0), thread_count(threads)

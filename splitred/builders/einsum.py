@@ -25,7 +25,7 @@ def from_einsum(
     the result have `acc_dtype`, which defaults to it. One or two operands make one op; more are
     contracted in pairs.
 
-    >>> from_einsum("mk,kn->mn", (16, 256), (256, None)).reductions[0].extents
+    >>> sr.from_einsum("mk,kn->mn", (16, 256), (256, None)).reductions[0].extents
     (16, None, 256)
     """
     checked = [as_shape(shape) for shape in shapes]

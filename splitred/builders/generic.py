@@ -32,7 +32,7 @@ def generic(
     each output's next value. It may use operators, NumPy's ufuncs, `np.where` and `.astype`.
     A type is written as in MLIR, such as "4x?xf32". A map is a function of the loops, or text.
 
-    >>> generic(lambda x, acc: acc + x, ins=["4x12xf32"], outs=["4xf32"],
+    >>> sr.generic(lambda x, acc: acc + x, ins=["4x12xf32"], outs=["4xf32"],
     ...         indexing_maps=[lambda i, k: (i, k), lambda i, k: (i,)],
     ...         iterator_types=["parallel", "reduction"]).reductions[0].extents
     (4, 12)

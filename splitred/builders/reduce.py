@@ -31,7 +31,7 @@ def from_einops(
     defaults to it where that makes sense: booleans are counted in i64, and integers averaged in
     f64.
 
-    >>> from_einops("b (h p) -> b h", "max", (8, 32), p=4).reductions[0].extents
+    >>> sr.from_einops("b (h p) -> b h", "max", (8, 32), p=4).reductions[0].extents
     (8, 8, 4)
     """
     checked = as_shape(shape)

@@ -89,8 +89,6 @@ def left_to_numpy(name: str, given: Sequence[Any], options: Mapping[str, Any], e
 
 
 def checked_out(out: Any) -> Any:
-    """NumPy also takes it in a tuple of one."""
-    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is not None and not isinstance(out, np.ndarray):
         raise BadType(f"out should be a NumPy array, not a {type(out).__name__}")
     return out

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from splitred.arrays.functions import einsum
 from splitred.arrays.runners import late
 from splitred.limits import CACHED_CALLS
 from splitred.numpy.arrays import (
@@ -35,10 +36,10 @@ def accumulated(
     axis, x = as_axis(axis), given.data
     result = _result_type(name, x.ndim, x.dtype, axis, dtype)
     if exact and result.kind not in "biu":
-        raise BadValue(f"{name} of floats cannot be exact; sum and mean can")
-    arrays = [x] if given.mask is None else [x, given.mask]
+        raise BadValue(f"{name} cannot be exact; of floats, only sums and means can")
     if axis is None or not x.ndim:
-        arrays, axis = [own.reshape(-1) for own in arrays], 0
+        given, axis = Given.of(given.source.reshape(-1)), 0
+    arrays = [given.data] if given.mask is None else [given.data, given.mask]
     ufunc, neutral = _STEPS[name.removeprefix("nan")]
     state = np.dtype("f4") if result.kind in "fV" and result.itemsize < 4 else result
     start, skips_nan = np.array(neutral).astype(state), name.startswith("nan")
@@ -50,7 +51,7 @@ def accumulated(
         return ufunc(total, term if is_masked is None else np.where(is_masked, start[()], term))
 
     found = late("loops").scan(step, start, *arrays, axis=axis, threads=threads)
-    found = found if state == result else found.astype(result)
+    found = found if state == result else einsum("...->...", found, dtype=result, threads=threads)
     if given.is_masked:
         found = with_mask(found, None if given.mask is None else for_user(arrays[1].copy()), result)
     return delivered(found, out)

@@ -31,7 +31,7 @@ def einsum(
 
     With `exact=True`, each result of one or two operands is correctly rounded.
 
-    >>> einsum("ij,j->i", [[1, 2], [3, 4]], [10, 1])
+    >>> snp.einsum("ij,j->i", [[1, 2], [3, 4]], [10, 1])
     array([12, 34])
     """
     if len(operands) < 2:
@@ -50,7 +50,7 @@ def einsum(
 def dot(a: Any, b: Any, out: Any = None, *, exact: bool = False, threads: int | None = None) -> Any:
     """`np.dot` as native code. With `exact=True`, each result is correctly rounded.
 
-    >>> dot([1e100, 1, -1e100], [1, 1, 1], exact=True)
+    >>> snp.dot([1e100, 1, -1e100], [1, 1, 1], exact=True)
     np.float64(1.0)
     """
     given = [Given.of(a), Given.of(b, 1)]
@@ -86,7 +86,7 @@ def matmul(
 
     A call with any other option of a ufunc, such as `axes`, is left to NumPy.
 
-    >>> matmul([[1, 2], [3, 4]], [10, 1])
+    >>> snp.matmul([[1, 2], [3, 4]], [10, 1])
     array([12, 34])
     """
     given = [Given.of(x1), Given.of(x2, 1)]
@@ -95,6 +95,7 @@ def matmul(
     is_plain = left and right and left[-1] == right[-2:][0] and not others
     pattern = f"...{rows}k,...k{columns}->...{rows}{columns}" if is_plain else None
     options = {"dtype": dtype, "order": order, "casting": casting, **others}
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out  # as any ufunc takes it
     return _product("matmul", [], pattern, given, out, options, exact, threads)
 
 
@@ -141,4 +142,5 @@ def _result_type(
     if out is not None:
         function(*arguments, **dict(options), out=stand_in(result.ndim, out))
     dtype: DType = result.dtype
-    return dtype
+    is_promoted = name == "einsum" and out is not None and dict(options)["dtype"] is None
+    return np.result_type(dtype, out) if is_promoted else dtype

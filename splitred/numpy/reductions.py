@@ -35,7 +35,7 @@ _ROUNDING = "sum", "prod", "mean", "var", "std"  # these take a dtype
 _SPREADS = "var", "std"
 _MOMENTS = "mean", *_SPREADS
 _POSITIONS = "argmax", "argmin"
-_NO_FREEDOM = "Degrees of freedom <= 0 for slice"
+_NO_FREEDOM = "Degrees of freedom <= 0 for slice."
 _ALL_NAN = "All-NaN slice encountered"
 
 
@@ -68,7 +68,7 @@ def reduced(name: str, a: Any, exact: bool, threads: int | None, **options: Any)
     options = {key: x for key, x in options.items() if x is not _DEFAULTS.get(key)}
     given, out = Given.of(a), checked_out(options.get("out"))
     dtype = np.dtype(options["dtype"]) if "dtype" in options else None
-    if not given.has_kernel(dtype) or not _suits(name, dtype):
+    if not given.has_kernel(dtype) or not _suits(name, given.data, dtype):
         return left_to_numpy(name, [given], options, exact)
     x, others, axis = given.data, _other_operands(given, options), options.get("axis")
     spelling = _Spelling(
@@ -98,12 +98,13 @@ def reduced(name: str, a: Any, exact: bool, threads: int | None, **options: Any)
     return delivered(result, out)
 
 
-def _suits(name: str, dtype: DType | None) -> bool:
+def _suits(name: str, x: Any, dtype: DType | None) -> bool:
     """NumPy also averages in integers, and gives a variance as a complex number."""
-    family = name.removeprefix("nan")
-    if dtype is None or family not in _MOMENTS:
+    if name.endswith(("max", "min")):  # no merge is derived for complex ones, and chunks need one
+        return x.dtype.kind != "c" or not hasattr(x, "chunks")
+    if dtype is None or not name.endswith(_MOMENTS):
         return True
-    return dtype.kind not in ("biuc" if family in _SPREADS else "biu")
+    return dtype.kind not in ("biuc" if name.endswith(_SPREADS) else "biu")
 
 
 def _ddof(options: dict[str, Any]) -> float:

@@ -63,7 +63,7 @@ def _described(first: Layout | Tree) -> str:
     if isinstance(first, Layout):
         return f"the planner's choice is blocks (chunk {first.factor})"
     blocks = [f"blocks (chunk {x.stride})" for x in first.digits if x.level == BLOCKS]
-    lanes = [f"lanes (inner-parallel ratio {x.radix})" for x in first.digits if x.level == LANES]
+    lanes = [f"lanes (strided, ratio {x.radix})" for x in first.digits if x.level == LANES]
     return f"the planner's choice is {' of '.join(blocks + lanes) or f'chains of {first.chain}'}"
 
 

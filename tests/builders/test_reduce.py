@@ -9,6 +9,8 @@ import splitred as sr
 from tests.support.mlir import mlir_opt, needs_mlir
 from tests.support.patterns import REDUCTIONS, assert_matches, numbers, numpy_reduce, reduce_cases
 
+SKIPPING = [f"nan{name}" for name in REDUCTIONS if hasattr(np, f"nan{name}")]
+
 
 @settings(max_examples=250, derandomize=True, deadline=None)
 @given(reduce_cases(), st.sampled_from(["sum", "mean", "argmax"]), st.sets(st.integers(0, 4)))
@@ -28,6 +30,19 @@ def test_every_reduction_splits_and_compiles(reduction, shape):
     want = numpy_reduce(x, pattern, reduction, p=8)
     assert_matches(sr.run(split, x), want)
     assert_matches(sr.compile(split)(x), want)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("reduction", SKIPPING)
+def test_a_reduction_that_skips_nan_splits_and_compiles(reduction, dtype):
+    x = numbers((3, 24), dtype).clip(-1, 2)
+    x[:, ::5] = x[0, :13] = x[1] = np.nan
+    program = sr.from_einops("r c -> r", reduction, (3, None), dtype=dtype)
+    want = [getattr(np, reduction)(row) for row in x[::2].astype("f8")]
+    want.insert(1, {"nansum": 0, "nanprod": 1}.get(reduction, -1 if "arg" in reduction else np.nan))
+
+    for got in (sr.run(sr.split_reduction(program, 4), x), sr.compile(program)(x)):
+        np.testing.assert_allclose(got, want, rtol=8 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +81,7 @@ def test_mlir_accepts_the_text():
     programs = [
         sr.from_einops(pattern, reduction, shape, dtype=dtype)
         for pattern, shape in cases
-        for reduction in REDUCTIONS
+        for reduction in REDUCTIONS + SKIPPING
         for dtype in ("f16", np.uint8, bool, "c8")
     ]
     mlir_opt("// -----\n".join(map(str, programs)), "--split-input-file")

@@ -47,7 +47,7 @@ def test_without_a_factor_the_planner_chooses_and_the_rest_keeps_its_text(splitr
     assert done.stdout.startswith(joined(a="tanh_cell"))
     assert extents(done)[:3] == [(4, 16), (4, 2, 16), (4, 16)]
     first, second, warning = done.stderr.splitlines()[:3]
-    assert first.endswith("the planner's choice is lanes (inner-parallel ratio 16)")
+    assert first.endswith("the planner's choice is lanes (strided, ratio 16)")
     assert second.startswith("note: op 2 (linalg.matmul): ")
     assert warning.startswith("warning: <stdin>:")
     assert extents(splitred("split - --op 1", text)) == [(4, 16), (4, 2, 16), (4, 16), (4, 6, 64)]

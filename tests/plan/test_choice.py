@@ -16,8 +16,8 @@ GALLERY = sorted(Path(__file__).parents[2].glob("ops/*.mlir"))
 @pytest.mark.parametrize(
     ("shape", "dims", "words"),
     [
-        ([100_003], [0], "blocks (chunk 8192) of lanes (inner-parallel ratio 16)"),
-        ([5, 70], [1], "lanes (inner-parallel ratio 16)"),
+        ([100_003], [0], "blocks (chunk 8192) of lanes (strided, ratio 16)"),
+        ([5, 70], [1], "lanes (strided, ratio 16)"),
         ([4096, 64], [0], "blocks (chunk 128)"),
     ],
 )

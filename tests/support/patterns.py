@@ -12,7 +12,7 @@ BF16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, "?bBhiIlLefdFD"), BF16]
 EXTENTS = st.sampled_from([2, 3, 1, 4, 5, 2, 3, 1, 4, 19, 0])
 IN_EINOPS = ["sum", "mean", "max", "min", "prod", "any", "all"]
-REDUCTIONS = [*IN_EINOPS, "argmax", "argmin", "var", "logsumexp"]
+REDUCTIONS = [*IN_EINOPS, "argmax", "argmin", "var", "std", "logsumexp"]
 
 
 def numbers(shape, dtype, seed=0):

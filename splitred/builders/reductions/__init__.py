@@ -64,7 +64,7 @@ class Reduction:
 
     def for_exact_sums(self) -> Reduction:
         if self.exact is None:
-            raise BadArgument(f"{self.name} cannot be exact; of floats, only sum and mean can")
+            raise BadArgument(f"{self.name} cannot be exact; of floats, only sums and means can")
         return replace(self, build=self.exact)
 
     def for_finite_sums(self) -> Reduction:

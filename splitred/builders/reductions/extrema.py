@@ -50,14 +50,43 @@ def _masked_only(job: Job) -> Job:
 
 
 def extremum(goal: str, job: Job) -> Labelled:
+    if job.skips_nan and job.total.type.kind == "float":
+        return _extremum_of_keys(goal, job)
+
     def step(x: Traced, best: Traced) -> Traced:
         if x.type.kind == "complex":
             return where(_beats(x, best, job, goal), x, best)
         if job.total.is_unsigned and x.type is not I1:
             return best.op(f"arith.{goal}ui", x)
-        return apply(f"f{goal}" if job.skips_nan else f"{goal}imum", best, x)
+        return apply(f"{goal}imum", best, x)
 
     return _masked_only(job).fold(goal, _neutral(job, goal), step)
+
+
+def _extremum_of_keys(goal: str, job: Job) -> Labelled:
+    """Floats are compared as integers in the same order, in half the instructions of `fmax`.
+
+    The key that beats no other stands for a skipped element, and turns back into a NaN.
+    """
+    floats = job.total.widened.type
+    keys = Element(I32 if floats.bits == 32 else I64)
+
+    def flipped(bits: Traced) -> Traced:
+        """Negative floats order backwards. This is its own inverse."""
+        return bits ^ ((bits >> floats.bits - 1) & (1 << floats.bits - 1) - 1)
+
+    def step(x: Term, best: Traced) -> list[Traced]:
+        key = flipped(x.value.astype(floats).op("arith.bitcast", to=keys.type))
+        return [apply(f"{goal}imum", best, x.if_present(key, worst(keys, goal)))]
+
+    def decoded(key: Traced, initial: Traced | None = None) -> Traced:
+        found = flipped(key).op("arith.bitcast", to=floats).astype(job.total.type)
+        found = where(found == found, found, math.nan)  # NumPy's own
+        return found if initial is None else apply(f"f{goal}", found, initial)
+
+    inputs = [*job.folds("key", [(worst(keys, goal), keys)], step)]
+    inputs += [job.given["initial"]] if "initial" in job.given else []
+    return mapped(job.b, inputs, job.kept, job.total, decoded, goal)
 
 
 def position(goal: str, job: Job) -> Labelled:

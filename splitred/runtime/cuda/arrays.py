@@ -40,6 +40,10 @@ class GpuArray:
             ordinal = None if isinstance(given, np.ndarray) else gpu_ordinal(given)
             return None if ordinal is None else _described(given, library_of(given), ordinal)
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
     def using(self) -> AbstractContextManager[Any]:
         return self.library.using(self.ordinal) if self.library else nullcontext()
 
