@@ -12,7 +12,8 @@ from splitred.combiners.summary import Ideal
 from splitred.combiners.update import State
 from splitred.ir import Block, Constant, ScalarOp, ScalarType, Value
 from splitred.ir.simplification import tidy
-from splitred.ir.tracing import traced
+from splitred.ir.tracing import call, traced
+from splitred.ir.traversal import captured, needed_for
 
 # Each operator, and how tightly it binds.
 _INFIX = {
@@ -37,7 +38,8 @@ def written_out(part: Part, body: Block, places: ScalarType) -> str:
     names = [name + f"_{n}" * (names.count(name) > 1) for n, name in enumerate(names)]
     summary = dict(zip(names, rule.state_types))
     later = {f"{name}'": type_ for name, type_ in summary.items()}
-    terms = dict(zip(_numbered("x", len(part.terms)), (x.type.element for x in part.terms)))
+    reading, noun = _reading(part, body)
+    elements = dict(zip(_numbered("x", len(reading.args)), (x.type.element for x in reading.args)))
     inits = {
         name: states[n].type.element
         for name, n in zip(_numbered("s", len(part.accumulators)), part.accumulators)
@@ -45,7 +47,7 @@ def written_out(part: Part, body: Block, places: ScalarType) -> str:
     extra = {"place": places, "barrier": places}
 
     def step(t: State, x: State, at: State) -> State:
-        return rule.step(Element(x, lambda: at[0], lambda: at[1]), t)
+        return rule.step(Element(call(reading, x) if x else (), lambda: at[0], lambda: at[1]), t)
 
     def finish(s: State, t: State, at: State) -> State:
         return rule.finish(s, t, lambda: at[1]) if rule.finish else rule.merge(s, t)
@@ -54,7 +56,7 @@ def written_out(part: Part, body: Block, places: ScalarType) -> str:
     results.sort(key=lambda name: part.results.index(part.accumulators[list(inits).index(name)]))
     sections = {
         "starts as": [f"{name} = {value}" for name, value in zip(names, rule.neutral)],
-        f"takes an element {', '.join(terms)}": _assignments(names, step, summary, terms, extra),
+        f"takes {noun} {', '.join(elements)}": _assignments(names, step, summary, elements, extra),
         "merges with the next run's, which is primed": _assignments(
             names, rule.merge, summary, later
         ),
@@ -70,7 +72,17 @@ def written_out(part: Part, body: Block, places: ScalarType) -> str:
         f"  {title}:\n" + "".join(f"    {line}\n" for line in own)
         for title, own in sections.items()
     )
-    return f"the summary of this {rule.name}\n{''.join(lines)}".rstrip()
+    note = "  (A right-hand side uses the state from before its group of lines.)"
+    return f"the summary of this {rule.name}\n{''.join(lines)}{note * (len(names) > 1)}".rstrip()
+
+
+def _reading(part: Part, body: Block) -> tuple[Block, str]:
+    """From the body's inputs to the rule's terms, if arithmetic on them is all that it takes."""
+    inputs = body.args[: len(body.args) - len(body.yields)]
+    block = Block(inputs, tuple(needed_for(body.ops, part.terms)), part.terms)
+    if all(isinstance(op, ScalarOp | Constant) for op in block.ops) and not captured(block):
+        return block, "an element"
+    return Block(part.terms, (), part.terms), "what the body computes from an element,"
 
 
 def _numbered(stem: str, count: int) -> list[str]:

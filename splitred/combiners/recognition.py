@@ -120,8 +120,10 @@ class _Recogniser:
                     return part
             except TooManyOrderings:
                 gave_up = True
+        # A witness should show the elements themselves, not terms that are computed from them.
+        whole = unpromised(cut(self.body, self.accumulators, group, Reach.EVERYTHING).update)
         for reach in REACHES:
-            part = self.attempt(group, partial(_derived, setting=self.setting), reach)
+            part = self.attempt(group, partial(_derived, setting=self.setting, shown=whole), reach)
             if part and result in part.results:
                 return part
         if gave_up:
@@ -130,8 +132,7 @@ class _Recogniser:
                 f"the body's values have more than {MAX_ORDERINGS:,} orderings, too many to prove a"
                 " merge rule on; pass combiner=sr.Combiner(neutral, merge) in Python",
             )
-        update = cut(self.body, self.accumulators, group, Reach.EVERYTHING).update
-        raise refusal(unpromised(update), self.setting.place_type)
+        raise refusal(whole, self.setting.place_type)
 
     def attempt(self, chosen: Sequence[int], search: Search, reach: Reach) -> Part | None:
         piece, wide = cut(self.body, self.accumulators, chosen, reach), self.partial_type
@@ -149,12 +150,12 @@ def _whole(update: Update, setting: Setting) -> Found | None:
     return next(filter(None, (recogniser(update, setting) for recogniser in _RECOGNISERS)), None)
 
 
-def _derived(update: Update, setting: Setting) -> Found | None:
+def _derived(update: Update, setting: Setting, shown: Update) -> Found | None:
     update, places = unpromised(update), setting.place_type
     if (summary := derive(update, places)) is None:
         return None
     if not setting.keeps_order and not _commutes(update, places):
-        raise needs_order(update, places, summary.name)
+        raise needs_order(shown, places, summary.name)
     return as_rule(summary, update, merges_into_init=not setting.may_be_empty)
 
 

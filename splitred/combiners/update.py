@@ -179,6 +179,9 @@ def cut(
             read.update(value.name for value in uses(op))
     inside.reverse()
     terms = captured(Block(own, tuple(inside), yields))
+    if reach is Reach.EVERYTHING:  # they are mostly the elements, which a witness lists in order
+        places = {arg: n for n, arg in enumerate(body.args)}
+        terms = tuple(sorted(terms, key=lambda term: places.get(term, len(places))))
     block = Block(terms + own, tuple(inside), yields)
     return Cut(Update.of(block, len(terms)), terms)
 

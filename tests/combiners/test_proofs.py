@@ -1,6 +1,7 @@
 """What splits take on trust is proved here, and the solver's terms are held to the reference."""
 
 import itertools
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -155,3 +156,33 @@ def test_a_state_that_only_passes_through_a_narrow_type_is_refused():
         last = sr.fold(lambda s, x: s.astype("float16").astype("float64"), 0.1, np.ones(9))
 
     assert last == np.float16(0.1)
+
+
+def weighted_average(weight, x, average):
+    return np.where(np.isnan(x), average, 0.25 * x + weight * average)
+
+
+WEIGHTED_AVERAGE = sr.generic(
+    weighted_average,
+    ins=["64xf64"] * 2,
+    outs=["f64"],
+    indexing_maps=["(i) -> (i)", "(i) -> (i)", "(i) -> ()"],
+    iterator_types=["reduction"],
+)
+
+
+def test_a_witness_can_be_replayed_on_the_body():
+    with pytest.raises(sr.Refused, match="depends on the order") as refused:
+        sr.split_reduction(WEIGHTED_AVERAGE, 4, inner_parallel=True)
+
+    init, *elements, given, swapped = map(float, re.findall(r"-?\d+\.\d+", refused.value.message))
+    first, second = elements[:2], elements[2:]
+    assert weighted_average(*second, weighted_average(*first, init)) == given
+    assert weighted_average(*first, weighted_average(*second, init)) == swapped != given
+
+
+def test_formulas_start_from_the_elements():
+    formulas = sr.explain(WEIGHTED_AVERAGE, formulas=True)[0].formulas
+
+    assert "takes an element x0, x1:" in formulas
+    assert "0.25 * x1" in formulas
