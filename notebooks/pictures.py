@@ -16,7 +16,8 @@ def states(step, merge, neutral, strided=False, **elements):
     """Run `step` in three partials, `merge` their last states in order, and draw every state.
 
     `neutral` maps the names of a state's parts to their starting values. Each other keyword is
-    an array, whose elements are passed to `step` after the state.
+    an array, whose elements are passed to `step` after the state. A merged state that
+    differs from that of the unsplit loop is marked as wrong.
     """
     columns = list(zip(*elements.values()))
     length = len(columns) // 3
@@ -41,9 +42,13 @@ def states(step, merge, neutral, strided=False, **elements):
         end = pitch + length + 1.5 * (p - 1), bottom + 1.2
         axes.annotate("", end, (left + length, bottom - 0.45), arrowprops=arrow)
     text = ",  ".join(f"{name} = {_number(value)}" for name, value in zip(neutral, merged))
-    box = {"boxstyle": "square,pad=0.5", "facecolor": GREY, "linewidth": 0}
+    wrong = _differences(step, neutral, columns, merged)
+    box = {"boxstyle": "square,pad=0.5", "facecolor": RED if wrong else GREY, "linewidth": 0}
     where = pitch + length, bottom + 1.7
     _centred(axes, *where, f"merged:  {text}", color="white", weight="bold", bbox=box)
+    if wrong:
+        note = f"wrong: the unsplit loop\ngives {wrong}"
+        axes.text(where[0] + 2.6, where[1], note, color=RED, weight="bold", va="center")
     for y, name in zip([*range(len(elements)), *top + np.arange(len(neutral))], names):
         axes.text(-0.7, y, name, color=GREY, weight="bold", ha="right", va="center")
     axes.set(xlim=(-1.7, 3 * pitch - 1), ylim=(bottom + 2.4, -1.5))
@@ -93,6 +98,15 @@ def times(seconds):
     axes.invert_yaxis()
     axes.spines["bottom"].set_visible(False)
     return figure
+
+
+def _differences(step, neutral, columns, merged):
+    """The parts of the unsplit loop's last state that `merged` does not match, as text."""
+    state = tuple(neutral.values())
+    for element in columns:
+        state = step(state, *element)
+    parts = zip(neutral, state, merged)
+    return ", ".join(f"{name} = {_number(a)}" for name, a, b in parts if not np.isclose(a, b))
 
 
 def _figure(width, height):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 from numbers import Integral
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_DRAWN = 64  # elements in one picture
 MAX_DRAWN_STEPS = 512
+_MAX_NAME = 8  # characters of an argument's name in a label
 
 _SUM = """
 func.func @main(%x: tensor<{extent}xf32>, %init: tensor<f32>) -> tensor<f32> {{
@@ -88,9 +90,10 @@ def summation_tree(program: Program) -> Figure:
             f"a tree takes up to {MAX_DRAWN} elements and {MAX_DRAWN_STEPS} steps,"
             f" not {len(leaves)} and {len(steps)}"
         )
-    labels, colours = _labels(leaves), _colours(steps)
+    labels, colours = _labels(leaves, _argument_names(program)), _colours(steps)
     across: dict[Node, float] = {leaf: n for n, leaf in enumerate(leaves)}
-    pitch, height = 0.14 + 0.07 * max(map(len, labels)), depth_of(root)
+    widest_pair = max(len(a + b) for a, b in pairwise(["", *labels]))
+    pitch, height = 0.14 + 0.035 * widest_pair, depth_of(root)
     figure, axes = diagram(max(3.5, pitch * len(leaves)), 0.9 + min(0.17 * height, 5))
     for step in steps:
         across[step] = fmean(across[source] for source in step.sources)
@@ -111,14 +114,23 @@ def summation_tree(program: Program) -> Figure:
     return figure
 
 
-def _labels(leaves: list[Element]) -> list[str]:
-    """Arguments are a, b, c and so on. An index shows only the axes along which it varies."""
+def _argument_names(program: Program) -> list[str]:
+    """The program's own names or, if one is long or a number, in0, in1 and so on."""
+    names = [argument.name for argument in program.function.body.args]
+    if all(name.isidentifier() and len(name) <= _MAX_NAME for name in names):
+        return names
+    return [f"in{n}" for n in range(len(names))]
+
+
+def _labels(leaves: list[Element], names: list[str]) -> list[str]:
+    """Such as x3 or arg0[3]. An index shows only the axes along which it varies."""
+    bracketed = any(names[leaf.argument][-1].isdigit() for leaf in leaves)
     labels = []
     for leaf in leaves:
         siblings = [other.index for other in leaves if other.argument == leaf.argument]
         shown = [str(i) for i, axis in zip(leaf.index, zip(*siblings)) if len(set(axis)) > 1]
-        name = chr(ord("a") + leaf.argument) if leaf.argument < 26 else f"in{leaf.argument}:"
-        labels.append(name + ",".join(shown))
+        index = ",".join(shown)
+        labels.append(names[leaf.argument] + (f"[{index}]" if index and bracketed else index))
     return labels
 
 

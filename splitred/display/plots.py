@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from splitred.display.canvas import add_legend, chart
 from splitred.display.labels import Marker, add_labels
-from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, form_name
+from splitred.display.theme import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 from splitred.errors import BadArgument
 from splitred.ir import Program
 from splitred.ir.program import require_program
+from splitred.ir.types import ScalarType, TensorType, type_of_dtype
 from splitred.reference import run
 from splitred.reference.arguments import as_tuple, checked_arguments
 from splitred.split.transform import split_reduction
-from splitred.tuning.results import Tuning
+from splitred.tuning.results import Tuning, form_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,8 +67,21 @@ def error_against_ratio(
     axes.set_yscale("symlog", linthresh=1, linscale=0.5)
     axes.set_ylim(_error_limits([unsplit, *errors]))
     axes.yaxis.set_major_formatter("{x:g}")
+    axes.set_title(_title(program, partial_type), color=GREY, weight="bold")
     add_legend(figure)
     return figure
+
+
+def _title(program: Program, partial_type: Any) -> str:
+    """The types whose ulps are counted, and that of the partials if it was chosen."""
+    types = [value.type for value in program.function.body.yields]
+    elements = [x.element if isinstance(x, TensorType) else x for x in types]
+    names = dict.fromkeys(x.name for x in elements if x.kind in ("float", "complex"))
+    title = f"{' and '.join(names)} result{'s' * (len(names) > 1)}"
+    if partial_type is None:
+        return title
+    is_spelt = isinstance(partial_type, str | ScalarType)
+    return f"{title}, {partial_type if is_spelt else type_of_dtype(partial_type)} partials"
 
 
 def _default_ratios(program: Program) -> list[int]:

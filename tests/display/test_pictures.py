@@ -80,8 +80,25 @@ def test_a_tree_names_its_leaves_and_counts_its_longest_chain():
         sr.split_reduction(vector_sum(7), 2, inner_parallel=True)
     ).axes
 
-    assert " ".join(text.get_text() for text in axes.texts) == "b a0 a2 a4 a1 a3 a5 a6"
+    assert " ".join(text.get_text() for text in axes.texts) == "init x0 x2 x4 x1 x3 x5 x6"
     assert axes.get_title() == "the longest chain has 6 steps"  # 3 in a partial, 2 to merge, a tail
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("data", "init data0 data1"),
+        ("arg0", "init arg0[0] arg0[1]"),
+        ("7", "in1 in0[0] in0[1]"),
+        ("a_very_long_name", "in1 in0[0] in0[1]"),
+    ],
+)
+def test_leaves_are_named_after_the_arguments(name, labels):
+    program = sr.parse(str(vector_sum(2)).replace("%x", f"%{name}"))
+
+    (axes,) = sr.display.summation_tree(program).axes
+
+    assert " ".join(text.get_text() for text in axes.texts) == labels
 
 
 @pytest.mark.parametrize("path", sorted(OPS.glob("*.mlir")), ids=lambda path: path.stem)
@@ -113,6 +130,23 @@ def test_errors_in_f64_are_against_the_exact_sum():
     drawn = lines(sr.display.error_against_ratio(vector_sum(8, "f64"), x, 0.0, ratios=[2]))
 
     assert (drawn["unsplit (4)"][0], drawn["contiguous"]) == ([0, 4], [[2, 2]])
+
+
+@pytest.mark.parametrize(
+    ("partial_type", "title"),
+    [
+        (None, "f16 result"),
+        ("f32", "f16 result, f32 partials"),
+        (np.float32, "f16 result, f32 partials"),
+        ("exact", "f16 result, exact partials"),
+    ],
+)
+def test_an_error_plot_is_titled_with_its_types(partial_type, title):
+    figure = sr.display.error_against_ratio(
+        vector_sum(4, "f16"), np.ones(4, "f2"), 0.0, partial_type=partial_type
+    )
+
+    assert figure.axes[0].get_title() == title
 
 
 def test_ratios_are_by_default_the_powers_of_two_below_the_extent():
