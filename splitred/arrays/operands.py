@@ -9,7 +9,8 @@ from typing import Any
 from splitred.builders.dimension_names import require_same_order
 from splitred.errors import BadArgument
 from splitred.ir.elements import warn_if_ambiguous as warn_if_ambiguous
-from splitred.reference.arrays import as_array, dimension_names, is_lazy
+from splitred.reference.arrays import as_array, is_lazy
+from splitred.reference.arrays import dimension_names as dimension_names
 from splitred.reference.arrays import unlabelled as unlabelled
 from splitred.runtime.cuda.arrays import GpuArray
 

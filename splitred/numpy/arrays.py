@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +9,7 @@ import numpy as np
 
 from splitred.arrays.runners import late
 from splitred.numpy.errors import BadType, BadValue
-
-DType = np.dtype[Any]
+from splitred.numpy.types import DType, is_number
 
 
 class Given(NamedTuple):
@@ -19,70 +17,65 @@ class Given(NamedTuple):
 
     data: Any  # as a kernel takes it
     source: Any  # as NumPy takes it
+    has_own_rules: bool = False  # as a matrix, a quantity with units or a pandas column has
     is_masked: bool = False
     mask: Any = None  # None also for a masked array that has no mask
 
     @staticmethod
-    def of(a: Any, position: int = 0) -> Given:
+    def of(a: Any, position: int = 0, method: str = "") -> Given:
+        """NumPy's function would call that `method` of a pandas or xarray object."""
         if type(a) is np.ndarray:
             return Given(a, a)
         operands = late("operands")
         source = operands.unlabelled(a)
         if not isinstance(getattr(source, "_meta", source), np.ma.MaskedArray):
             data = operands.as_operand(source, position, None)
-            is_kept = isinstance(source, np.ndarray) or not isinstance(data, np.ndarray)
-            return Given(data, source if is_kept and type(source) is not np.memmap else data)
-        data = operands.as_operand(blockwise(_unmasked, source, dtype=source.dtype), position, None)
+            if isinstance(a, np.ndarray):
+                is_subclass = type(a) is not np.memmap
+                return Given(data, a if is_subclass else data, is_subclass)
+            is_wrapper = source is not a or isinstance(data, np.ndarray)
+            if is_wrapper and hasattr(type(a), method) and hasattr(type(a), "__array_ufunc__"):
+                return Given(data, a, has_own_rules=True)
+            return Given(data, data if isinstance(data, np.ndarray) else source)
+        data = operands.as_operand(
+            blockwise(np.asarray, source, dtype=source.dtype), position, None
+        )
         if isinstance(source, np.ndarray) and np.ma.getmask(source) is np.ma.nomask:
-            return Given(data, source, True)
+            return Given(data, source, is_masked=True)
         mask = blockwise(np.ma.getmaskarray, source, dtype=np.dtype(bool))
-        return Given(data, source, True, operands.as_operand(mask, position, None))
+        return Given(data, source, is_masked=True, mask=operands.as_operand(mask, position, None))
 
     def has_kernel(self, dtype: DType | None) -> bool:
-        """Whether it has elements that a kernel can compute with, in `dtype` if there is one.
-
-        A subclass, such as a matrix or a quantity with units, has rules of its own.
-        """
+        """Whether it has elements that a kernel can compute with, in `dtype` if there is one."""
         own = self.data.dtype
-        is_subclass = isinstance(self.source, np.ndarray) and type(self.source) is not np.ndarray
-        if (is_subclass and not self.is_masked) or 0 in self.data.shape or not _is_number(own):
+        if self.has_own_rules or 0 in self.data.shape or not is_number(own):
             return False
-        return dtype is None or (_is_number(dtype) and np.can_cast(own, dtype, "same_kind"))
-
-
-def _unmasked(x: Any) -> Any:
-    return np.asarray(x)
-
-
-def _is_number(dtype: DType) -> bool:
-    return dtype.char not in "gG" if dtype.kind in "biufc" else dtype.name == "bfloat16"
+        return dtype is None or (is_number(dtype) and np.can_cast(own, dtype, "same_kind"))
 
 
 def blockwise(function: Callable[..., Any], x: Any, *others: Any, dtype: DType) -> Any:
     """An elementwise function of arrays, or of each chunk of Dask arrays."""
     if not hasattr(x, "map_blocks"):
         return function(x, *others)
-    empty = (np.empty((0,) * x.ndim, own.dtype) for own in (x, *others))
+    empty = (np.zeros((0,) * x.ndim, own.dtype) for own in (x, *others))
     return x.map_blocks(function, *others, meta=function(*empty).astype(dtype))
 
 
-def as_axis(axis: Any) -> int | None:
-    """A cache would take True or 1.0 for 1, which NumPy refuses."""
-    if isinstance(axis, bool | np.bool_):
-        raise BadType("an axis should be an integer, not a bool")
-    return None if axis is None else operator.index(axis)
+def may_be_out_of_range(products: Any) -> bool:
+    """Whether a partial of one of them may have overflowed or underflowed.
 
-
-def stand_in(rank: int, dtype: DType) -> Any:
-    """NumPy's function on this tells the type of its result, or raises NumPy's own error."""
-    return np.ones((1,) * rank, dtype)
+    The loop in order may do neither: in two lanes, 2, 0.5, 2, 0.5, ... becomes infinity times 0.
+    """
+    if not isinstance(products, np.ndarray) or products.dtype.kind in "biu":
+        return False
+    return not (np.isfinite(products).all() and products.all())
 
 
 def left_to_numpy(name: str, given: Sequence[Any], options: Mapping[str, Any], exact: bool) -> Any:
     """For a call that no kernel serves. Of `given`, those that are `Given` are its arrays."""
     if exact and all(0 not in x.data.shape for x in given if isinstance(x, Given)):
         raise BadType(
-            f"{name} cannot be exact here, since NumPy computes it: exact=True needs a plain,"
+            f"{name} cannot be exact here, since NumPy computes it: exact=True needs a NumPy,"
             " masked or Dask array of at most 64-bit numbers, and no dtype of a lower kind"
         )
     return getattr(np, name)(*(x.source if isinstance(x, Given) else x for x in given), **options)

@@ -11,17 +11,16 @@ from splitred.arrays.functions import einsum
 from splitred.arrays.runners import late
 from splitred.limits import CACHED_CALLS
 from splitred.numpy.arrays import (
-    DType,
     Given,
-    as_axis,
     checked_out,
     delivered,
     for_user,
     left_to_numpy,
-    stand_in,
+    may_be_out_of_range,
     with_mask,
 )
 from splitred.numpy.errors import BadValue
+from splitred.numpy.types import DType, as_axis, numpy_result_type, promoted_by_out, stand_in
 
 # Adding to -0 changes no number, where +0 would change -0.
 _STEPS = {"cumsum": (np.add, -0.0), "cumprod": (np.multiply, 1)}
@@ -30,11 +29,12 @@ _STEPS = {"cumsum": (np.add, -0.0), "cumprod": (np.multiply, 1)}
 def accumulated(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, exact: bool, threads: int | None
 ) -> Any:
-    given, out, dtype = Given.of(a), checked_out(out), None if dtype is None else np.dtype(dtype)
-    if not given.has_kernel(dtype):
-        return left_to_numpy(name, [given], {"axis": axis, "dtype": dtype, "out": out}, exact)
-    axis, x = as_axis(axis), given.data
-    result = _result_type(name, x.ndim, x.dtype, axis, dtype)
+    whole, options = Given.of(a, method=name), {"axis": axis, "dtype": dtype, "out": out}
+    out, dtype = checked_out(out), None if dtype is None else np.dtype(dtype)
+    if not whole.has_kernel(dtype):
+        return left_to_numpy(name, [whole], options, exact)
+    given, axis, x = whole, as_axis(axis), whole.data
+    result = _result_type(name, x.ndim, x.dtype, axis, dtype, None if out is None else out.dtype)
     if exact and result.kind not in "biu":
         raise BadValue(f"{name} cannot be exact; of floats, only sums and means can")
     if axis is None or not x.ndim:
@@ -51,6 +51,9 @@ def accumulated(
         return ufunc(total, term if is_masked is None else np.where(is_masked, start[()], term))
 
     found = late("loops").scan(step, start, *arrays, axis=axis, threads=threads)
+    is_product = ufunc is np.multiply and isinstance(found, np.ndarray)
+    if is_product and may_be_out_of_range(found.swapaxes(0, axis)[-1:]):
+        return left_to_numpy(name, [whole], options, exact)
     found = found if state == result else einsum("...->...", found, dtype=result, threads=threads)
     if given.is_masked:
         found = with_mask(found, None if given.mask is None else for_user(arrays[1].copy()), result)
@@ -58,6 +61,8 @@ def accumulated(
 
 
 @lru_cache(CACHED_CALLS)
-def _result_type(name: str, rank: int, element: DType, axis: Any, dtype: DType | None) -> DType:
-    result: DType = getattr(np, name)(stand_in(rank, element), axis, dtype).dtype
-    return result
+def _result_type(
+    name: str, rank: int, element: DType, axis: int | None, dtype: DType | None, out: DType | None
+) -> DType:
+    own = numpy_result_type(name, [stand_in(rank, element)], {"axis": axis, "dtype": dtype}, out)
+    return promoted_by_out(own, out) if dtype is None else own

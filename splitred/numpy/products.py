@@ -12,8 +12,9 @@ import numpy as np
 from splitred.arrays import functions
 from splitred.builders.subscripts import spell_sublists
 from splitred.limits import CACHED_CALLS
-from splitred.numpy.arrays import DType, Given, checked_out, delivered, left_to_numpy, stand_in
+from splitred.numpy.arrays import Given, checked_out, delivered, left_to_numpy
 from splitred.numpy.errors import BadValue, with_numpy_errors
+from splitred.numpy.types import DType, numpy_result_type, promoted_by_out, stand_in
 
 
 @with_numpy_errors
@@ -137,10 +138,7 @@ def _result_type(
     options: tuple[tuple[str, Any], ...],
     out: DType | None,
 ) -> DType:
-    function, arguments = getattr(np, name), [*leading, *(stand_in(*kind) for kind in kinds)]
-    result = function(*arguments, **dict(options))
-    if out is not None:
-        function(*arguments, **dict(options), out=stand_in(result.ndim, out))
-    dtype: DType = result.dtype
-    is_promoted = name == "einsum" and out is not None and dict(options)["dtype"] is None
-    return np.result_type(dtype, out) if is_promoted else dtype
+    arguments = [*leading, *(stand_in(*kind) for kind in kinds)]
+    dtype = numpy_result_type(name, arguments, dict(options), out)
+    is_promoted = name == "einsum" and dict(options)["dtype"] is None  # unlike a ufunc
+    return promoted_by_out(dtype, out) if is_promoted else dtype

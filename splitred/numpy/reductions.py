@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import warnings
 from functools import lru_cache
@@ -12,29 +13,29 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from splitred.arrays.functions import reduce_runner
 from splitred.arrays.requests import Extras, Options
-from splitred.arrays.runners import Call
+from splitred.arrays.runners import Call, late
 from splitred.arrays.stored import Signature, kinds_of, signature_of
 from splitred.builders.labels import broadcast_labels
 from splitred.limits import CACHED_CALLS
 from splitred.numpy.arrays import (
-    DType,
     Given,
-    as_axis,
     blockwise,
     checked_out,
     delivered,
     for_user,
     left_to_numpy,
-    stand_in,
+    may_be_out_of_range,
     with_mask,
 )
 from splitred.numpy.errors import BadValue
+from splitred.numpy.types import DType, as_axis, numpy_result_type, promoted_by_out, stand_in
 
 _DEFAULTS = {"keepdims": False, "where": True}  # the others are None
-_ROUNDING = "sum", "prod", "mean", "var", "std"  # these take a dtype
+_UNSET = inspect.signature(np.sum).parameters["initial"].default  # wrappers pass it on
 _SPREADS = "var", "std"
 _MOMENTS = "mean", *_SPREADS
 _POSITIONS = "argmax", "argmin"
+_TRUTHS = "any", "all"
 _NO_FREEDOM = "Degrees of freedom <= 0 for slice."
 _ALL_NAN = "All-NaN slice encountered"
 
@@ -48,6 +49,7 @@ class _Spelling(NamedTuple):
     axis: Any
     dtype: DType | None
     others: tuple[tuple[str, DType], ...]  # each further operand's keyword and type
+    has_initial: bool
     is_masked: bool
     out: DType | None
 
@@ -65,12 +67,14 @@ class _Plan(NamedTuple):
 
 def reduced(name: str, a: Any, exact: bool, threads: int | None, **options: Any) -> Any:
     """`options` are NumPy's. Only those that the user set are passed on to it."""
-    options = {key: x for key, x in options.items() if x is not _DEFAULTS.get(key)}
-    given, out = Given.of(a), checked_out(options.get("out"))
+    options = {
+        key: x for key, x in options.items() if x is not _DEFAULTS.get(key) and x is not _UNSET
+    }
+    given, out = Given.of(a, method=name), checked_out(options.get("out"))
     dtype = np.dtype(options["dtype"]) if "dtype" in options else None
     if not given.has_kernel(dtype) or not _suits(name, given.data, dtype):
         return left_to_numpy(name, [given], options, exact)
-    x, others, axis = given.data, _other_operands(given, options), options.get("axis")
+    x, others, axis = given.data, _other_operands(a, given, options), options.get("axis")
     spelling = _Spelling(
         name,
         x.dtype,
@@ -78,21 +82,24 @@ def reduced(name: str, a: Any, exact: bool, threads: int | None, **options: Any)
         tuple(map(as_axis, axis)) if isinstance(axis, tuple) else as_axis(axis),
         dtype,
         tuple([(key, own.dtype) for key, own in others.items()]),
+        "initial" in options,
         given.is_masked,
         None if out is None else out.dtype,
     )
-    if "initial" in others:  # NumPy converts it straight from what the user wrote
-        others["initial"] = np.array(options["initial"], _types(spelling)[0])
+    if spelling.has_initial:
+        others["initial"] = _one_number(options["initial"], _types(spelling)[0])
     arrays = x, *others.values()
     signatures, keeps = tuple(map(signature_of, arrays)), bool(options.get("keepdims"))
     plan = _plan(spelling, signatures, keeps, _ddof(options), bool(exact), threads)
     found = plan.call(arrays)
     result, is_empty = map(for_user, found) if isinstance(found, tuple) else (for_user(found), None)
+    if spelling.family == "prod" and may_be_out_of_range(result):
+        return left_to_numpy(name, [given], options, exact)
     result = result.astype(plan.result) if plan.converts else result
     if spelling.family in _POSITIONS:
         result = _positions(name, result, is_empty)
     elif given.is_masked:
-        result = with_mask(result, is_empty, plan.result)
+        result = with_mask(result, None if given.mask is None else is_empty, plan.result)
     if message := plan.warning or _warning(spelling, result, is_empty):
         warnings.warn(message, RuntimeWarning, stacklevel=4)
     return delivered(result, out)
@@ -108,53 +115,62 @@ def _suits(name: str, x: Any, dtype: DType | None) -> bool:
 
 
 def _ddof(options: dict[str, Any]) -> float:
-    if "correction" in options and options["ddof"] != 0:
+    if "correction" in options and options.get("ddof", 0) != 0:
         raise BadValue("ddof and correction can't be provided simultaneously.")
     return float(options.get("correction", options.get("ddof", 0)))
 
 
-def _other_operands(given: Given, options: dict[str, Any]) -> dict[str, Any]:
+def _other_operands(a: Any, given: Given, options: dict[str, Any]) -> dict[str, Any]:
     others = {} if given.mask is None else {"mask": given.mask}
-    if "where" in options:
-        where = options["where"]
-        others["where"] = Given.of(
-            where if hasattr(where, "dtype") else np.array(where, bool), 1
-        ).data
-    if "mean" in options:
-        mean = options["mean"]
-        if type(mean) in (int, float, complex):
-            mean = np.array(mean, np.result_type(given.data.dtype, mean, 0.0))
-        others["mean"] = Given.of(mean, 2).data
-    if "initial" in options:
-        if np.ndim(options["initial"]):
-            raise BadValue("initial should be one number, not an array")
-        others["initial"] = np.ones((), bool)
+    for position, key in enumerate(("where", "mean"), 1):
+        if (own := options.get(key)) is None:
+            continue
+        if key == "where" and not hasattr(own, "dtype"):
+            own = np.array(own, bool)
+        elif type(own) in (int, float, complex):
+            own = np.array(own, np.result_type(given.data.dtype, own, 0.0))
+        elif type(own) is not np.ndarray:
+            _require_aligned(key, own, a)
+        others[key] = Given.of(own, position).data
     return others
+
+
+def _require_aligned(key: str, operand: Any, a: Any) -> None:
+    names, whole = (late("operands").dimension_names(x) or () for x in (operand, a))
+    if names and names != whole[-len(names) :]:
+        raise BadValue(
+            f"{key} has the dimensions {names}, but axes are matched by position and not by name;"
+            f" pass {key}.broadcast_like(array).transpose(*array.dims).data"
+        )
+
+
+def _one_number(initial: Any, dtype: DType) -> Any:
+    if np.ndim(initial):
+        raise BadValue("initial should be one number, not an array")
+    return np.array(initial, dtype)
 
 
 @lru_cache(CACHED_CALLS)
 def _types(spelling: _Spelling) -> tuple[DType, DType]:
     """The type to compute in, and the result's."""
-    name, element, rank, axis, dtype, others, is_masked, out = spelling
-    x, function = stand_in(rank, element), getattr(np, name)
-    options = {key: stand_in(0, own) for key, own in others if key != "mask"}
-    options |= {"axis": axis} if dtype is None else {"axis": axis, "dtype": dtype}
-    if is_masked:
-        x = np.ma.masked_array(x, False if "mask" in dict(others) else np.ma.nomask)
-    result = function(x, **options)
-    if out is not None:
-        function(x, **options, out=stand_in(result.ndim, out))
-    if spelling.family not in _ROUNDING or dtype is not None:
-        return (element if dtype is None else dtype).newbyteorder("="), result.dtype
-    wider = [dict(others).get("mean", element), *[out] * (out is not None and out.char in "fdFD")]
-    is_integer = result.dtype.kind in "iu"
-    computed = result.dtype if is_integer else np.result_type(result.dtype, element, *wider)
-    return computed, result.dtype if out is None else _result_in(spelling.family, computed)
+    name, element, rank, axis, dtype, others, has_initial, is_masked, out = spelling
+    x, options = stand_in(rank, element), {key: stand_in(0, own) for key, own in others}
+    has_mask = options.pop("mask", None) is not None
+    options |= {"axis": axis} | ({} if dtype is None else {"dtype": dtype})
+    options |= {"initial": 1} if has_initial else {}
+    x = np.ma.masked_array(x, False if has_mask else np.ma.nomask) if is_masked else x
+    result = numpy_result_type(name, [x], options, out)
+    if dtype is not None or spelling.family in _POSITIONS + _TRUTHS:
+        return (element if dtype is None else dtype).newbyteorder("="), result
+    # A variance of complex numbers is real, so its elements' type counts too.
+    inputs = [element, dict(others).get("mean", element)] if result.kind not in "iu" else []
+    computed = promoted_by_out(np.result_type(result, *inputs), out)
+    return computed, result if out is None else _result_in(spelling.family, computed)
 
 
 def _result_in(family: str, computed: DType) -> DType:
     """The type of a kernel's result."""
-    if family in _POSITIONS or family in ("any", "all"):
+    if family in _POSITIONS + _TRUTHS:
         return np.dtype(np.int64 if family in _POSITIONS else bool)
     return (
         np.dtype(computed.char.lower()) if family in _SPREADS and computed.kind == "c" else computed
@@ -171,7 +187,8 @@ def _plan(
     threads: int | None,
 ) -> _Plan:
     (computed, result), family = _types(spelling), spelling.family
-    shapes, names = [own[0] for own in signatures], tuple(key for key, _ in spelling.others)
+    shapes = [own[0] for own in signatures]
+    names = (*dict(spelling.others), *["initial"] * spelling.has_initial)
     shape, axis = shapes[0], spelling.axis
     for key, own in zip(names, shapes[1:]):
         if len(own) > len(shape) or any(n not in (1, m) for n, m in zip(own[::-1], shape[::-1])):
@@ -183,7 +200,7 @@ def _plan(
     name = family if spelling.element.kind in "biu" else spelling.name
     may_skip = name != family or "where" in names
     flags_empty = "mask" in names or (may_skip and family in _MOMENTS)
-    dtype = np.dtype(bool) if family in ("any", "all") else computed
+    dtype = np.dtype(bool) if family in _TRUTHS else computed
     options = Options(dtype, threads, False, exact, Extras(names, ddof, flags_empty))
     inputs = tuple(broadcast_labels(own, shape) for own in shapes)
     kinds = kinds_of(signatures, follows_memory=True)
@@ -216,6 +233,6 @@ def _warning(spelling: _Spelling, result: Any, is_empty: Any) -> str | None:
         return None
     if spelling.name in ("nanmax", "nanmin"):
         return _ALL_NAN if (result != result).any() else None
-    if is_empty is None or spelling.is_masked or not is_empty.any():
+    if is_empty is None or "mask" in dict(spelling.others) or not is_empty.any():
         return None
     return "Mean of empty slice" if spelling.family == "mean" else _NO_FREEDOM

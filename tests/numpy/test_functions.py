@@ -107,6 +107,8 @@ def test_an_error_is_both_numpy_s_and_ours(call):
         lambda: snp.nanstd(X, exact=True),
         lambda: snp.cumsum(X, exact=True),
         lambda: snp.sum(X.astype(object), exact=True),
+        lambda: xr.DataArray(np.eye(2)).reduce(snp.sum, where=xr.DataArray([True, False])),
+        lambda: snp.nanvar(xr.DataArray(np.eye(2)), 1, mean=xr.DataArray([0.5, 0.0])),
         lambda: snp.dot(np.ma.masked_equal(X, 3), X.T),
     ],
 )
@@ -153,6 +155,19 @@ CALLS = [
     lambda m: m.einsum("ij->i", X, dtype="f4", casting="same_kind"),
     lambda m: m.einsum("ij->j", X.astype("i1"), dtype="i8", out=np.empty(4, "i8")),
     lambda m: m.einsum("ij->i", np.full((2, 2), 100, "i1"), out=np.empty(2, "i8")),
+    lambda m: m.sum(X, 0, None, None, *[inspect.signature(np.sum).parameters["where"].default] * 3),
+    lambda m: m.sum([2**62] * 4, out=np.empty(())),
+    lambda m: m.sum(np.broadcast_to(np.uint32(2**32 - 1), 2**22 + 1), out=np.empty((), int)) % 10,
+    lambda m: m.max([1, 2], initial=2.5, out=np.empty(())),
+    lambda m: m.cumsum(np.float32([2**24, 1, 1]), out=np.empty(3)),
+    lambda m: m.prod(np.arange(1000.0)),
+    lambda m: m.prod(np.float32([2, 0.5] * 1100)),
+    lambda m: m.nanprod(np.float32([[2**-9, 2**8] * 90, [1] * 180]), 1),
+    lambda m: m.cumprod(np.arange(10_000.0)),
+    lambda m: m.cumprod(np.repeat([2.0**-900, 2.0, 0.5], [1, 1500, 40_000]))[1400:1600],
+    lambda m: m.mean(xr.DataArray([1, np.nan, 3])),
+    lambda m: m.cumsum(xr.DataArray([1, np.nan, 3]).to_series()),
+    lambda m: m.nanmean(xr.DataArray([1, np.nan, 3])),
     lambda m: m.dot(2, X.astype("f4")),
     lambda m: m.matmul(X, X, axes=[(0, 1), (1, 0), (0, 1)]),
 ]
@@ -177,6 +192,14 @@ def test_out_is_returned_and_may_overlap_the_input():
 def test_nanargmax_never_points_at_a_nan():
     assert snp.nanargmax([np.nan, -np.inf, -np.inf]) == 1
     assert snp.nanargmin(np.r_[[np.nan] * 70_000, np.inf, np.nan]) == 70_000
+
+
+def test_a_lazy_position_is_checked_only_when_it_is_computed():
+    found, missing = (snp.nanargmax(da.from_array(np.array([1, x, 2]) * x, 2)) for x in (5, np.nan))
+
+    assert found.compute() == 1
+    with pytest.raises(ValueError, match="All-NaN"):
+        missing.compute()
 
 
 def test_a_warning_points_at_the_caller():
@@ -311,6 +334,8 @@ def test_a_masked_array_skips_its_nans_too():
     assert snp.nanargmax(x, 1).tolist() == [3, 0]
     assert snp.nancumsum(x, 1).tolist() == [[1, 1, None, 4], [None] * 4]
     assert snp.nanmax(x[1]) is np.ma.masked
+    with pytest.warns(RuntimeWarning, match="Mean of empty slice"):
+        assert np.isnan(snp.nanmean(np.ma.masked_array([np.nan])))
 
 
 @pytest.mark.parametrize("name", ["nanmean", "nanstd", "nanmax", "nanargmin", "nancumsum"])

@@ -87,7 +87,7 @@ class Reduction:
         job = replace(job, skips_nan=self.skips_nan and not job.x.element.type.is_integer)
         if self.needs_elements and 0 in job.sizes:
             raise BadArgument(f"cannot take the {self.name} of no elements")
-        if self.is_in_einops and not job.sizes and not job.given:
+        if self.is_in_einops and not job.sizes and not job.extras:
             return [mapped(job.b, [job.x], job.kept, job.total, job.read, "rearranged")]
         if isinstance(found := self.build(job), Moment):
             return [found.value, found.has_too_few(job)] if flags_empty else [found.value]

@@ -85,7 +85,7 @@ def _extremum_of_keys(goal: str, job: Job) -> Labelled:
         return found if initial is None else apply(f"f{goal}", found, initial)
 
     inputs = [*job.folds("key", [(worst(keys, goal), keys)], step)]
-    inputs += [job.given["initial"]] if "initial" in job.given else []
+    inputs += [job.extras["initial"]] if "initial" in job.extras else []
     return mapped(job.b, inputs, job.kept, job.total, decoded, goal)
 
 

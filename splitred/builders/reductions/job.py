@@ -41,7 +41,7 @@ class Sums:
 class Job:
     """Elements take the types of `route` in turn, and the last one accumulates.
 
-    `given` has any other operands, by NumPy's names: "where", "mask", "initial" and "mean".
+    `extras` has any other operands, by NumPy's names: "where", "mask", "initial" and "mean".
     """
 
     b: Builder
@@ -49,7 +49,7 @@ class Job:
     kept: Labels
     route: tuple[Element, ...]
     bounds: tuple[int, float] = 0, math.inf  # on the number of elements, if it is dynamic
-    given: Mapping[str, Labelled] = field(default_factory=dict)
+    extras: Mapping[str, Labelled] = field(default_factory=dict)
     ddof: float = 0  # a variance is divided by the count less this
     skips_nan: bool = False
 
@@ -77,7 +77,7 @@ class Job:
 
     @property
     def masks(self) -> dict[str, Labelled]:
-        return {name: x for name, x in self.given.items() if name in ("where", "mask")}
+        return {name: x for name, x in self.extras.items() if name in ("where", "mask")}
 
     @property
     def may_skip(self) -> bool:
@@ -127,7 +127,7 @@ class Job:
         def body(term: Term, *rest: Traced) -> list[Traced]:
             return [step(term.if_present(term.value, neutral), *rest)]
 
-        return self.folds(hint, [(self.given.get("initial", neutral), self.total)], body, *others)[
+        return self.folds(hint, [(self.extras.get("initial", neutral), self.total)], body, *others)[
             0
         ]
 
@@ -163,7 +163,7 @@ class Job:
 
     def is_all_masked(self) -> Labelled:
         """For each result. Only the masks are read."""
-        job = replace(self, x=self.given["mask"], route=(BOOLEAN,), skips_nan=False)
+        job = replace(self, x=self.extras["mask"], route=(BOOLEAN,), skips_nan=False)
 
         def step(term: Term, is_empty: Traced) -> list[Traced]:
             assert term.is_present is not None

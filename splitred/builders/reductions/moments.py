@@ -130,7 +130,7 @@ class _Squares(NamedTuple):
 
 def _squares(job: Job) -> _Squares:
     """Each way keeps a large mean from swamping the spread, and gives 0 for a constant."""
-    if "mean" in job.given:
+    if "mean" in job.extras:
         return _about_given_mean(job)
     if job.may_skip:
         return _from_split_squares(job) if job.total.type is F32 else _from_corrected_passes(job)
@@ -230,7 +230,7 @@ def _about_given_mean(job: Job) -> _Squares:
     def squared(x: Term, centre: Traced) -> list[Traced]:
         return [_dot(gap := x.if_present(x.value - centre.astype(x.value.type), 0), gap)]
 
-    sums = job.sums("squares", [job.real], squared, job.given["mean"])
+    sums = job.sums("squares", [job.real], squared, job.extras["mean"])
     return _Squares(sums, lambda _, squares: squares)
 
 
