@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -57,6 +57,7 @@ class Code:
         self._loaded: dict[str, str] = {}
         self._held: dict[str, str] = {}  # by name, since the last instruction with an effect
         self._branches: list[int] = []  # the line that leads into each enclosing region
+        self._hoisted = defaultdict[int, list[str]](list)  # to go before each of those lines
         self._depths: dict[str, int] = {}  # how many regions enclose each value
 
     def name(self, stem: str = "%v") -> str:
@@ -86,8 +87,7 @@ class Code:
         if instruction not in (known := self._available.maps[-1 - depth]):
             known[instruction] = name = self.name()
             self._depths[name], at = depth, self._branches[depth]
-            *before, branch = self.lines[at].split("\n")
-            self.lines[at] = "\n".join([*before, f"  {name} = {instruction}", branch])
+            self._hoisted[at].append(f"  {name} = {instruction}")
         return known[instruction]
 
     def load(self, instruction: str) -> str:
@@ -176,6 +176,5 @@ class Code:
         return self.shuffle(vector(scalar, width), source, np.arange(wanted) % width)
 
     def text(self, header: str) -> str:
-        return "\n".join(
-            [f"define {header} nounwind #0 {{", "start:", *self.prologue, *self.lines, "}"]
-        )
+        lines = (x for n, line in enumerate(self.lines) for x in (*self._hoisted.get(n, ()), line))
+        return "\n".join([f"define {header} nounwind #0 {{", "start:", *self.prologue, *lines, "}"])

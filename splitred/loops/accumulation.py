@@ -62,6 +62,10 @@ class _Pending(NamedTuple):
     was_split: bool = False
 
 
+# In place of the limits, where one is broken. An outer reduction still takes in the inner starts.
+_NO_STEPS = None
+
+
 class Accumulation:
     """Each op goes in the outermost place where its operands are ready.
 
@@ -140,12 +144,8 @@ class Accumulation:
         state: State,
         limits: Sequence[_Pending] | None,
     ) -> State:
-        """Through `dims`, and then through the `level` inner reductions.
-
-        `limits` is None past one of them. No step is left there, but an outer reduction still
-        takes in the start of each inner one.
-        """
-        if limits is None and not level:
+        """Through `dims`, and then through the `level` inner reductions."""
+        if limits is _NO_STEPS and not level:
             return state
         if not dims and not level:
             return self.guarded_step(b, point, state, [own.limit for own in limits or ()])
@@ -184,7 +184,7 @@ class Accumulation:
         if whole != some:
             first = Const(0) if was_split else whole
             state = run(first, [*ends, some], state, [*others, _Pending(limit, True)])
-        return run(some, ends, state, None) if level else state
+        return run(some, ends, state, _NO_STEPS) if level else state
 
     def trips_within(self, limit: Expr, dim: int, point: Point) -> tuple[Expr, Expr]:
         """How many trips of a loop keep a limit in every lane and inner step; and in some."""
