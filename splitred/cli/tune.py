@@ -45,8 +45,7 @@ def command(
 ) -> None:
     """Measure the time and the rounding error of several splits.
 
-    Tries the contiguous, strided and scaling forms. The strided form is listed as
-    `inner_parallel`, after its option.
+    Tries the contiguous, strided and scaling forms.
     """
     if plot is not None:
         _require_drawable(plot)

@@ -14,7 +14,7 @@ from splitred.display.highlighting import (
     listing,
     styled,
 )
-from splitred.display.theme import GREEN, GREY, ORANGE, RED, form_name, tint
+from splitred.display.theme import GREEN, GREY, ORANGE, RED, tint
 from splitred.split.explain import HEADING, Explanation, cells, remarks
 from splitred.tuning.results import COLUMNS, Tuning
 from splitred.verify import Verdict
@@ -50,10 +50,7 @@ def _explanation(explanation: Explanation) -> str:
 @to_html.register
 def _tuning(tuning: Tuning) -> str:
     best = tuning.best
-    rows = [
-        ((form_name(one.form), *tuning._cells(one)[1:]), GREEN if one is best else None)
-        for one in tuning.candidates
-    ]
+    rows = [(tuning._cells(one), GREEN if one is best else None) for one in tuning.candidates]
     return _table(COLUMNS, [*rows, *(((note,), None) for note in tuning.notes)])
 
 

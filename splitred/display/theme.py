@@ -17,11 +17,6 @@ PINK = "#cf4f96"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, RED, TEAL, OLIVE, PINK)
 
 
-def form_name(form: str) -> str:
-    """What a reader sees for a candidate's `form`, which is spelt like the argument."""
-    return "strided" if form == "inner_parallel" else form
-
-
 def series(n: int) -> str:
     return SERIES[n % len(SERIES)]
 

@@ -49,7 +49,7 @@ class Tuning:
     def _cells(self, candidate: Candidate) -> tuple[str, ...]:
         kind = "chunk" if candidate.form == "scaling" else "ratio"
         return (
-            candidate.form,
+            form_name(candidate.form),
             "-" if candidate.factor is None else f"{kind} {candidate.factor}",
             _in_units(candidate.time * 1e6, 1000, ("us", "ms", "s")),
             f"{_rounded(self.candidates[0].time / candidate.time)}x",
@@ -58,6 +58,11 @@ class Tuning:
             "change" if candidate.changes_bits else "same",
             "<- best" if candidate is self.best else "",
         )
+
+
+def form_name(form: str) -> str:
+    """What a reader sees for a candidate's `form`, which is spelt like the argument."""
+    return "strided" if form == "inner_parallel" else form
 
 
 def _rounded(number: float) -> str:

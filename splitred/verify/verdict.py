@@ -90,6 +90,9 @@ class Verdict:
         sides = zip(self.error_bounds, ("before", "after"))
         bounds = [f"{bound:.1e} {side}" for bound, side in sides if bound is not None]
         if bounds and self.status != "differs":
-            yield "error bound", f"{', '.join(bounds)}, times the sum of the terms' magnitudes"
+            yield (
+                "error bound",
+                f"{', '.join(bounds)}, relative to the sum of the terms' magnitudes",
+            )
         yield from (("note", note) for note in self.notes)
         yield from (("warning", warning) for warning in self.warnings)
