@@ -32,6 +32,12 @@ def main():
             cells = name, axis, *(f"{own:.2f} ms" for own in times), f"{ratios[-1]:.1f}x"
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
     print(f"\ngeometric mean {geometric_mean(ratios):.1f}x, lowest {min(ratios):.1f}x")
+    tiny, names = np.ones((4, 4), "f4"), ("sum", "nanmean", "cumsum")
+    print("\n| function, on 4 by 4 | splitred | NumPy |\n|---|--:|--:|")
+    for name in names:
+        (ours := partial(getattr(snp, name), tiny, 0))()
+        times = map(milliseconds, (ours, partial(getattr(np, name), tiny, 0)))
+        print(f"| {name} | {' | '.join(f'{1e3 * own:.1f} µs' for own in times)} |")
 
 
 if __name__ == "__main__":
