@@ -11,7 +11,7 @@ from splitred.affine.row_major import flat_index, loop_dims, unflatten
 from splitred.bufferise.indexing import Indexing, strides_of
 from splitred.bufferise.ops import Buffer
 from splitred.ir import ScalarType, Value
-from splitred.sizes import Extent, most, product
+from splitred.sizes import Extent, least, most, product
 
 Extents = tuple[Extent, ...]
 
@@ -26,7 +26,9 @@ def known(shape: Sequence[Extent]) -> tuple[int, ...] | None:
 
 
 def within(expr: Expr, extents: Sequence[Extent]) -> Expr:
-    return simplify_within(expr, [(0, max(0, most(extent) - 1)) for extent in extents])
+    # The index of a loop that runs once or never must stay, or its loads would leave the loop.
+    lasts = (max(int(least(n) < 1 <= most(n)), most(n) - 1) for n in extents)
+    return simplify_within(expr, [(0, last) for last in lasts])
 
 
 @dataclass(frozen=True)

@@ -238,3 +238,19 @@ def test_a_slice_at_a_given_offset_is_checked_for_any_extents(size):
         else:
             with pytest.raises(sr.Error, match="does not fit"):
                 kernel(x, like, at)
+
+
+@pytest.mark.parametrize("length", [94, 95])
+@pytest.mark.parametrize("pattern", ["ki->i", "ki,kj->ij"])
+def test_a_tail_of_at_most_one_step_reads_nothing_when_it_is_empty(pattern, length):
+    arrays = [between_guard_pages(np.ones((length, 64), "f4"))] * (pattern.count(",") + 1)
+    program = sr.from_einsum(pattern, *[(None, 64)] * len(arrays))
+
+    for split in (sr.split_reduction(program, 2), sr.split_reduction_by_scaling(program, 2)):
+        assert (sr.compile(split, plan=False)(*arrays) == length).all()
+
+
+def test_a_packed_operand_is_not_copied_for_an_empty_tail():
+    a, b = (between_guard_pages(np.ones(x, "c8")) for x in [(600, 40, 8, 2), (2, 40, 14, 600)])
+
+    assert (sr.einsum("abcd,dbea->ec", a, b) == 600 * 40 * 2).all()
