@@ -76,7 +76,8 @@ def main(seed, count, worst):
             found[kind].append((peer / ours, first, f"{draw}: {1e6 * ours:,.0f} µs"))
     print(machine.hardware(), machine.versions(("splitred", "numpy", "torch")), "", sep="\n")
     print(
-        "| function | calls | mean | behind | worst | 2nd percentile | 10th | median | 90th | first call |"
+        "| function | calls | mean | behind | worst | 2nd percentile | 10th | median | 90th |",
+        "first call |",
     )
     print("|---|" + "--:|" * 9, *(summary(kind, rows) for kind, rows in found.items()), sep="\n")
     for rows in found.values():
